@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+
+namespace cuwarden {
+
+// Each is several times the largest real input. docs/limits.md lists both.
+inline constexpr uint64_t kMaxImageSize = 1ULL << 30;
+inline constexpr uint64_t kMaxUnpackedModuleSize = 4ULL << 30;
+inline constexpr uint64_t kMaxImagesPerModule = 1 << 16;
+inline constexpr uint64_t kMaxKernelsPerModule = 1 << 20;
+inline constexpr uint64_t kMaxNameSize = 64 << 10;
+
+}  // namespace cuwarden

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "gpucode/cubin_numbering.h"
+#include "gpucode/digest_input.h"
+
+namespace cuwarden {
+
+// Adds where everything lies in the file, in terms that do not change when an inert section or a
+// string table grows. Each byte that no section or table holds counts too.
+void add_layout(const Cubin& cubin, CubinNumbering& numbering, DigestInput& input);
+
+// Adds the program headers, with sections in place of file offsets. Sizes go to `data`.
+void add_segments(const Cubin& cubin, CubinNumbering& numbering, DigestInput& attributes,
+                  DigestInput& data);
+
+}  // namespace cuwarden

@@ -1,0 +1,162 @@
+#include "gpucode/embedded.h"
+
+#include "base/module_bytes.h"
+#include "gpucode/host_sections.h"
+#include "gpucode/module_reader.h"
+#include "gpucode/signature_search.h"
+#include "gpucode/zstd_cubin.h"
+
+namespace cuwarden {
+namespace {
+
+// Comments before ".version" are a few hundred bytes. Tools may add a licence.
+constexpr size_t kMaxPtxPreamble = 64 << 10;
+
+EmbeddedModule whole(Bytes file, uint64_t offset, Format format) {
+  EmbeddedModule module;
+  module.offset = offset;
+  module.format = format;
+  const auto bytes = leading_module(file.substr(offset));
+  if (bytes) {
+    module.stored = *bytes;
+  } else {
+    module.stored = file.substr(offset);
+    module.fault = bytes.error().message;
+  }
+  return module;
+}
+
+class Finder {
+ public:
+  explicit Finder(Bytes file) : file_(file) {}
+
+  std::vector<EmbeddedModule> run() && {
+    if (const Format format = format_of(file_); format != Format::kOther) {
+      accept(whole(file_, 0, format));
+    }
+    size_t from = done_;
+    while (const auto hit = find_signature(file_, from)) {
+      if (auto module = examine(*hit)) accept(std::move(*module));
+      from = std::max(done_, hit->offset + 1);
+    }
+    return std::move(modules_);
+  }
+
+ private:
+  void accept(EmbeddedModule module) {
+    done_ = module.offset + module.stored.size();
+    modules_.push_back(std::move(module));
+  }
+
+  std::optional<EmbeddedModule> examine(SignatureHit hit) {
+    switch (hit.signature) {
+      case Signature::kFatbin:
+        return fatbin_at(hit.offset);
+      case Signature::kElf:
+        return cubin_at(hit.offset);
+      case Signature::kZstd:
+        return zstd_cubins_.cubin_at(file_, hit.offset);
+      case Signature::kPtxVersion:
+        return ptx_around(hit.offset);
+    }
+    return std::nullopt;
+  }
+
+  std::optional<EmbeddedModule> fatbin_at(size_t offset) const {
+    EmbeddedModule module = whole(file_, offset, Format::kFatbin);
+    if (!module.fault.empty() || !has_entry_chain(module.stored)) return std::nullopt;
+    return module;
+  }
+
+  std::optional<EmbeddedModule> cubin_at(size_t offset) const {
+    if (format_of(file_.substr(offset)) != Format::kCubin) return std::nullopt;
+    EmbeddedModule module = whole(file_, offset, Format::kCubin);
+    if (!module.fault.empty()) return std::nullopt;
+    return module;
+  }
+
+  // PTX in a program is a C string, so it ends at a NUL. Templates for run-time compilers look
+  // much the same, and are told apart by not being whole PTX.
+  std::optional<EmbeddedModule> ptx_around(size_t version) {
+    if (version < text_checked_) return std::nullopt;
+    const size_t end = file_.find('\0', version);
+    text_checked_ = end;
+    if (end == Bytes::npos) return std::nullopt;
+    const size_t earliest = std::max(done_, version - std::min(version, kMaxPtxPreamble));
+    size_t start = version;
+    while (start > earliest && is_text(file_[start - 1])) --start;
+    // Data that happens to be text may come straight before it.
+    if (format_of(file_.substr(start, end - start)) != Format::kPtx) {
+      start = std::min(search(file_.substr(0, version), "//", start), version);
+    }
+    const Bytes text = file_.substr(start, end - start);
+    if (search(text, ".target") == Bytes::npos) return std::nullopt;
+    const auto read = ModuleReader().read(text);
+    if (!read || !read->images.front().identity.holds_code ||
+        !is_plain_arch(read->images.front().identity.arch)) {
+      return std::nullopt;
+    }
+    return whole(file_, start, Format::kPtx);
+  }
+
+  static bool is_text(char c) {
+    return (c >= ' ' && c <= '~') || c == '\n' || c == '\r' || c == '\t';
+  }
+
+  static bool is_plain_arch(std::string_view arch) {
+    return arch.starts_with("sm_") && arch.size() > 3 &&
+           arch.find_first_not_of("0123456789af", 3) == std::string_view::npos;
+  }
+
+  Bytes file_;
+  std::vector<EmbeddedModule> modules_;
+  ZstdCubinProbe zstd_cubins_;
+  size_t done_ = 0;
+  size_t text_checked_ = 0;
+};
+
+// The sections that nvcc fills hold only fatbins and padding, so anything else there is damage.
+void add_damage(Bytes file, std::vector<EmbeddedModule>& modules) {
+  std::vector<EmbeddedModule> damage;
+  for (const FileRange& section : fatbin_sections(file)) {
+    uint64_t cursor = section.offset;
+    const uint64_t end = section.offset + section.size;
+    const auto check_up_to = [&](uint64_t limit) {
+      const auto gap = slice(file, cursor, limit - cursor);
+      const size_t stray = gap ? gap->find_first_not_of('\0') : 0;
+      if (stray == Bytes::npos) return;
+      EmbeddedModule damaged;
+      damaged.offset = cursor + stray;
+      damaged.format = Format::kFatbin;
+      damaged.stored = gap ? gap->substr(stray) : Bytes();
+      damaged.fault = gap ? "the fatbin is damaged" : "the file is truncated";
+      damage.push_back(std::move(damaged));
+    };
+    for (const EmbeddedModule& module : modules) {
+      const uint64_t module_end = module.offset + module.stored.size();
+      if (module_end <= cursor || module.offset >= end) continue;
+      if (module.offset > cursor) check_up_to(module.offset);
+      cursor = module_end;
+    }
+    if (cursor < end) check_up_to(end);
+  }
+  modules.insert(modules.end(), damage.begin(), damage.end());
+  std::stable_sort(modules.begin(), modules.end(),
+                   [](const auto& left, const auto& right) { return left.offset < right.offset; });
+}
+
+}  // namespace
+
+Result<Bytes> EmbeddedModule::unpack(Unpacker& unpacker) const {
+  if (!fault.empty()) return Error{fault};
+  if (compression == Compression::kNone) return stored;
+  return leading_module(TRY(unpacker.unpack(compression, stored, unpacked_size)));
+}
+
+std::vector<EmbeddedModule> find_modules(Bytes file) {
+  std::vector<EmbeddedModule> modules = Finder(file).run();
+  add_damage(file, modules);
+  return modules;
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "gpucode/unpacker.h"
+#include "model/format.h"
+
+namespace cuwarden {
+
+// Where a module lies in a file.
+struct EmbeddedModule {
+  uint64_t offset = 0;
+  Bytes stored;
+  Format format = Format::kOther;
+  // Some libraries keep cubins as zstd frames, and unpack one before they hand it to the driver.
+  Compression compression = Compression::kNone;
+  uint64_t unpacked_size = 0;
+  std::string fault;  // Set if something that should be a module is damaged.
+
+  // The bytes that the driver would get.
+  Result<Bytes> unpack(Unpacker& unpacker) const;
+};
+
+// Finds the modules in any file, by content and in order. The file may itself be one.
+std::vector<EmbeddedModule> find_modules(Bytes file);
+
+}  // namespace cuwarden

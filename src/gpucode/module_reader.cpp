@@ -1,0 +1,88 @@
+#include "gpucode/module_reader.h"
+
+#include "base/module_bytes.h"
+#include "gpucode/bounds.h"
+#include "gpucode/cubin_image.h"
+#include "gpucode/digest_input.h"
+#include "gpucode/ptx_image.h"
+#include "gpucode/ptx_text.h"
+
+namespace cuwarden {
+namespace {
+
+Image opaque_image(Bytes bytes) {
+  Image image;
+  image.identity.code = digest_as_stored(bytes);
+  image.size = bytes.size();
+  return image;
+}
+
+}  // namespace
+
+Format format_of(Bytes bytes) {
+  switch (content_of(bytes)) {
+    case CW_FATBIN:
+      return Format::kFatbin;
+    case CW_ELF: {
+      const auto header = read_at<cw_elf_header>(bytes, 0);
+      return header && header->machine == CW_MACHINE_CUDA ? Format::kCubin : Format::kOther;
+    }
+    case CW_TEXT:
+      return starts_like_ptx(bytes) ? Format::kPtx : Format::kOther;
+    default:
+      return Format::kOther;
+  }
+}
+
+Result<Module> ModuleReader::read(Bytes bytes) {
+  Module module{format_of(bytes), bytes.size(), {}};
+  if (bytes.empty()) return fail("it is empty");
+  if (module.format == Format::kOther) return fail("it is not a fatbin, a cubin or PTX");
+  if (module.format == Format::kFatbin) {
+    module.images = TRY(read_fatbin_images(bytes));
+  } else {
+    module.images.push_back(TRY(read_image(module.format, bytes)));
+  }
+  return module;
+}
+
+Result<std::vector<Image>> ModuleReader::read_fatbin_images(Bytes bytes) {
+  const std::vector<FatbinEntry> entries = TRY(read_fatbin_entries(bytes));
+  uint64_t unpacked = 0;
+  for (const FatbinEntry& entry : entries) {
+    unpacked += std::min(entry.unpacked_size, kMaxUnpackedModuleSize + 1);
+  }
+  if (unpacked > kMaxUnpackedModuleSize) {
+    return fail("it unpacks to more than the limit of {} MiB", kMaxUnpackedModuleSize >> 20);
+  }
+  std::vector<Image> images;
+  uint64_t kernels = 0;
+  for (const FatbinEntry& entry : entries) {
+    images.push_back(TRY(read_entry(entry).about(
+        fmt::format("image {} ({} {})", images.size() + 1, entry.arch, entry.kind))));
+    kernels += images.back().kernels.size();
+    if (kernels > kMaxKernelsPerModule) {
+      return fail("it has more than the limit of {} kernels", kMaxKernelsPerModule);
+    }
+  }
+  return images;
+}
+
+Result<Image> ModuleReader::read_entry(const FatbinEntry& entry) {
+  const Bytes bytes = TRY(unpacker_.unpack(entry.compression, entry.stored, entry.unpacked_size));
+  Image image = TRY(read_image(entry.format, bytes));
+  image.identity.kind = entry.kind;
+  image.identity.arch = entry.arch;
+  image.identity.settings = entry.settings;
+  return image;
+}
+
+Result<Image> ModuleReader::read_image(Format format, Bytes bytes) {
+  Image image = format == Format::kCubin ? TRY(read_cubin_image(bytes))
+                : format == Format::kPtx ? TRY(read_ptx_image(bytes))
+                                         : opaque_image(bytes);
+  if (image_digests_ == ImageDigests::kCompute) image.digest = sha256(bytes.substr(0, image.size));
+  return image;
+}
+
+}  // namespace cuwarden

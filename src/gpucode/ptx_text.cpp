@@ -1,0 +1,168 @@
+#include "gpucode/ptx_text.h"
+
+#include <array>
+
+#include "base/bytes.h"
+#include "gpucode/ptx_debug.h"
+
+namespace cuwarden {
+namespace {
+
+constexpr std::string_view kWhiteSpace = " \t\r\n";
+
+bool is_control(uint8_t c) {
+  return (c < 0x20 && c != '\t') || c == 0x7F || c == 0xFF;
+}
+
+// The bytes that need more than copying.
+constexpr auto kSpecial = [] {
+  std::array<bool, 256> special{};
+  for (size_t c = 0; c < special.size(); ++c) special.at(c) = (c < 0x20 && c != '\t') || c >= 0x7F;
+  for (const char c : std::string_view("/\"{}#\\'")) special.at(c) = true;
+  return special;
+}();
+
+// Another lexer could end a comment or a string elsewhere if it has these in it.
+bool has_control(std::string_view text) {
+  return std::any_of(text.begin(), text.end(), [](char c) { return is_control(c); });
+}
+
+class Stripper {
+ public:
+  explicit Stripper(std::string_view source) : rest_(source) {
+    result_.text.resize(source.size() + 1);
+    out_ = line_start_ = result_.text.data();
+  }
+
+  Result<PtxText> run() && {
+    while (copy_plain()) take_special();
+    end_line();
+    result_.text.resize(out_ - result_.text.data());
+    if (truncated_ || (result_.regular && (depth_ != 0 || debug_.is_open()))) {
+      return fail("its PTX is cut short, or its braces do not match");
+    }
+    require(debug_.is_inert_in(result_.text));
+    return std::move(result_);
+  }
+
+ private:
+  // Copies up to the next special byte, and says whether there is one. This is the hot loop, so it
+  // folds white space without branching.
+  bool copy_plain() {
+    const char* in = rest_.data();
+    const char* const end = in + rest_.size();
+    char* out = out_;
+    bool after_space = out == line_start_ || out[-1] == ' ';
+    for (; in != end && !kSpecial[static_cast<uint8_t>(*in)]; ++in) {
+      const bool space = static_cast<uint8_t>(*in) <= ' ';
+      *out = std::max(*in, ' ');
+      out += 1 - (static_cast<int>(space) & static_cast<int>(after_space));
+      after_space = space;
+    }
+    out_ = out;
+    rest_.remove_prefix(in - rest_.data());
+    return in != end;
+  }
+
+  void take_special() {
+    const char c = rest_[0];
+    if (c == '\n' || rest_.starts_with("\r\n")) {
+      rest_.remove_prefix(c == '\n' ? 1 : 2);
+      end_line();
+    } else if (rest_.starts_with("//")) {
+      skip_line_comment();
+    } else if (rest_.starts_with("/*")) {
+      skip_block_comment();
+    } else if (c == '"') {
+      copy_string();
+    } else {
+      require(c == '/' || c == '{' || c == '}');
+      if (c == '{' || c == '}') braces_.push_back(out_ - result_.text.data());
+      copy(1);
+    }
+  }
+
+  void skip_line_comment() {
+    std::string_view comment = rest_.substr(0, rest_.find('\n'));
+    rest_.remove_prefix(comment.size());
+    if (comment.ends_with('\r')) comment.remove_suffix(1);
+    require(!has_control(comment) && comment[comment.find_last_not_of(" \t")] != '\\');
+  }
+
+  void skip_block_comment() {
+    const size_t close = rest_.find("*/", 2);
+    const std::string_view comment = rest_.substr(2, close - 2);
+    truncated_ = close == std::string_view::npos;
+    rest_.remove_prefix(truncated_ ? rest_.size() : close + 2);
+    require(comment.find("/*") == std::string_view::npos && !comment.ends_with('/') &&
+            comment.find("*\\") == std::string_view::npos &&
+            std::none_of(comment.begin(), comment.end(),
+                         [](char c) { return is_control(c) && c != '\n' && c != '\r'; }));
+    if (out_ != line_start_ && out_[-1] != ' ') *out_++ = ' ';
+  }
+
+  void copy_string() {
+    const size_t close = rest_.find_first_of("\"\n", 1);
+    const bool closed = close != std::string_view::npos && rest_[close] == '"';
+    require(closed && rest_[close - 1] != '\\' && !has_control(rest_.substr(0, close)));
+    copy(closed ? close + 1 : std::min(close, rest_.size()));
+  }
+
+  void copy(size_t size) {
+    out_ += rest_.copy(out_, size);
+    rest_.remove_prefix(size);
+  }
+
+  void end_line() {
+    if (out_ != line_start_ && out_[-1] == ' ') --out_;
+    const std::string_view line(line_start_, out_ - line_start_);
+    if (line.empty() || debug_.drops(line, depth_ == 0)) {
+      out_ = line_start_;
+    } else {
+      for (const size_t at : braces_) count_brace(at);
+      *out_++ = '\n';
+    }
+    braces_.clear();
+    line_start_ = out_;
+  }
+
+  void count_brace(size_t at) {
+    if (result_.text[at] == '{') {
+      if (depth_++ == 0) block_open_ = at;
+    } else if (--depth_ == 0) {
+      result_.blocks.push_back({block_open_, at + 1});
+    }
+  }
+
+  void require(bool condition) { result_.regular = result_.regular && condition; }
+
+  std::string_view rest_;
+  PtxText result_;
+  char* out_;
+  char* line_start_;
+  PtxDebugFilter debug_;
+  std::vector<size_t> braces_;  // Those of the current line, outside strings.
+  int64_t depth_ = 0;
+  size_t block_open_ = 0;
+  bool truncated_ = false;
+};
+
+}  // namespace
+
+bool starts_like_ptx(std::string_view text) {
+  while (true) {
+    text.remove_prefix(std::min(text.find_first_not_of(kWhiteSpace), text.size()));
+    const bool block = text.starts_with("/*");
+    if (!block && !text.starts_with("//")) break;
+    const size_t end = block ? text.find("*/", 2) : text.find('\n');
+    if (end == std::string_view::npos) return false;
+    text.remove_prefix(end + (block ? 2 : 1));
+  }
+  return text.starts_with(".version ") || text.starts_with(".version\t");
+}
+
+Result<PtxText> strip_ptx(std::string_view source) {
+  return Stripper(source).run();
+}
+
+}  // namespace cuwarden

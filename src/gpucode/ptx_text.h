@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+
+namespace cuwarden {
+
+// Whether the first token is ".version".
+bool starts_like_ptx(std::string_view text);
+
+// PTX without comments, blank lines, line directives and debug sections, and with one space for
+// each run of white space.
+struct PtxText {
+  struct Block {
+    size_t open;
+    size_t end;
+  };
+
+  std::string text;
+  std::vector<Block> blocks;  // The outermost pairs of braces.
+  // False where NVIDIA's compiler might not drop the same things. It is then hashed as stored.
+  bool regular = true;
+};
+
+Result<PtxText> strip_ptx(std::string_view source);
+
+}  // namespace cuwarden

@@ -1,0 +1,36 @@
+#include "gpucode/unpacker.h"
+
+#include <lz4.h>
+
+#include "gpucode/bounds.h"
+
+namespace cuwarden {
+
+Result<Bytes> Unpacker::unpack(Compression compression, Bytes stored, uint64_t unpacked_size) {
+  if (compression == Compression::kNone) return stored;
+  if (unpacked_size > kMaxImageSize || stored.size() > kMaxImageSize) {
+    return fail("it unpacks to more than the limit of {} MiB", kMaxImageSize >> 20);
+  }
+  TRY(buffer_.resize(unpacked_size));
+  const bool lz4 = compression == Compression::kLz4;
+  if (unpacked_size == 0 || !(lz4 ? unpack_lz4(stored) : unpack_zstd(stored))) {
+    return fail("its {} data is damaged", lz4 ? "LZ4" : "zstd");
+  }
+  return buffer_.bytes();
+}
+
+bool Unpacker::unpack_lz4(Bytes stored) {
+  const int size = static_cast<int>(buffer_.size());
+  return LZ4_decompress_safe(stored.data(), buffer_.data(), static_cast<int>(stored.size()),
+                             size) == size;
+}
+
+bool Unpacker::unpack_zstd(Bytes stored) {
+  if (!zstd_) zstd_.reset(ZSTD_createDCtx());
+  // A second or a skippable frame could carry bytes that no digest sees.
+  return zstd_ && ZSTD_findFrameCompressedSize(stored.data(), stored.size()) == stored.size() &&
+         ZSTD_decompressDCtx(zstd_.get(), buffer_.data(), buffer_.size(), stored.data(),
+                             stored.size()) == buffer_.size();
+}
+
+}  // namespace cuwarden

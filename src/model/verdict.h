@@ -1,0 +1,46 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/sha256.h"
+
+namespace cuwarden {
+
+enum class VerdictKind { kKnown, kEquivalent, kModified, kUnknown, kUnreadable, kRevoked };
+
+inline constexpr std::array<std::string_view, 6> kVerdictNames = {
+    "known", "equivalent", "modified", "unknown", "unreadable", "revoked"};
+
+inline std::string_view name_of(VerdictKind kind) {
+  return kVerdictNames.at(static_cast<size_t>(kind));
+}
+
+inline bool is_finding(VerdictKind kind) {
+  return kind != VerdictKind::kKnown && kind != VerdictKind::kEquivalent;
+}
+
+// Kernels by their mangled names.
+struct KernelChanges {
+  std::vector<std::string> changed;
+  std::vector<std::string> added;
+  std::vector<std::string> removed;
+};
+
+struct Verdict {
+  VerdictKind kind = VerdictKind::kUnknown;
+  std::string reason;
+  std::string workload;
+  Digest baseline{};  // The baseline that decided, or else the first one.
+
+  // For findings: what the module holds.
+  std::vector<std::string> kernels;
+  // For `modified`: the baseline module that it is most like, and how it differs.
+  std::optional<Digest> nearest;
+  std::string nearest_path;
+  KernelChanges changes;
+};
+
+}  // namespace cuwarden
