@@ -1,0 +1,98 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "base/timestamp.h"
+#include "gpucode/module.h"
+
+namespace cuwarden {
+
+inline constexpr std::string_view kLearned = "learn";
+inline constexpr std::string_view kScanned = "scan";
+inline constexpr std::string_view kApproved = "approve";
+
+// Why a module is in a baseline.
+struct Source {
+  std::string how;
+  std::string path;  // Empty if it came from memory that no file backs.
+  std::string package;
+  std::string version;
+  // For approvals:
+  std::string by;
+  std::string reason;
+  std::optional<Time> until;
+
+  auto operator<=>(const Source&) const = default;
+};
+
+// Kernel detail only explains, so its digests are short.
+struct KernelRecord {
+  uint32_t name;  // An index into the module's names.
+  uint64_t digest;
+
+  auto operator<=>(const KernelRecord&) const = default;
+};
+
+struct ImageDetail {
+  ImageParts parts;
+  std::vector<KernelRecord> kernels;  // Sorted.
+};
+
+struct ModuleDetail {
+  std::vector<std::string> names;   // Stable names, sorted. The images share them.
+  std::vector<ImageDetail> images;  // In the order of the record's images.
+};
+
+struct ModuleRecord {
+  Format format = Format::kOther;
+  uint64_t size = 0;
+  std::vector<ImageIdentity> images;
+  std::set<Source> sources;
+  ModuleDetail detail;  // Empty while only a file's trust records have been read.
+
+  // False once it rests only on approvals that have run out.
+  bool is_trusted_at(Time time) const;
+};
+
+// Forbids a module, and any other that has one of its images of code.
+struct Revocation {
+  Digest module{};
+  std::set<Digest> code;
+  std::string by;
+  std::string reason;
+
+  auto operator<=>(const Revocation&) const = default;
+};
+
+struct BaselineHeader {
+  std::string workload;
+  std::string release;
+  std::optional<uint64_t> serial;
+  std::optional<Time> expires;
+  std::set<std::string> drivers;
+  std::set<std::string> gpus;
+  std::set<std::string> incomplete;  // Each reason why modules may be missing.
+};
+
+struct Baseline {
+  BaselineHeader header;
+  std::map<Digest, ModuleRecord> modules;
+  std::set<Revocation> revocations;
+
+  // For a module that is there already, it adds the sources.
+  void add(const Digest& digest, ModuleRecord record);
+  // Adds all that `other` holds, but keeps this one's name, release, serial and expiry.
+  void absorb(Baseline other);
+};
+
+ModuleRecord record_of(const Module& module);
+
+// A workload's name must also be valid as the value of a Kubernetes label.
+Status check_workload_name(std::string_view name);
+
+}  // namespace cuwarden

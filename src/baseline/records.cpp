@@ -1,0 +1,195 @@
+#include "baseline/records.h"
+
+namespace cuwarden {
+namespace {
+
+constexpr size_t kShortDigits = 2 * sizeof(uint64_t);
+
+void write_time(JsonLine& line, std::string_view name, const std::optional<Time>& time) {
+  if (time) line.field(name, time_text(*time));
+}
+
+std::optional<Time> parse_time_field(const JsonObject& object, std::string_view name) {
+  if (!object.has(name)) return std::nullopt;
+  const auto time = parse_time(object.text(name));
+  if (!time) object.reject(name);
+  return time;
+}
+
+std::set<std::string> parse_set(const JsonObject& object, std::string_view name) {
+  const std::vector<std::string> texts = object.optional_texts(name);
+  return {texts.begin(), texts.end()};
+}
+
+uint64_t parse_short_digest(const JsonObject& object, std::string_view name, std::string_view hex) {
+  uint64_t digest = 0;
+  if (!from_hex(hex, &digest, sizeof digest)) object.reject(name);
+  return digest;
+}
+
+ImageIdentity parse_image(const JsonObject& object) {
+  ImageIdentity image;
+  image.kind = object.text("kind");
+  image.arch = object.text("arch");
+  image.code = parse_digest_field(object, "code_digest", kCodeScheme);
+  if (object.has("settings")) image.settings = parse_digest_field(object, "settings");
+  image.holds_code = !object.optional_flag("no_code");
+  return image;
+}
+
+Source parse_source(const JsonObject& object) {
+  Source source;
+  source.how = object.text("how");
+  source.path = object.optional_text("path");
+  source.package = object.optional_text("package");
+  source.version = object.optional_text("version");
+  source.by = object.optional_text("by");
+  source.reason = object.optional_text("reason");
+  source.until = parse_time_field(object, "until");
+  return source;
+}
+
+ImageDetail parse_image_detail(const JsonObject& object, size_t name_count) {
+  ImageDetail image;
+  image.parts.instructions =
+      parse_short_digest(object, "instructions", object.text("instructions"));
+  image.parts.attributes = parse_short_digest(object, "attributes", object.text("attributes"));
+  const std::vector<uint64_t> names = object.numbers("kernels");
+  const std::string_view digests = object.text("digests");
+  if (digests.size() != names.size() * kShortDigits) {
+    object.reject("digests");
+    return image;
+  }
+  image.kernels.reserve(names.size());
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (names[i] >= name_count) object.reject("kernels");
+    const std::string_view hex = digests.substr(i * kShortDigits, kShortDigits);
+    image.kernels.push_back(
+        {static_cast<uint32_t>(names[i]), parse_short_digest(object, "digests", hex)});
+  }
+  return image;
+}
+
+}  // namespace
+
+std::string header_line(const Baseline& baseline) {
+  const BaselineHeader& header = baseline.header;
+  JsonLine line;
+  line.field("type", kHeaderType).field("version", kBaselineVersion);
+  line.field("workload", header.workload).field_unless_empty("release", header.release);
+  if (header.serial) line.field("serial", *header.serial);
+  write_time(line, "expires", header.expires);
+  line.field("scheme", kCodeScheme);
+  line.values_unless_empty("drivers", header.drivers).values_unless_empty("gpus", header.gpus);
+  line.values_unless_empty("incomplete", header.incomplete);
+  line.field("modules", baseline.modules.size()).field("revocations", baseline.revocations.size());
+  return line.finish();
+}
+
+std::string module_line(const Digest& digest, const ModuleRecord& record) {
+  JsonLine line;
+  line.field("type", kModuleType).field("digest", digest_text(digest));
+  line.field("format", name_of(record.format)).field("size", record.size);
+  line.objects("images", record.images, [&](const ImageIdentity& image) {
+    line.field("kind", image.kind).field("arch", image.arch);
+    if (image.settings) line.field("settings", digest_text(*image.settings));
+    line.field("code_digest", digest_text(image.code, kCodeScheme));
+    if (!image.holds_code) line.flag("no_code", true);
+  });
+  line.objects("sources", record.sources, [&](const Source& source) {
+    line.field("how", source.how).field_unless_empty("path", source.path);
+    line.field_unless_empty("package", source.package)
+        .field_unless_empty("version", source.version);
+    line.field_unless_empty("by", source.by).field_unless_empty("reason", source.reason);
+    write_time(line, "until", source.until);
+  });
+  return line.finish();
+}
+
+std::string revocation_line(const Revocation& revocation) {
+  std::vector<std::string> code;
+  code.reserve(revocation.code.size());
+  for (const Digest& digest : revocation.code) code.push_back(digest_text(digest, kCodeScheme));
+  JsonLine line;
+  line.field("type", kRevocationType).field("digest", digest_text(revocation.module));
+  line.values("code_digests", code).field("by", revocation.by).field("reason", revocation.reason);
+  return line.finish();
+}
+
+std::string kernels_line(const Digest& digest, const ModuleDetail& detail) {
+  JsonLine line;
+  line.field("type", kKernelsType)
+      .field("digest", digest_text(digest))
+      .values("names", detail.names);
+  line.objects("images", detail.images, [&](const ImageDetail& image) {
+    std::vector<uint64_t> names;
+    std::string digests;
+    for (const KernelRecord& kernel : image.kernels) {
+      names.push_back(kernel.name);
+      digests += bytes_of(kernel.digest);
+    }
+    line.field("instructions", to_hex(bytes_of(image.parts.instructions)));
+    line.field("attributes", to_hex(bytes_of(image.parts.attributes)));
+    line.field("digests", to_hex(digests)).values("kernels", names);
+  });
+  return line.finish();
+}
+
+Digest parse_digest_field(const JsonObject& object, std::string_view name,
+                          std::string_view scheme) {
+  const auto digest = parse_digest(object.text(name), scheme);
+  if (!digest) object.reject(name);
+  return digest.value_or(Digest{});
+}
+
+BaselineHeader parse_header(const JsonObject& line) {
+  BaselineHeader header;
+  header.workload = line.text("workload");
+  if (!check_workload_name(header.workload)) line.reject("workload");
+  header.release = line.optional_text("release");
+  if (line.has("serial")) header.serial = line.number("serial");
+  header.expires = parse_time_field(line, "expires");
+  header.drivers = parse_set(line, "drivers");
+  header.gpus = parse_set(line, "gpus");
+  header.incomplete = parse_set(line, "incomplete");
+  return header;
+}
+
+ModuleRecord parse_module(const JsonObject& line) {
+  ModuleRecord record;
+  const auto format = parse_format(line.text("format"));
+  if (!format) line.reject("format");
+  record.format = format.value_or(Format::kOther);
+  record.size = line.number("size");
+  const std::vector<JsonObject> images = line.objects("images");
+  record.images.reserve(images.size());
+  for (const JsonObject& image : images) record.images.push_back(parse_image(image));
+  for (const JsonObject& source : line.objects("sources"))
+    record.sources.insert(parse_source(source));
+  if (record.sources.empty()) line.reject("sources");
+  return record;
+}
+
+Revocation parse_revocation(const JsonObject& line) {
+  Revocation revocation;
+  revocation.module = parse_digest_field(line, "digest");
+  for (const std::string& text : line.texts("code_digests")) {
+    const auto code = parse_digest(text, kCodeScheme);
+    if (!code) line.reject("code_digests");
+    revocation.code.insert(code.value_or(Digest{}));
+  }
+  revocation.by = line.text("by");
+  revocation.reason = line.text("reason");
+  return revocation;
+}
+
+ModuleDetail parse_kernels(const JsonObject& line) {
+  ModuleDetail detail;
+  detail.names = line.texts("names");
+  for (const JsonObject& image : line.objects("images")) {
+    detail.images.push_back(parse_image_detail(image, detail.names.size()));
+  }
+  return detail;
+}
+
+}  // namespace cuwarden

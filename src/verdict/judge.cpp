@@ -1,0 +1,150 @@
+#include "verdict/judge.h"
+
+namespace cuwarden {
+namespace {
+
+Verdict verdict_of(VerdictKind kind, const BaselineFile& baseline, std::string reason) {
+  Verdict verdict;
+  verdict.kind = kind;
+  verdict.reason = std::move(reason);
+  verdict.workload = baseline.trust().header.workload;
+  verdict.baseline = baseline.digest();
+  return verdict;
+}
+
+}  // namespace
+
+Judge::Judge(Baselines baselines) : baselines_(std::move(baselines)) {
+  for (const auto& baseline : baselines_) {
+    for (const Revocation& revocation : baseline->trust().revocations) {
+      const Forbidden forbidden{baseline.get(), &revocation};
+      revoked_modules_.emplace(revocation.module, forbidden);
+      for (const Digest& code : revocation.code) revoked_code_.emplace(code, forbidden);
+    }
+  }
+}
+
+std::optional<Judge::Known> Judge::by_digest(const Digest& digest, Time time) const {
+  for (const auto& baseline : baselines_) {
+    const auto found = baseline->trust().modules.find(digest);
+    if (found == baseline->trust().modules.end() || !found->second.is_trusted_at(time)) continue;
+    // A revoked module takes the long way, which also names its kernels.
+    if (check_revoked(digest, found->second.images)) return std::nullopt;
+    return Known{verdict_of(VerdictKind::kKnown, *baseline, "its digest is in the baseline"),
+                 found->second.format};
+  }
+  return std::nullopt;
+}
+
+Verdict Judge::by_contents(const std::optional<Digest>& digest,
+                           const Result<ModuleRecord>& contents, Time time) const {
+  if (digest) {
+    if (auto revoked =
+            check_revoked(*digest, contents ? contents->images : decltype(contents->images)())) {
+      if (contents) revoked->kernels = contents->detail.names;
+      return *revoked;
+    }
+  }
+  if (!contents || !digest) {
+    return verdict_of(VerdictKind::kUnreadable, *baselines_.front(),
+                      contents ? "it has no digest" : contents.error().message);
+  }
+  if (auto known = by_digest(*digest, time)) return std::move(known->verdict);
+  if (auto equivalent = check_equivalent(*contents, time)) return *equivalent;
+  Verdict verdict = explain_mismatch(*digest, *contents);
+  verdict.kernels = contents->detail.names;
+  return verdict;
+}
+
+std::optional<Verdict> Judge::check_revoked(const Digest& digest,
+                                            const std::vector<ImageIdentity>& images) const {
+  const auto revoked = [](const Forbidden& forbidden, std::string_view what) {
+    return verdict_of(VerdictKind::kRevoked, *forbidden.baseline,
+                      fmt::format("{} was revoked by {}: {}", what, forbidden.revocation->by,
+                                  forbidden.revocation->reason));
+  };
+  if (const auto found = revoked_modules_.find(digest); found != revoked_modules_.end()) {
+    return revoked(found->second, "it");
+  }
+  for (const ImageIdentity& image : images) {
+    if (const auto found = revoked_code_.find(image.code); found != revoked_code_.end()) {
+      return revoked(found->second, fmt::format("its {} {}", image.arch, image.kind));
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<Verdict> Judge::check_equivalent(const ModuleRecord& module, Time time) const {
+  std::call_once(images_indexed_, [this] { index_images(); });
+  const BaselineFile* decider = nullptr;
+  for (const ImageIdentity& image : module.images) {
+    const auto [first, last] = images_.equal_range(image.code);
+    const auto match = std::find_if(first, last, [&](const auto& trusted) {
+      return vouches_for(*trusted.second.image, image) &&
+             trusted.second.record->is_trusted_at(time);
+    });
+    if (match == last) return std::nullopt;
+    if (decider == nullptr) decider = match->second.baseline;
+  }
+  if (decider == nullptr) return std::nullopt;
+  return verdict_of(VerdictKind::kEquivalent, *decider,
+                    "its bytes differ, but the code of every image is in the baseline");
+}
+
+Verdict Judge::explain_mismatch(const Digest& digest, const ModuleRecord& module) const {
+  if (const BaselineFile* holder = holder_of(digest)) {
+    return verdict_of(VerdictKind::kUnknown, *holder, "its approval has run out");
+  }
+  std::call_once(kernels_indexed_, [this] { index_kernels(); });
+  const IndexedModule* nearest = kernels_.nearest(module);
+  if (nearest == nullptr) {
+    return verdict_of(
+        VerdictKind::kUnknown, *baselines_.front(),
+        detail_fault_.empty()
+            ? "it is not in the baseline, and shares no kernel with it"
+            : "it is not in the baseline, whose kernels cannot be read: " + detail_fault_);
+  }
+  ModuleDifference difference = compare(module, *nearest);
+  const BaselineFile& holder = *holder_of(nearest->digest);
+  if (difference.is_empty()) {
+    return verdict_of(VerdictKind::kUnknown, holder, "the approval of its code has run out");
+  }
+  Verdict verdict =
+      verdict_of(VerdictKind::kModified, holder, difference.describe(module.detail.names.size()));
+  verdict.nearest = nearest->digest;
+  for (const Source& source : nearest->record->sources) {
+    if (verdict.nearest_path.empty()) verdict.nearest_path = source.path;
+  }
+  verdict.changes = std::move(difference.kernels);
+  return verdict;
+}
+
+const BaselineFile* Judge::holder_of(const Digest& digest) const {
+  for (const auto& baseline : baselines_) {
+    if (baseline->trust().modules.contains(digest)) return baseline.get();
+  }
+  return nullptr;
+}
+
+void Judge::index_images() const {
+  for (const auto& baseline : baselines_) {
+    for (const auto& [digest, record] : baseline->trust().modules) {
+      for (const ImageIdentity& image : record.images) {
+        images_.emplace(image.code, TrustedImage{baseline.get(), &record, &image});
+      }
+    }
+  }
+}
+
+void Judge::index_kernels() const {
+  for (const auto& baseline : baselines_) {
+    const Status read = baseline->for_each_detail(
+        [this](const Digest& digest, const ModuleRecord& record, ModuleDetail detail) {
+          kernels_.add({digest, &record, std::move(detail)});
+        });
+    if (!read) detail_fault_ = read.error().message;
+  }
+  kernels_.finish();
+}
+
+}  // namespace cuwarden

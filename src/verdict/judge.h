@@ -1,0 +1,65 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "baseline/baseline_file.h"
+#include "baseline/comparison.h"
+#include "model/verdict.h"
+
+namespace cuwarden {
+
+// Gives verdicts against a workload's baselines. It does no I/O, and threads may share it.
+class Judge {
+ public:
+  using Baselines = std::vector<std::shared_ptr<const BaselineFile>>;
+
+  // There must be at least one.
+  explicit Judge(Baselines baselines);
+
+  struct Known {
+    Verdict verdict;
+    Format format;
+  };
+  // The verdict, where the digest is enough to give it. This is the path of nearly every load.
+  std::optional<Known> by_digest(const Digest& digest, Time time) const;
+
+  // `contents` is what reading the module gave, and `digest` is missing if there were no bytes.
+  Verdict by_contents(const std::optional<Digest>& digest, const Result<ModuleRecord>& contents,
+                      Time time) const;
+
+  const std::string& workload() const { return baselines_.front()->trust().header.workload; }
+
+ private:
+  struct TrustedImage {
+    const BaselineFile* baseline;
+    const ModuleRecord* record;
+    const ImageIdentity* image;
+  };
+  struct Forbidden {
+    const BaselineFile* baseline;
+    const Revocation* revocation;
+  };
+
+  std::optional<Verdict> check_revoked(const Digest& digest,
+                                       const std::vector<ImageIdentity>& images) const;
+  std::optional<Verdict> check_equivalent(const ModuleRecord& module, Time time) const;
+  Verdict explain_mismatch(const Digest& digest, const ModuleRecord& module) const;
+  const BaselineFile* holder_of(const Digest& digest) const;
+  void index_images() const;
+  void index_kernels() const;
+
+  Baselines baselines_;
+  std::unordered_map<Digest, Forbidden, DigestHash> revoked_modules_;
+  std::unordered_map<Digest, Forbidden, DigestHash> revoked_code_;
+
+  // Built at first need, so that a clean run never pays for them.
+  mutable std::once_flag images_indexed_;
+  mutable std::unordered_multimap<Digest, TrustedImage, DigestHash> images_;
+  mutable std::once_flag kernels_indexed_;
+  mutable KernelIndex kernels_;
+  mutable std::string detail_fault_;
+};
+
+}  // namespace cuwarden
