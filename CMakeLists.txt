@@ -1,0 +1,28 @@
+cmake_minimum_required(VERSION 3.22)
+project(cuwarden VERSION 0.1.0 LANGUAGES C CXX)
+
+option(CUWARDEN_STATIC "Link the program statically, so that it runs in any container" ON)
+option(CUWARDEN_SANITIZE "Build with ASan and UBSan" OFF)
+option(CUWARDEN_WERROR "Treat warnings as errors" OFF)
+option(CUWARDEN_TESTS "Build the tests and benchmarks" ON)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wno-missing-field-initializers)
+if(CUWARDEN_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+add_subdirectory(src)
+add_subdirectory(demo)
+if(CUWARDEN_TESTS)
+  add_subdirectory(tests)
+endif()

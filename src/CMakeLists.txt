@@ -1,0 +1,48 @@
+# The sensor library runs inside workloads, with no C library and so with no sanitizer.
+file(GLOB sensor_sources CONFIGURE_DEPENDS sensor/inprocess/library/*.cpp)
+add_library(cuwarden-sensor MODULE ${sensor_sources})
+target_include_directories(cuwarden-sensor PRIVATE .)
+target_compile_options(cuwarden-sensor PRIVATE
+  -O2 -fno-builtin -fno-exceptions -fno-rtti -fno-stack-protector -fvisibility=hidden
+  -U_FORTIFY_SOURCE -U_GLIBCXX_ASSERTIONS)
+set(sensor_exports ${CMAKE_CURRENT_SOURCE_DIR}/sensor/inprocess/library/exports.map)
+target_link_options(cuwarden-sensor PRIVATE
+  -nostdlib -s LINKER:--no-undefined,-z,now,-z,relro,-z,noexecstack,--version-script=${sensor_exports})
+
+if(CUWARDEN_STATIC)
+  set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
+endif()
+set(libraries)
+foreach(name crypto zstd lz4 iberty)
+  find_library(${name}_LIBRARY ${name} REQUIRED)
+  list(APPEND libraries ${${name}_LIBRARY})
+endforeach()
+find_package(Threads REQUIRED)
+
+file(GLOB core_sources CONFIGURE_DEPENDS */*.cpp sensor/inprocess/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "/cli/[^/]+$")
+add_library(cuwarden-core STATIC ${core_sources})
+target_include_directories(cuwarden-core PUBLIC .)
+target_link_libraries(cuwarden-core PUBLIC ${libraries} Threads::Threads)
+target_compile_definitions(cuwarden-core PUBLIC _GLIBCXX_ASSERTIONS)
+target_compile_options(cuwarden-core PUBLIC -fstack-protector-strong -ffunction-sections)
+target_link_options(cuwarden-core PUBLIC LINKER:--gc-sections,-z,now,-z,relro)
+if(CUWARDEN_SANITIZE)
+  target_compile_options(cuwarden-core PUBLIC -fsanitize=address,undefined -fno-sanitize-recover=all)
+  target_link_options(cuwarden-core PUBLIC -fsanitize=address,undefined)
+endif()
+
+set(sensor_file ${CMAKE_CURRENT_BINARY_DIR}/libcuwarden-sensor.so)
+add_dependencies(cuwarden-core cuwarden-sensor)
+set_source_files_properties(sensor/inprocess/library_image.cpp PROPERTIES
+  COMPILE_DEFINITIONS CUWARDEN_SENSOR_FILE="${sensor_file}"
+  OBJECT_DEPENDS ${sensor_file})
+
+file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(cuwarden ${cli_sources})
+target_link_libraries(cuwarden PRIVATE cuwarden-core)
+target_compile_definitions(cuwarden PRIVATE CUWARDEN_VERSION="${PROJECT_VERSION}")
+set_target_properties(cuwarden PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+if(CUWARDEN_STATIC)
+  target_link_options(cuwarden PRIVATE -static-pie)
+endif()

@@ -1,0 +1,81 @@
+#include "base/json_writer.h"
+#include "base/mapped_file.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/output.h"
+#include "gpucode/demangle.h"
+#include "gpucode/embedded.h"
+#include "gpucode/module_reader.h"
+#include "sinks/terminal.h"
+
+namespace cuwarden {
+namespace {
+
+std::string json_of(const EmbeddedModule& place, const Digest& digest, const Module& module,
+                    bool with_kernels) {
+  JsonLine line;
+  line.field("digest", digest_text(digest)).field("format", name_of(module.format));
+  line.field("offset", place.offset).field("size", module.size);
+  if (place.compression != Compression::kNone) line.field("stored_size", place.stored.size());
+  line.objects("images", module.images, [&](const Image& image) {
+    line.field("kind", image.identity.kind).field("arch", image.identity.arch);
+    line.field("digest", digest_text(image.digest.value_or(Digest{})));
+    line.field("code_digest", digest_text(image.identity.code, kCodeScheme));
+    line.field("size", image.size).flag("canonical", image.canonical);
+    if (!with_kernels) return;
+    line.objects("kernels", image.kernels, [&](const Kernel& kernel) {
+      line.field("name", kernel.name).field("demangled", demangle(kernel.name));
+      line.field("digest", digest_text(kernel.digest));
+    });
+  });
+  return line.finish();
+}
+
+std::string text_of(const EmbeddedModule& place, const Digest& digest, const Module& module,
+                    bool with_kernels) {
+  std::string text = fmt::format("{} at offset {}, {}\n  {}\n", name_of(module.format),
+                                 place.offset, counted(module.size, "byte"), digest_text(digest));
+  for (const Image& image : module.images) {
+    text += fmt::format("  {} {}, {}{}\n    {}\n    {}\n", printable(image.identity.arch),
+                        image.identity.kind, counted(image.kernels.size(), "kernel"),
+                        image.canonical ? "" : ", hashed as stored",
+                        digest_text(image.digest.value_or(Digest{})),
+                        digest_text(image.identity.code, kCodeScheme));
+    if (!with_kernels) continue;
+    for (const Kernel& kernel : image.kernels) {
+      text += fmt::format("      {}  {}\n", to_hex(bytes_of(abbreviate(kernel.digest))),
+                          printable(demangle(kernel.name)));
+    }
+  }
+  return text;
+}
+
+}  // namespace
+
+Result<int> inspect(const InspectOptions& options) {
+  const MappedFile file = TRY(MappedFile::open(options.file));
+  const std::vector<EmbeddedModule> places = find_modules(file.bytes());
+  if (places.empty()) return fail("{}: it holds no GPU code", options.file);
+
+  ModuleReader reader(ImageDigests::kCompute);
+  Unpacker unpacker;
+  const auto describe = [&](const EmbeddedModule& place) -> Result<std::string> {
+    const Bytes bytes = TRY(place.unpack(unpacker));
+    const Module module = TRY(reader.read(bytes));
+    return (options.json ? json_of : text_of)(place, sha256(bytes), module, options.kernels);
+  };
+  int status = kExitClean;
+  for (const EmbeddedModule& place : places) {
+    if (const auto text = describe(place)) {
+      TRY(print(*text));
+    } else {
+      tell(fmt::format("{}: cannot read the {} at offset {}: {}", options.file,
+                       name_of(place.format), place.offset, text.error().message));
+      status = kExitError;
+    }
+  }
+  TRY(file.check_unchanged().about(options.file));
+  return status;
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <atomic>
+
+#include "monitor/contents.h"
+#include "monitor/publisher.h"
+#include "sensor/load_handler.h"
+#include "verdict/judge.h"
+
+namespace cuwarden {
+
+// Gives each load its verdicts, and publishes them.
+class Checker : public LoadHandler {
+ public:
+  struct Options {
+    bool enforce = false;
+    bool records_every_load = false;
+  };
+
+  Checker(const Judge& judge, Publisher& publisher, Options options)
+      : judge_(judge), publisher_(publisher), options_(options) {}
+
+  bool needs_bytes(const Digest& digest, Time time) override {
+    return !judge_.by_digest(digest, time);
+  }
+  bool needs_every_origin() const override { return options_.records_every_load; }
+  bool on_load(const Load& load) override;
+  void on_gap(Gap gap) override;
+  void wait_for_output() override { publisher_.wait_for_output(); }
+
+ private:
+  LoadEvent check(const LoadedModule& module, Time time);
+
+  const Judge& judge_;
+  Publisher& publisher_;
+  Options options_;
+  ContentReader contents_;
+  std::atomic<uint64_t> last_load_id_{0};
+};
+
+}  // namespace cuwarden

@@ -1,0 +1,89 @@
+#include "monitor/publisher.h"
+
+#include <sys/utsname.h>
+
+#include <numeric>
+
+#include "base/text.h"
+#include "gpucode/demangle.h"
+#include "sinks/json_sink.h"
+#include "sinks/terminal.h"
+
+namespace cuwarden {
+
+uint64_t Tally::modules() const {
+  return std::accumulate(verdicts.begin(), verdicts.end(), uint64_t{0});
+}
+
+uint64_t Tally::findings() const {
+  uint64_t count = uncovered + lost;
+  for (size_t kind = 0; kind < verdicts.size(); ++kind) {
+    if (is_finding(static_cast<VerdictKind>(kind))) count += verdicts.at(kind);
+  }
+  return count;
+}
+
+std::string Tally::describe() const {
+  std::vector<std::string> parts;
+  const auto add = [&](uint64_t count, std::string_view name) {
+    if (count != 0) parts.push_back(fmt::format("{} {}", count, name));
+  };
+  for (size_t kind = 0; kind < verdicts.size(); ++kind)
+    add(verdicts.at(kind), kVerdictNames.at(kind));
+  add(uncovered, name_of(GapKind::kUncovered));
+  add(lost, name_of(GapKind::kLost));
+  return join(parts, ", ");
+}
+
+Publisher::Publisher(std::string run_id, std::vector<std::unique_ptr<Sink>> sinks)
+    : run_id_(std::move(run_id)), sinks_(std::move(sinks)) {
+  utsname names{};
+  uname(&names);
+  host_ = names.nodename;
+}
+
+void Publisher::publish(decltype(Event::body) body) {
+  const std::lock_guard lock(mutex_);
+  const Event event{host_, run_id_, ++seq_, now(), std::move(body)};
+  std::visit([this](const auto& content) { this->count(content); }, event.body);
+  for (const auto& sink : sinks_) {
+    const Status written = sink->write(event);
+    if (!written && std::exchange(intact_, false)) tell(written.error().message);
+  }
+}
+
+void Publisher::count(const LoadEvent& load) {
+  ++tally_.verdicts.at(static_cast<size_t>(load.verdict.kind));
+  if (load.action == Action::kDenied) ++tally_.denied;
+}
+
+void Publisher::count(const Gap& gap) {
+  if (gap.kind == GapKind::kLost) {
+    tally_.lost += gap.count;
+  } else {
+    ++tally_.uncovered;
+  }
+}
+
+void Publisher::wait_for_output() {
+  const std::lock_guard lock(mutex_);
+}
+
+Tally Publisher::tally() {
+  const std::lock_guard lock(mutex_);
+  return tally_;
+}
+
+bool Publisher::is_intact() {
+  const std::lock_guard lock(mutex_);
+  return intact_;
+}
+
+Result<std::unique_ptr<Publisher>> make_publisher(const std::optional<std::string>& events_path) {
+  std::vector<std::unique_ptr<Sink>> sinks;
+  if (events_path) sinks.push_back(TRY(JsonSink::open(*events_path)));
+  sinks.push_back(std::make_unique<TerminalSink>(demangle));
+  return std::make_unique<Publisher>(TRY(random_hex(16)), std::move(sinks));
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "sinks/sink.h"
+
+namespace cuwarden {
+
+struct Tally {
+  std::array<uint64_t, kVerdictNames.size()> verdicts{};
+  uint64_t denied = 0;
+  uint64_t uncovered = 0;
+  uint64_t lost = 0;
+
+  uint64_t modules() const;
+  uint64_t findings() const;
+  // "10 known, 1 modified"
+  std::string describe() const;
+};
+
+// Numbers events, counts them and hands them to the sinks. Threads may share it.
+class Publisher {
+ public:
+  Publisher(std::string run_id, std::vector<std::unique_ptr<Sink>> sinks);
+
+  void publish(decltype(Event::body) body);
+  void wait_for_output();
+
+  Tally tally();
+  // Whether every event reached every sink.
+  bool is_intact();
+
+ private:
+  void count(const LoadEvent& load);
+  void count(const Gap& gap);
+
+  std::string host_;
+  std::string run_id_;
+  std::mutex mutex_;
+  std::vector<std::unique_ptr<Sink>> sinks_;
+  uint64_t seq_ = 0;
+  Tally tally_;
+  bool intact_ = true;
+};
+
+// One that shows findings on the terminal and, given a path, writes all events there.
+Result<std::unique_ptr<Publisher>> make_publisher(const std::optional<std::string>& events_path);
+
+}  // namespace cuwarden

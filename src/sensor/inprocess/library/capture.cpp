@@ -1,0 +1,174 @@
+#include "sensor/inprocess/library/capture.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/module_extent.h"
+#include "sensor/inprocess/library/connection.h"
+#include "sensor/inprocess/library/settings.h"
+#include "sensor/inprocess/library/system.h"
+
+namespace cuwarden::sensor {
+namespace {
+
+using protocol::Answer;
+using protocol::PartHeader;
+
+// Remembers the last page that it found readable, as measuring asks about the first many times.
+struct Probe {
+  mutable uintptr_t readable_page = 0;
+
+  static cw_u64 readable(const void* context, const char* start, cw_u64 wanted) {
+    const Probe& probe = *static_cast<const Probe*>(context);
+    const uintptr_t first = address_of(start);
+    size_t count = 0;
+    if (probe.readable_page != 0 && first - probe.readable_page < kPageSize) {
+      count = probe.readable_page + kPageSize - first;
+      if (count >= wanted) return wanted;
+    }
+    count += readable_bytes(pointer_to<char>(first + count), wanted - count);
+    if (count != 0) probe.readable_page = (first + count - 1) & ~(kPageSize - 1);
+    return count;
+  }
+
+  template <class T>
+  bool read(uintptr_t address, T& value) const {
+    if (readable(this, pointer_to<const char>(address), sizeof value) < sizeof value) return false;
+    __builtin_memcpy(&value, pointer_to<const char>(address), sizeof value);
+    return true;
+  }
+};
+
+// Sends one load, once.
+class Transfer {
+ public:
+  // The kernel finds holes in a module for free while it copies, but only by giving up half way.
+  // The second try is `careful`, and looks first.
+  Transfer(Connection& connection, const LoadCall& load, bool repeat, bool careful)
+      : connection_(connection), load_(load), repeat_(repeat), careful_(careful) {}
+
+  Sent send() {
+    if (load_.is_path) return send_file();
+    cw_wrapper wrapper{};
+    if (!probe_.read(load_.input, wrapper.magic) || wrapper.magic != CW_WRAPPER_MAGIC) {
+      return send_module(load_.input, true);
+    }
+    if (!probe_.read(load_.input, wrapper) || (wrapper.version != 1 && wrapper.version != 2)) {
+      return send_fault(CW_FAULT_BAD_WRAPPER);
+    }
+    uintptr_t module = wrapper.fatbin;
+    const uintptr_t list = wrapper.version == 2 ? wrapper.prelinked : 0;
+    for (uint32_t index = 0;; ++index) {
+      uintptr_t next = 0;
+      const bool listed = list == 0 || (probe_.read(list + index * sizeof next, next) &&
+                                        index + 2 < CW_MAX_MODULES_PER_LOAD);
+      const bool last = listed && next == 0;
+      const Sent sent = send_module(module, last);
+      if (sent != Sent::kYes || last) return sent;
+      if (!listed) return send_fault(CW_FAULT_BAD_WRAPPER);
+      module = next;
+    }
+  }
+
+ private:
+  PartHeader header(cw_fault fault, bool last) const {
+    PartHeader part{};
+    part.driver_address = load_.driver_address;
+    part.fault = fault;
+    part.api = load_.api;
+    part.is_path = load_.is_path ? 1 : 0;
+    part.is_last = last ? 1 : 0;
+    part.is_repeat = repeat_ ? 1 : 0;
+    return part;
+  }
+
+  Sent send_fault(cw_fault fault) { return connection_.send(header(fault, true), {}); }
+
+  cw_extent measure(const char* start) const {
+    if (start == nullptr) return {0, CW_FAULT_NULL};
+    if (Probe::readable(&probe_, start, 1) == 0) return {0, CW_FAULT_UNMAPPED};
+    const cw_extent extent = cw_measure(start, Probe::readable, &probe_);
+    if (extent.fault != CW_FAULT_NONE) return {0, extent.fault};
+    if (total_ + extent.size > protocol::kMaxLoadSize) return {0, CW_FAULT_OVERSIZED};
+    if (careful_ && readable_bytes(start, extent.size) < extent.size)
+      return {0, CW_FAULT_TRUNCATED};
+    return extent;
+  }
+
+  Sent send_module(uintptr_t address, bool last) {
+    const char* start = pointer_to<const char>(address);
+    const cw_extent extent = measure(start);
+    total_ += extent.size;
+    PartHeader part = header(extent.fault, last);
+    part.address = address;
+    part.size = extent.size;
+    return connection_.send(part, {start, extent.size});
+  }
+
+  // Opened here, where the path means what it will mean to the driver.
+  Sent send_file() {
+    if (load_.input == 0) return send_fault(CW_FAULT_NULL);
+    const std::string_view path =
+        readable_string(pointer_to<const char>(load_.input), protocol::kMaxPathSize);
+    if (path.data() == nullptr) return send_fault(CW_FAULT_UNMAPPED);
+
+    PartHeader part = header(CW_FAULT_NONE, true);
+    part.path_size = static_cast<uint32_t>(path.size());
+    struct stat status {};
+    long fd = call(SYS_stat, path.data(), &status);
+    // Opening a FIFO or a device could block, or take the bytes that the driver is after.
+    if (fd == 0 && !S_ISREG(status.st_mode)) {
+      part.fault = CW_FAULT_NOT_REGULAR;
+      return connection_.send(part, path);
+    }
+    if (fd == 0) fd = call(SYS_open, path.data(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0) {
+      part.fault = CW_FAULT_NO_FILE;
+      part.error_number = static_cast<int32_t>(-fd);
+      return connection_.send(part, path);
+    }
+    const Sent sent = connection_.send(part, path, static_cast<int>(fd));
+    call(SYS_close, fd);
+    return sent;
+  }
+
+  Connection& connection_;
+  const LoadCall& load_;
+  Probe probe_;
+  uint64_t total_ = 0;
+  bool repeat_;
+  bool careful_;
+};
+
+enum class Outcome { kAllowed, kDenied, kHole, kLost };
+
+Outcome exchange(const LoadCall& load, bool careful) {
+  Connection connection;
+  if (!connection.open()) return Outcome::kLost;
+  for (const bool repeat : {false, true}) {
+    const Sent sent = Transfer(connection, load, repeat, careful).send();
+    if (sent != Sent::kYes) return sent == Sent::kHole ? Outcome::kHole : Outcome::kLost;
+    Answer answer{};
+    if (!connection.receive(&answer, sizeof answer)) return Outcome::kLost;
+    if (answer != Answer::kRepeat) {
+      return answer == Answer::kAllow ? Outcome::kAllowed : Outcome::kDenied;
+    }
+  }
+  return Outcome::kLost;
+}
+
+}  // namespace
+
+bool report_load(const LoadCall& load) {
+  protocol::Board* board = settings().board;
+  Outcome outcome = Outcome::kLost;
+  if (board != nullptr) {
+    outcome = exchange(load, false);
+    if (outcome == Outcome::kHole) outcome = exchange(load, true);
+    if (outcome != Outcome::kAllowed && outcome != Outcome::kDenied) ++board->lost;
+  }
+  // Without a verdict, a run that enforces fails closed and any other goes on.
+  return settings().mode != protocol::Mode::kEnforce || outcome == Outcome::kAllowed;
+}
+
+}  // namespace cuwarden::sensor

@@ -1,0 +1,211 @@
+#include "sensor/inprocess/library/driver_hooks.h"
+
+#include <utility>
+
+#include "sensor/inprocess/library/capture.h"
+#include "sensor/inprocess/library/settings.h"
+#include "sensor/inprocess/library/system.h"
+
+namespace cuwarden::sensor {
+namespace {
+
+using protocol::kApiNames;
+using protocol::kExportedApiCount;
+using Word = uintptr_t;
+
+constexpr int kCudaSuccess = 0;
+constexpr int kCudaErrorNotPermitted = 800;
+
+// Drivers open in one process at the same time, as with dlmopen or a shim before the real one.
+constexpr size_t kMaxDrivers = 8;
+
+// Hooks are numbered: first the load calls, then the calls that hand out addresses.
+constexpr size_t kLoadCount = kApiNames.size();
+constexpr std::array<std::string_view, 3> kLookUpNames = {"cuGetProcAddress", "cuGetProcAddress_v2",
+                                                          "cuGetExportTable"};
+constexpr size_t kExportTableHook = kLoadCount + 2;
+constexpr size_t kHookCount = kLoadCount + kLookUpNames.size();
+
+constexpr std::string_view kRuntimeTableId =
+    "\x6b\xd5\xfb\x6c\x5b\xf4\xe7\x4a\x89\x87\xd9\x39\x12\xfd\x9d\xf9";
+constexpr std::array<size_t, 3> kRuntimeTableSlots = {1, 6, 8};
+
+constexpr bool is_exported(size_t hook) {
+  return hook < kExportedApiCount || hook >= kLoadCount;
+}
+
+constexpr std::string_view name_of(size_t hook) {
+  return hook < kLoadCount ? kApiNames[hook] : kLookUpNames[hook - kLoadCount];
+}
+
+// No hooked call has more than eight arguments, and all are integers or pointers. Passing on more
+// than a call has is harmless.
+using Entry = int (*)(Word, Word, Word, Word, Word, Word, Word, Word);
+
+struct Driver {
+  bool in_use = false;
+  LoadedObject object;
+  std::array<Word, kHookCount> real{};
+  std::atomic<int32_t> patching_pid{0};
+  std::atomic<bool> noted_gpus{false};
+};
+
+constinit std::array<Driver, kMaxDrivers> drivers;
+
+Word hook_address(size_t driver, size_t hook);
+
+void note_unhooked(std::string_view what, std::string_view name) {
+  decltype(protocol::Note::text) text;
+  post_note(protocol::NoteKind::kUnhooked,
+            (TextBuilder(text.data(), text.size()) << what << name).view());
+}
+
+// Only `learn` does this, and only after a load has shown that the driver is initialised.
+void note_gpus(Driver& driver) {
+  constexpr int kMajorAttribute = 75;
+  constexpr int kMinorAttribute = 76;
+  auto* attribute = pointer_to<int(int*, int, int)>(driver.object.address("cuDeviceGetAttribute"));
+  if (attribute == nullptr || driver.noted_gpus.exchange(true)) return;
+  auto* get_count = pointer_to<int(int*)>(driver.object.address("cuDeviceGetCount"));
+  int count = 0;
+  if (get_count == nullptr || get_count(&count) != kCudaSuccess) return;
+  for (int device = 0, major = 0, minor = 0; device < count; ++device) {
+    if (attribute(&major, kMajorAttribute, device) != kCudaSuccess ||
+        attribute(&minor, kMinorAttribute, device) != kCudaSuccess) {
+      continue;
+    }
+    std::array<char, 32> text;
+    TextBuilder arch(text.data(), text.size());
+    post_note(protocol::NoteKind::kGpu, (arch << "sm_" << uint64_t{10} * major + minor).view());
+  }
+}
+
+bool is_hook(Word address) {
+  for (size_t i = 0; i < kMaxDrivers * kHookCount; ++i) {
+    if (address == hook_address(i / kHookCount, i % kHookCount)) return true;
+  }
+  return false;
+}
+
+// cuGetProcAddress has its own list of addresses, which the symbol table does not affect.
+void replace_address(size_t driver, std::string_view name, Word& address) {
+  for (size_t hook = 0; hook < kHookCount; ++hook) {
+    if (is_exported(hook) && address == drivers[driver].real[hook]) {
+      address = hook_address(driver, hook);
+      return;
+    }
+  }
+  for (size_t hook = 0; hook < kHookCount; ++hook) {
+    if (name == name_of(hook) && !is_hook(address)) {
+      note_unhooked("the driver gave out an unknown version of ", name);
+    }
+  }
+}
+
+// The runtime checks the address of this table, so its slots are changed where they are.
+void patch_runtime_table(size_t index, Word* table) {
+  Driver& driver = drivers[index];
+  // One thread must not make the page read-only again while another writes. A holder with another
+  // pid is a thread that a fork left behind.
+  const int32_t pid = own_pid();
+  while (driver.patching_pid.exchange(pid) == pid) call(SYS_sched_yield);
+  const Word size = table[0];
+  for (size_t i = 0; i < kRuntimeTableSlots.size(); ++i) {
+    const size_t hook = kExportedApiCount + i;
+    if ((kRuntimeTableSlots[i] + 1) * sizeof(Word) > size) continue;
+    Word& slot = table[kRuntimeTableSlots[i]];
+    if (slot == 0 || is_hook(slot)) continue;
+    driver.real[hook] = slot;
+    if (!driver.object.overwrite(slot, hook_address(index, hook))) {
+      note_unhooked("the sensor could not take over ", name_of(hook));
+    }
+  }
+  driver.patching_pid = 0;
+}
+
+[[gnu::noinline]] int dispatch(size_t index, size_t hook, const std::array<Word, 8>& a) {
+  Driver& driver = drivers[index];
+  if (hook < kLoadCount) {
+    const std::string_view name = name_of(hook);
+    const Word input = name == "cuGetExportTable[8]" ? a[0] : a[1];
+    const bool is_path = name == "cuModuleLoad" || name == "cuLibraryLoadFromFile";
+    if (!report_load({static_cast<uint8_t>(hook), is_path, input, driver.real[hook]})) {
+      return kCudaErrorNotPermitted;
+    }
+  }
+  const auto real = reinterpret_cast<Entry>(pointer_to<void>(driver.real[hook]));
+  const int result = real(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]);
+  if (result != kCudaSuccess) return result;
+
+  if (hook < kLoadCount) {
+    if (settings().mode == protocol::Mode::kLearn) note_gpus(driver);
+  } else if (a[0] == 0 || a[1] == 0) {
+    return result;
+  } else if (hook == kExportTableHook) {
+    Word* table = *pointer_to<Word*>(a[0]);
+    const std::string_view id(pointer_to<const char>(a[1]), kRuntimeTableId.size());
+    if (table != nullptr && id == kRuntimeTableId) patch_runtime_table(index, table);
+  } else if (Word& address = *pointer_to<Word>(a[1]); address != 0) {
+    replace_address(index, pointer_to<const char>(a[0]), address);
+  }
+  return result;
+}
+
+template <size_t kIndex>
+int hook_entry(Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h) {
+  return dispatch(kIndex / kHookCount, kIndex % kHookCount, {a, b, c, d, e, f, g, h});
+}
+
+template <size_t... kIndexes>
+constexpr std::array<Entry, sizeof...(kIndexes)> hook_entries(
+    std::index_sequence<kIndexes...> /*indexes*/) {
+  return {hook_entry<kIndexes>...};
+}
+
+Word hook_address(size_t driver, size_t hook) {
+  static constexpr auto kEntries =
+      hook_entries(std::make_index_sequence<kMaxDrivers * kHookCount>());
+  return address_of(kEntries[driver * kHookCount + hook]);
+}
+
+// Libraries that only pass calls on to the driver have load calls too, and would report each load a
+// second time. A driver has its usual name, or else the debugger's interface.
+bool is_driver(const LoadedObject& object, std::string_view path) {
+  bool loads = false;
+  for (size_t hook = 0; hook < kExportedApiCount; ++hook) {
+    loads = loads || object.find(name_of(hook)) != nullptr;
+  }
+  const std::string_view file = after(path, path.rfind('/') + 1);
+  return loads && (object.soname().starts_with("libcuda.so") || file.starts_with("libcuda.so") ||
+                   object.find("cudbgApiInit") != nullptr);
+}
+
+}  // namespace
+
+uintptr_t hook_if_driver(const LoadedObject& object, std::string_view path) {
+  if (!is_driver(object, path)) return 0;
+  size_t index = 0;
+  while (index < kMaxDrivers && drivers[index].in_use) ++index;
+  if (index == kMaxDrivers) {
+    note_unhooked("one process opened too many drivers, among them ", path);
+    return 0;
+  }
+  Driver& driver = drivers[index];
+  driver.in_use = true;
+  driver.object = object;
+  for (size_t hook = 0; hook < kHookCount; ++hook) {
+    Elf64_Sym* symbol = is_exported(hook) ? object.find(name_of(hook)) : nullptr;
+    driver.real[hook] = symbol != nullptr ? object.address(*symbol) : 0;
+    if (symbol != nullptr && !object.redirect(*symbol, hook_address(index, hook))) {
+      note_unhooked("the sensor could not take over the load calls of ", path);
+    }
+  }
+  return index + 1;
+}
+
+void release_driver(uintptr_t handle) {
+  // This also runs at exit, while other threads may still load. So the addresses stay.
+  if (handle != 0 && handle <= kMaxDrivers) drivers[handle - 1].in_use = false;
+}
+
+}  // namespace cuwarden::sensor

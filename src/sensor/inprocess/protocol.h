@@ -1,0 +1,91 @@
+#pragma once
+
+// What the sensor library and the cuwarden parent share. Both come from one build, as the program
+// carries the library, so nothing here is a public interface.
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <string_view>
+
+namespace cuwarden::protocol {
+
+// "<mode letter><path of the board>"
+inline constexpr std::string_view kSettingsVariable = "CUWARDEN_SENSOR";
+inline constexpr std::string_view kAuditVariable = "LD_AUDIT";
+
+enum class Mode : char { kLearn = 'l', kReport = 'r', kEnforce = 'e' };
+
+// The driver's load calls. The last three are slots of the table that CUDA 11 runtimes use.
+inline constexpr std::array<std::string_view, 9> kApiNames = {
+    "cuModuleLoad",          "cuModuleLoadData",    "cuModuleLoadDataEx",
+    "cuModuleLoadFatBinary", "cuLibraryLoadData",   "cuLibraryLoadFromFile",
+    "cuGetExportTable[1]",   "cuGetExportTable[6]", "cuGetExportTable[8]"};
+inline constexpr size_t kExportedApiCount = 6;
+
+using Secret = std::array<char, 32>;
+
+enum class NoteKind : uint32_t {
+  kEmpty,
+  kUnhooked,   // A way into the driver that the sensor could not take over.
+  kUnentered,  // A program was started that the sensor cannot enter.
+  kGpu,        // The architecture of a GPU.
+};
+
+struct Note {
+  std::atomic<NoteKind> kind;  // Written last.
+  int32_t pid;
+  std::array<char, 248> text;
+};
+
+// Memory that all processes of a run map. It tells them how to reach the parent, and takes what
+// they must be able to say even when they cannot.
+struct Board {
+  Secret sensor_secret;  // Keeps other users from sending loads.
+  Secret parent_secret;  // Keeps them from posing as a parent that has died.
+  // A path works across network namespaces, an abstract name across mount namespaces.
+  std::array<char, 108> socket_path;
+  std::array<char, 108> abstract_name;
+  std::array<char, 256> library_path;
+  std::atomic<int32_t> command_pid;
+  std::atomic<uint32_t> command_entered;
+  std::atomic<uint64_t> heartbeat;  // Moves while the parent can work.
+  std::atomic<uint64_t> lost;       // Loads that the parent never got.
+  std::atomic<uint32_t> unhooked;   // Counted apart, in case the notes are full.
+  std::atomic<uint32_t> note_count;
+  std::array<Note, 64> notes;
+};
+
+inline constexpr int kHeartbeatMilliseconds = 250;
+
+// A connection starts with the sensor's secret, which the parent answers with its own. Then each
+// load is a sequence of parts, one for each module. Each header is followed by `path_size` bytes
+// of a path, and then, unless a file descriptor came with it, by `size` bytes of the module.
+struct PartHeader {
+  uint64_t address;
+  uint64_t size;
+  uint64_t driver_address;
+  uint32_t fault;  // A cw_fault. If it is set, no module follows.
+  uint32_t path_size;
+  int32_t error_number;
+  uint8_t api;
+  uint8_t is_path;
+  uint8_t is_last;
+  uint8_t is_repeat;  // Sent in answer to kRepeat.
+};
+
+// A control message with one file descriptor. It starts as cmsghdr does.
+struct PassedFile {
+  size_t length;
+  int level;
+  int type;
+  int fd;
+};
+
+inline constexpr uint32_t kMaxPathSize = 4096;
+inline constexpr uint64_t kMaxLoadSize = 2ULL << 30;
+
+// The parent hashes a large load as it streams past, and asks for it again if it must look inside.
+enum class Answer : char { kAllow = 'a', kDeny = 'd', kRepeat = 'r' };
+
+}  // namespace cuwarden::protocol

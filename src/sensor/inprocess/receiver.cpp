@@ -1,0 +1,202 @@
+#include "sensor/inprocess/receiver.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "base/module_bytes.h"
+
+namespace cuwarden {
+namespace {
+
+using protocol::Answer;
+using protocol::PartHeader;
+
+// Small enough to stay in the processor's cache between the copy and the hash.
+constexpr size_t kWindowSize = 128 << 10;
+// Up to here, keeping a copy costs less than asking again would.
+constexpr size_t kAlwaysKept = 256 << 10;
+constexpr size_t kMaxIdleBuffer = 8 << 20;
+
+pid_t peer_of(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 ? peer.pid : 0;
+}
+
+}  // namespace
+
+Receiver::Receiver(int socket, const RunFiles& files, protocol::Mode mode, LoadHandler& handler)
+    : socket_(socket), files_(files), mode_(mode), handler_(handler), memory_(peer_of(socket)) {}
+
+void Receiver::serve() {
+  // The process proves itself first, or anyone could connect and learn the parent's secret.
+  protocol::Secret secret{};
+  if (!window_.resize(kWindowSize) || !take(secret.data(), secret.size()) ||
+      secret != files_.sensor_secret() || !send(bytes_of(files_.parent_secret()))) {
+    return;
+  }
+  load_.process = describe_process(peer_of(socket_));
+  while (serve_load()) {
+    if (kept_.capacity() > kMaxIdleBuffer) kept_ = Buffer();
+  }
+}
+
+bool Receiver::serve_load() {
+  if (!receive_load()) return false;
+  load_.time = now();
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    LoadedModule& module = load_.modules[i];
+    if (!module.digest) continue;
+    const bool needed = handler_.needs_bytes(*module.digest, load_.time);
+    if (const auto kept_at = parts_[i].kept_at) {
+      module.bytes = kept_.bytes().substr(*kept_at, module.size);
+    } else if (needed) {
+      return send(bytes_of(Answer::kRepeat));
+    }
+    // Only while the process waits is the address sure to mean the same thing.
+    if (needed || handler_.needs_every_origin()) find_origin(module, parts_[i].address);
+  }
+  if (mode_ == protocol::Mode::kLearn && load_.driver_path.empty()) {
+    load_.driver_path = memory_.find(driver_address_).value_or(Mapping{}).path;
+  }
+  if (mode_ == protocol::Mode::kEnforce) {
+    return send(bytes_of(handler_.on_load(load_) ? Answer::kAllow : Answer::kDeny));
+  }
+  const bool answered = send(bytes_of(Answer::kAllow));
+  handler_.on_load(load_);
+  return answered;
+}
+
+// A load that breaks off is dropped: its process has died before the driver got it, or sends it
+// again, or counts it as lost.
+bool Receiver::receive_load() {
+  load_.modules.clear();
+  parts_.clear();
+  if (!kept_.resize(0)) return false;
+  PartHeader header{};
+  uint64_t total = 0;
+  do {
+    if (!take(&header, sizeof header) || header.api >= protocol::kApiNames.size() ||
+        header.size > CW_MAX_MODULE_SIZE || header.path_size > protocol::kMaxPathSize ||
+        header.fault > CW_FAULT_NOT_REGULAR || parts_.size() == CW_MAX_MODULES_PER_LOAD) {
+      return false;
+    }
+    total += header.size;
+    if (total > protocol::kMaxLoadSize ||
+        !receive_part(header, load_.modules.emplace_back(), parts_.emplace_back())) {
+      return false;
+    }
+  } while (header.is_last == 0);
+  load_.api = protocol::kApiNames.at(header.api);
+  driver_address_ = header.driver_address;
+  return true;
+}
+
+bool Receiver::receive_part(const PartHeader& header, LoadedModule& module, Part& part) {
+  part.address = header.address;
+  module.origin = header.is_path != 0 ? std::optional(Origin::kPath) : std::nullopt;
+  module.path.resize(header.path_size);
+  if (!take(module.path.data(), module.path.size())) return false;
+  if (header.fault != CW_FAULT_NONE) {
+    module.fault = fault_text(static_cast<cw_fault>(header.fault));
+    if (header.error_number != 0) module.fault += ": " + error_text(header.error_number);
+    if (header.is_path == 0) find_origin(module, header.address);
+    return true;
+  }
+  if (header.is_path == 0) return receive_bytes(header, module, part);
+  if (const Status read = read_passed_file(module, part); !read)
+    module.fault = read.error().message;
+  return true;
+}
+
+bool Receiver::receive_bytes(const PartHeader& header, LoadedModule& module, Part& part) {
+  const size_t start = kept_.size();
+  if (header.is_repeat != 0 || start + header.size <= kAlwaysKept) {
+    if (!kept_.resize(start + header.size)) return false;
+    part.kept_at = start;
+  }
+  Sha256 hash;
+  for (uint64_t done = 0; done < header.size;) {
+    const Bytes piece = take_some(header.size - done);
+    if (piece.empty()) return false;
+    hash.add(piece);
+    if (part.kept_at) piece.copy(kept_.data() + start + done, piece.size());
+    done += piece.size();
+  }
+  module.digest = hash.digest();
+  module.size = header.size;
+  return true;
+}
+
+Status Receiver::read_passed_file(LoadedModule& module, Part& part) {
+  const FileDescriptor file = std::move(passed_file_);
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0) return system_error("the file did not arrive");
+  if (!S_ISREG(status.st_mode)) return Error{fault_text(CW_FAULT_NOT_REGULAR)};
+  if (const auto path = read_link(fmt::format("/proc/self/fd/{}", file.get()))) module.path = *path;
+  const auto size = static_cast<uint64_t>(status.st_size);
+  if (size > CW_MAX_MODULE_SIZE) return Error{fault_text(CW_FAULT_OVERSIZED)};
+
+  const size_t start = kept_.size();
+  TRY(kept_.resize(start + size));
+  for (uint64_t done = 0; done < size;) {
+    const ssize_t count =
+        pread(file.get(), kept_.data() + start + done, size - done, static_cast<off_t>(done));
+    if (count < 0) return system_error("the file cannot be read");
+    if (count == 0) return Error{fault_text(CW_FAULT_TRUNCATED)};
+    done += count;
+  }
+  const Bytes bytes = TRY(leading_module(kept_.bytes().substr(start)));
+  module.digest = sha256(bytes);
+  module.size = bytes.size();
+  part.kept_at = start;
+  return Ok{};
+}
+
+void Receiver::find_origin(LoadedModule& module, uint64_t address) {
+  if (module.origin) return;
+  auto mapping = memory_.find(address);
+  if (!mapping && module.digest) return;
+  const bool in_file = mapping && !mapping->path.empty() && !mapping->path.starts_with("/memfd:");
+  module.origin = in_file ? Origin::kMapping : Origin::kMemory;
+  if (in_file) module.path = std::move(mapping->path);
+}
+
+Bytes Receiver::take_some(size_t limit) {
+  if (unread_.empty()) {
+    iovec space{window_.data(), window_.size()};
+    protocol::PassedFile rights{};
+    msghdr message{};
+    message.msg_iov = &space;
+    message.msg_iovlen = 1;
+    message.msg_control = &rights;
+    message.msg_controllen = CMSG_LEN(sizeof(int));
+    ssize_t count = 0;
+    do {
+      count = recvmsg(socket_, &message, MSG_CMSG_CLOEXEC);
+    } while (count < 0 && errno == EINTR);
+    if (count <= 0) return {};
+    if (rights.length == CMSG_LEN(sizeof(int)) && rights.type == SCM_RIGHTS) {
+      passed_file_ = FileDescriptor(rights.fd);
+    }
+    unread_ = window_.bytes().substr(0, count);
+  }
+  const Bytes piece = unread_.substr(0, limit);
+  unread_.remove_prefix(piece.size());
+  return piece;
+}
+
+bool Receiver::take(void* into, size_t size) {
+  for (size_t done = 0; done < size;) {
+    const Bytes piece = take_some(size - done);
+    if (piece.empty()) return false;
+    done += piece.copy(static_cast<char*>(into) + done, piece.size());
+  }
+  return true;
+}
+
+bool Receiver::send(Bytes bytes) const {
+  return ::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL) == std::ssize(bytes);
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/file.h"
+#include "sensor/inprocess/protocol.h"
+
+namespace cuwarden {
+
+// What a run's processes need to find: the sensor library, the board and the sockets. They lie in
+// a temporary folder, or, where no folder can hold a library, in memory behind /proc.
+class RunFiles {
+ public:
+  static Result<std::unique_ptr<RunFiles>> create();
+
+  RunFiles(const RunFiles&) = delete;
+  RunFiles& operator=(const RunFiles&) = delete;
+  ~RunFiles();
+
+  protocol::Board& board() const { return *board_; }
+  // Part of the board's path, by which it can be told among a process's mappings.
+  const std::string& board_name() const { return board_name_; }
+  const std::vector<FileDescriptor>& listeners() const { return listeners_; }
+  const protocol::Secret& sensor_secret() const { return sensor_secret_; }
+  const protocol::Secret& parent_secret() const { return parent_secret_; }
+
+  // This process's environment, with the sensor added.
+  std::vector<std::string> environment(protocol::Mode mode) const;
+
+ private:
+  RunFiles() = default;
+
+  Status set_up(const std::string& parent_folder);
+  Status make_folder(const std::string& parent_folder);
+  Result<std::string> add_file(const std::string& name, Bytes content, mode_t mode);
+  Status listen_on(const std::array<char, 108>& name);
+
+  std::string folder_;
+  std::string library_path_;
+  std::string board_name_;
+  std::string board_path_;
+  std::vector<std::string> to_remove_;
+  std::vector<FileDescriptor> held_;
+  std::vector<FileDescriptor> listeners_;
+  protocol::Board* board_ = nullptr;
+  protocol::Secret sensor_secret_{};
+  protocol::Secret parent_secret_{};
+};
+
+}  // namespace cuwarden

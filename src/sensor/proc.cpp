@@ -1,0 +1,138 @@
+#include "sensor/proc.h"
+
+#include <dirent.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+#include <memory>
+
+#include "base/text.h"
+
+namespace cuwarden {
+namespace {
+
+constexpr size_t kMaxProcFileSize = 256 << 20;
+
+// PROCMAP_QUERY of Linux 6.11, which finds one mapping without printing thousands.
+struct MappingQuery {
+  uint64_t size = sizeof(MappingQuery);
+  uint64_t flags = 0;
+  uint64_t address = 0;
+  uint64_t start = 0;
+  uint64_t end = 0;
+  std::array<uint64_t, 3> unused{};
+  uint64_t inode = 0;
+  uint64_t device = 0;
+  uint32_t name_size = 0;
+  uint32_t build_id_size = 0;
+  char* name = nullptr;
+  char* build_id = nullptr;
+};
+static_assert(sizeof(MappingQuery) == 104);
+constexpr unsigned long kQueryMapping = _IOWR('f', 17, MappingQuery);
+
+// Shared anonymous memory has names that only look like files.
+std::string backing_file(std::string_view name) {
+  const bool is_file = name.starts_with('/') && !name.starts_with("/dev/zero") &&
+                       !name.starts_with("/SYSV") && !name.starts_with("/anon_hugepage");
+  return std::string(is_file ? name : "");
+}
+
+std::optional<Time> boot_time() {
+  static const std::optional<Time> kBoot = []() -> std::optional<Time> {
+    const auto text = read_file("/proc/stat", kMaxProcFileSize);
+    const size_t at = text ? text->find("\nbtime ") : std::string::npos;
+    if (at == std::string::npos) return std::nullopt;
+    const auto words = split(std::string_view(*text).substr(at, 40), " \n");
+    const auto seconds = words.size() > 1 ? parse_number<int64_t>(words[1]) : std::nullopt;
+    if (!seconds) return std::nullopt;
+    return Time(std::chrono::seconds(*seconds));
+  }();
+  return kBoot;
+}
+
+}  // namespace
+
+std::string proc_path(pid_t pid, std::string_view file) {
+  return fmt::format("/proc/{}/{}", pid, file);
+}
+
+std::vector<pid_t> list_processes() {
+  std::vector<pid_t> pids;
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir("/proc"), closedir);
+  while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
+    if (const auto pid = parse_number<pid_t>(entry->d_name)) pids.push_back(*pid);
+  }
+  return pids;
+}
+
+std::optional<ProcessStatus> read_status(pid_t pid) {
+  const auto text = read_file(proc_path(pid, "stat"), kMaxProcFileSize);
+  if (!text) return std::nullopt;
+  // The name before these fields can hold anything, parentheses too.
+  const auto fields = split(std::string_view(*text).substr(text->rfind(')') + 1), " ");
+  if (fields.size() < 20) return std::nullopt;
+  // A leader that has ended before its other threads is shown as a zombie too.
+  return ProcessStatus{parse_number<pid_t>(fields[1]).value_or(0),
+                       parse_number<uint64_t>(fields[19]).value_or(0),
+                       fields[0] == "Z" && fields[17] == "1"};
+}
+
+std::string container_id_in(std::string_view cgroups) {
+  std::string id;
+  for (const std::string_view word : split(cgroups, "/-.:\n")) {
+    if (word.size() == 64 && consists_of(word, "0123456789abcdef")) id = word;
+  }
+  return id;
+}
+
+Process describe_process(pid_t pid) {
+  Process process;
+  process.pid = pid;
+  if (const auto exe = read_link(proc_path(pid, "exe"))) process.exe = *exe;
+  if (const auto cgroups = read_file(proc_path(pid, "cgroup"), kMaxProcFileSize)) {
+    process.container_id = container_id_in(*cgroups);
+  }
+  const auto status = read_status(pid);
+  if (const auto boot = boot_time(); boot && status) {
+    process.start_time =
+        *boot + std::chrono::milliseconds(status->start_ticks * 1000 / sysconf(_SC_CLK_TCK));
+  }
+  return process;
+}
+
+Result<std::vector<Mapping>> read_mappings(pid_t pid) {
+  const std::string text = TRY(read_file(proc_path(pid, "maps"), kMaxProcFileSize));
+  std::vector<Mapping> mappings;
+  for (const std::string_view line : split(text, "\n")) {
+    const size_t dash = line.find('-');
+    const size_t name = std::min(line.find_first_of("/["), line.size());
+    mappings.push_back(
+        {parse_number<uint64_t>(line.substr(0, dash), 16).value_or(0),
+         parse_number<uint64_t>(line.substr(dash + 1, line.find(' ') - dash - 1), 16).value_or(0),
+         backing_file(line.substr(name))});
+  }
+  return mappings;
+}
+
+std::optional<Mapping> MemoryMap::find(uint64_t address) {
+  if (!maps_) maps_ = FileDescriptor(open(proc_path(pid_, "maps").c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, PATH_MAX> name;
+  MappingQuery query;
+  query.address = address;
+  query.name = name.data();
+  query.name_size = name.size();
+  if (ioctl(maps_.get(), kQueryMapping, &query) == 0) {
+    return Mapping{query.start, query.end, backing_file(query.name_size != 0 ? name.data() : "")};
+  }
+  auto mappings = read_mappings(pid_);
+  if (!mappings) return std::nullopt;
+  for (Mapping& mapping : *mappings) {
+    if (mapping.start <= address && address < mapping.end) return std::move(mapping);
+  }
+  return std::nullopt;
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,105 @@
+#include "sinks/json_sink.h"
+
+#include <unistd.h>
+
+#include <span>
+
+#include "base/json_writer.h"
+
+namespace cuwarden {
+namespace {
+
+constexpr uint64_t kSchema = 1;
+// A module can have thousands of kernels, and log pipelines drop long lines.
+constexpr size_t kMaxListedKernels = 32;
+
+void write_kernels(JsonLine& line, std::string_view name, const std::vector<std::string>& kernels) {
+  if (kernels.empty()) return;
+  line.object(name, [&] {
+    line.field("count", kernels.size());
+    line.values("names", std::span(kernels).first(std::min(kernels.size(), kMaxListedKernels)));
+  });
+}
+
+void write_process(JsonLine& line, const Process& process) {
+  line.object("process", [&] {
+    line.field("pid", process.pid);
+    if (process.start_time) line.field("start_time", time_text(*process.start_time));
+    line.field_unless_empty("exe", process.exe);
+  });
+  if (process.container_id.empty()) return;
+  line.object("container", [&] { line.field("id", process.container_id); });
+}
+
+void write_verdict(JsonLine& line, const Verdict& verdict) {
+  line.field("workload", verdict.workload).field("baseline", digest_text(verdict.baseline));
+  line.field("verdict", name_of(verdict.kind)).field("reason", verdict.reason);
+}
+
+void write_evidence(JsonLine& line, const Verdict& verdict) {
+  write_kernels(line, "kernels", verdict.kernels);
+  if (!verdict.nearest) return;
+  line.object("nearest", [&] {
+    line.field("digest", digest_text(*verdict.nearest));
+    line.field_unless_empty("path", verdict.nearest_path);
+    write_kernels(line, "changed", verdict.changes.changed);
+    write_kernels(line, "added", verdict.changes.added);
+    write_kernels(line, "removed", verdict.changes.removed);
+  });
+}
+
+void write_module(JsonLine& line, const ModuleFacts& module) {
+  line.object("module", [&] {
+    if (module.digest) line.field("digest", digest_text(*module.digest));
+    line.field("format", name_of(module.format)).field("size", module.size);
+    if (module.origin) line.field("origin", name_of(*module.origin));
+    line.field_unless_empty("path", module.path);
+  });
+}
+
+void write_body(JsonLine& line, const LoadEvent& load) {
+  line.field("type", "load").field("load_id", load.load_id).field("api", load.api);
+  write_verdict(line, load.verdict);
+  line.field("action", name_of(load.action));
+  write_module(line, load.module);
+  write_process(line, load.process);
+  write_evidence(line, load.verdict);
+}
+
+void write_body(JsonLine& line, const Gap& gap) {
+  line.field("type", name_of(gap.kind)).field_unless_empty("workload", gap.workload);
+  line.field("reason", gap.reason);
+  if (gap.kind == GapKind::kLost) line.field("count", gap.count);
+  if (gap.process) write_process(line, *gap.process);
+}
+
+}  // namespace
+
+std::string event_line(const Event& event) {
+  JsonLine line;
+  line.field("schema", kSchema).field("host", event.host).field("run_id", event.run_id);
+  line.field("seq", event.seq).field("time", time_text(event.time));
+  std::visit([&](const auto& body) { write_body(line, body); }, event.body);
+  return line.finish();
+}
+
+Result<std::unique_ptr<Sink>> JsonSink::open(const std::string& path) {
+  // A stream is shared, not opened anew, so that the command's output and ours keep their places.
+  const int stream = path == "-" || path == "/dev/stdout" ? STDOUT_FILENO
+                     : path == "/dev/stderr"              ? STDERR_FILENO
+                                                          : -1;
+  FileDescriptor file = stream >= 0 ? FileDescriptor(fcntl(stream, F_DUPFD_CLOEXEC, 3))
+                                    : TRY(open_file(path, O_WRONLY | O_CREAT | O_APPEND, 0666));
+  if (!file) return system_error(path);
+  return std::unique_ptr<Sink>(new JsonSink(std::move(file), path));
+}
+
+Status JsonSink::write(const Event& event) {
+  // After a full disk, the next event must not be glued to half of the last.
+  const std::string line = (line_cut_short_ ? "\n" : "") + event_line(event);
+  Status written = write_all(file_.get(), line);
+  line_cut_short_ = !written;
+  return std::move(written).about("cannot write events to " + name_);
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,108 @@
+#include "sinks/terminal.h"
+
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/text.h"
+
+namespace cuwarden {
+namespace {
+
+// The job's own log must stay readable, whatever it loads.
+constexpr size_t kMaxShownFindings = 100;
+constexpr size_t kMaxShownKernels = 8;
+constexpr size_t kMaxShownName = 240;
+
+std::string headline(std::string_view text) {
+  return fmt::format("cuwarden: {}\n", printable(text));
+}
+
+std::string detail(std::string_view label, std::string_view text) {
+  return fmt::format("  {:<8} {}\n", label, printable(text));
+}
+
+std::string describe_origin(const ModuleFacts& module) {
+  if (module.origin == Origin::kMemory) return "memory that no file backs";
+  if (module.origin == Origin::kMapping) return module.path + " (mapped into memory)";
+  return module.path.empty() ? "an unknown place" : module.path;
+}
+
+std::string describe_process(const Process& process) {
+  std::string text = fmt::format("pid {}", process.pid);
+  if (!process.exe.empty()) text += ", " + process.exe;
+  if (!process.container_id.empty()) text += ", in container " + process.container_id.substr(0, 12);
+  return text;
+}
+
+// If standard error is gone, there is nobody left to tell.
+void show(std::string_view text) {
+  (void)write_all(STDERR_FILENO, text);
+}
+
+}  // namespace
+
+void tell(std::string_view message) {
+  show(headline(message));
+}
+
+Status TerminalSink::write(const Event& event) {
+  show(std::visit([this](const auto& body) { return this->describe(body); }, event.body));
+  return Ok{};
+}
+
+std::string TerminalSink::describe(const LoadEvent& load) {
+  if (!is_finding(load.verdict.kind) || shown_.size() > kMaxShownFindings) return "";
+  const ModuleFacts& module = load.module;
+  if (!shown_
+           .insert(module.digest ? digest_text(*module.digest) : load.verdict.reason + module.path)
+           .second) {
+    return "";
+  }
+  if (shown_.size() > kMaxShownFindings) {
+    return headline("further findings are counted but not shown; --events records them all");
+  }
+  return describe_finding(
+      module, load.verdict, load.action == Action::kDenied ? " (load denied)" : "",
+      detail("from", describe_origin(module)) +
+          detail("by", fmt::format("{}, with {}", describe_process(load.process), load.api)));
+}
+
+std::string TerminalSink::describe(const Gap& gap) {
+  return headline(fmt::format("{}: {}", name_of(gap.kind), gap.reason)) +
+         (gap.process ? detail("process", describe_process(*gap.process)) : "");
+}
+
+std::string TerminalSink::describe_finding(const ModuleFacts& module, const Verdict& verdict,
+                                           std::string_view outcome, std::string_view place) const {
+  std::string text =
+      headline(fmt::format("{}: {}{}", name_of(verdict.kind), verdict.reason, outcome));
+  if (module.digest) {
+    text += detail("module", fmt::format("{} ({}, {})", digest_text(*module.digest),
+                                         name_of(module.format), counted(module.size, "byte")));
+  }
+  text += place;
+  if (verdict.nearest) {
+    text +=
+        detail("nearest", digest_text(*verdict.nearest) +
+                              (verdict.nearest_path.empty() ? "" : " in " + verdict.nearest_path));
+  }
+  const KernelChanges& changes = verdict.changes;
+  const std::string changed = list_kernels("changed", changes.changed) +
+                              list_kernels("new", changes.added) +
+                              list_kernels("gone", changes.removed);
+  return text + (changed.empty() ? list_kernels("kernels", verdict.kernels) : changed);
+}
+
+std::string TerminalSink::list_kernels(std::string_view label,
+                                       const std::vector<std::string>& kernels) const {
+  std::string text;
+  for (size_t i = 0; i < std::min(kernels.size(), kMaxShownKernels); ++i) {
+    text += detail(i == 0 ? label : "", shorten(demangle_(kernels[i]), kMaxShownName));
+  }
+  if (kernels.size() > kMaxShownKernels) {
+    text += detail("", fmt::format("and {} more", kernels.size() - kMaxShownKernels));
+  }
+  return text;
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <set>
+
+#include "sinks/sink.h"
+
+namespace cuwarden {
+
+// Writes "cuwarden: <message>" to standard error, as one line whatever the message holds.
+void tell(std::string_view message);
+
+// Shows findings to people on standard error.
+class TerminalSink : public Sink {
+ public:
+  using Demangler = std::function<std::string(std::string_view)>;
+
+  explicit TerminalSink(Demangler demangle) : demangle_(std::move(demangle)) {}
+  Status write(const Event& event) override;
+
+ private:
+  std::string describe(const LoadEvent& load);
+  static std::string describe(const Gap& gap);
+  std::string describe_finding(const ModuleFacts& module, const Verdict& verdict,
+                               std::string_view outcome, std::string_view place) const;
+  std::string list_kernels(std::string_view label, const std::vector<std::string>& kernels) const;
+
+  Demangler demangle_;
+  std::set<std::string> shown_;
+};
+
+}  // namespace cuwarden
