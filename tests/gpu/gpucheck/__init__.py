@@ -1,0 +1,1 @@
+"""Checks cuwarden against real frameworks on a GPU. See docs/gpu-check.md."""
