@@ -10,12 +10,29 @@ import tarfile
 from pathlib import Path
 
 import pytest
+from harness import BUILD
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = ROOT / "tests" / "gpu"
 SCRIPT = ROOT / "scripts" / "gpu-check"
 ONLY_RUN = [f"--skip={name}" for name in ("witness", "foreign", "recipe", "overhead")]
 ONLY_WITNESS = ONLY_RUN[1:]
+
+# Each has an architecture, an offset in an instruction, and a datum. "x-..." has x's kernel name.
+STANDIN_CUBINS = {
+    "shipped/common": (90, 1, 1),
+    "common-twin": (90, 2, 1),
+    "shipped/rare": (90, 3, 1),
+    "jit": (90, 4, 1),
+    "jit-twin": (90, 5, 1),
+    "hidden": (90, 6, 1),
+    "internal": (90, 7, 1),
+    "patched": (90, 8, 1),
+    "patched-twin": (90, 8, 2),
+    "mercury": (100, 9, 1),
+    "mercury-twin": (100, 10, 1),
+    "mercury-older": (90, 9, 1),
+}
 
 CUPTI_LAYOUT = """
 #include <cupti.h>
@@ -51,7 +68,7 @@ def succeed(*command, **variables):
 def bundle(tmp_path_factory):
     """Unpacked far from where it was made, which is then deleted."""
     made, moved = tmp_path_factory.mktemp("made"), tmp_path_factory.mktemp("moved") / "a b"
-    binary = Path(os.environ["CUWARDEN_BUILD"], "cuwarden")
+    binary = BUILD / "cuwarden"
     succeed(SCRIPT, "--bundle", CUWARDEN_BUILD=made, CUWARDEN_BINARY=binary)
     moved.mkdir()
     shutil.move(made / "gpu-check.tar.gz", moved)
@@ -61,18 +78,19 @@ def bundle(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def standin(tmp_path_factory, cuda_home):
+def standin_folder(tmp_path_factory, cuda_home):
     """A folder with the stand-in driver and the modules that its workload loads."""
     folder = tmp_path_factory.mktemp("standin")
     (folder / "shipped").mkdir()
     template = (SOURCES / "workloads" / "foreign.ptx").read_text()
-    names = ["shipped/common", "shipped/rare", "jit", "hidden", "internal"]
-    for number, name in enumerate([*names, "common-twin", "jit-twin"], start=1):
-        kernel = Path(name).name.removesuffix("-twin") + "_kernel"
-        ptx = folder / f"{name}.ptx"
+    for name, (arch, offset, datum) in STANDIN_CUBINS.items():
+        kernel = Path(name).name.partition("-")[0] + "_kernel"
         source = template.replace("gpu_check_foreign_kernel", kernel)
-        ptx.write_text(source.replace("[%address]", f"[%address+{4 * number}]"))
-        succeed(cuda_home / "bin" / "ptxas", "-arch=sm_90", ptx, "-o", ptx.with_suffix(".cubin"))
+        source = source.replace("[%address]", f"[%address+{4 * offset}]")
+        source = source.replace(".version 7.0", ".version 8.7")
+        ptx = folder / f"{name}.ptx"
+        ptx.write_text(f"{source}.visible .global .u32 datum = {datum};\n")
+        succeed(cuda_home / "bin/ptxas", f"-arch=sm_{arch}", ptx, "-o", ptx.with_suffix(".cubin"))
     library = folder / "libcuda.so.1"
     flags = ["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"]
     succeed("cc", *flags, SOURCES / "standin" / "driver.c", "-o", library, "-ldl")
@@ -81,7 +99,7 @@ def standin(tmp_path_factory, cuda_home):
 
 
 @pytest.fixture
-def check(bundle, standin, tmp_path):
+def check(bundle, standin_folder, tmp_path):
     """Runs the check on workloads named after their faults; gives the process and the results."""
 
     def run(faults, *options, **variables):
@@ -90,8 +108,8 @@ def check(bundle, standin, tmp_path):
             shutil.copy(SOURCES / "standin" / "workload.py", workload)
         done = execute(
             *(bundle / "gpu-check", *workloads, "--out", tmp_path / "out", "--jobs=2"),
-            *("--cupti", standin / "libcuda.so.1", "--python", sys.executable, *options),
-            **{"LD_LIBRARY_PATH": standin, "STANDIN_MODULES": standin} | variables,
+            *("--cupti", standin_folder / "libcuda.so.1", "--python", sys.executable, *options),
+            **{"LD_LIBRARY_PATH": standin_folder, "STANDIN_MODULES": standin_folder} | variables,
         )
         report = json.loads((tmp_path / "out" / "report.json").read_text())
         return done, {result["workload"]: result for result in report["results"]}
@@ -138,8 +156,8 @@ def test_real_driver_starts_the_witness_under_cuwarden(bundle, driver, tmp_path)
     assert re.fullmatch(r"entered .*\nerror 0 .*absent\.so.*\n", (tmp_path / "log").read_text())
 
 
-def test_sound_workload_passes_every_check(check, standin, tmp_path):
-    done, results = check(["sound"], "--scan", standin / "shipped")
+def test_sound_workload_passes_every_check(check, standin_folder, tmp_path):
+    done, results = check(["sound"], "--scan", standin_folder / "shipped")
     assert done.returncode == 0, done.stdout
     assert "Stand-in GPU (sm_90)" in done.stdout
     assert re.search(r"sound +passed +2 +0 +0 +3 +0 +flagged +denied +[+-]\d", done.stdout)
@@ -157,6 +175,14 @@ def test_planted_misses_are_named_even_behind_a_seen_name(check, tmp_path):
         assert f"missed {kernel} (sm_90" in done.stdout
     with tarfile.open(tmp_path / "out" / "samples.tar.gz") as samples:
         assert sum(name.endswith(".cubin") for name in samples.getnames()) == 3
+
+
+def test_what_a_driver_may_rewrite_is_matched_and_listed(check):
+    done, results = check(["rewritten"], *ONLY_WITNESS)
+    assert "instructions: patched_kernel" in "".join(results["rewritten"]["notes"])
+    assert "finalised: mercury_kernel (sm_100" in "".join(results["rewritten"]["notes"])
+    assert results["rewritten"]["misses"] == 1
+    assert "missed mercury_kernel (sm_90" in done.stdout
 
 
 def test_witness_that_saw_nothing_is_a_failure(check):
@@ -180,9 +206,16 @@ def test_false_alarms_and_crashes_fail_only_their_own_workload(check):
     assert re.search(r"false alarm: unknown.*moody_", done.stdout)
 
 
-def test_recipe_fails_when_the_scan_lacks_a_module(check, standin):
+def test_foreign_kernel_that_goes_unflagged_is_a_failure(check):
+    done, results = check(["infected"], "--skip=witness", "--skip=recipe", "--skip=overhead")
+    assert done.returncode == 1
+    assert (results["infected"]["foreign"], results["infected"]["enforced"]) == (None, None)
+    assert "enforce: the foreign kernel should be unknown and denied" in done.stdout
+
+
+def test_recipe_fails_when_the_scan_lacks_a_module(check, standin_folder):
     skips = ["--skip=witness", "--skip=foreign", "--skip=overhead"]
-    done, results = check(["sound"], *skips, "--scan", standin / "shipped" / "common.cubin")
+    done, results = check(["sound"], *skips, "--scan", standin_folder / "shipped" / "common.cubin")
     assert (done.returncode, results["sound"]["recipe_false_alarms"]) == (1, 1)
     assert re.search(r"recipe: false alarm: .*rare_kernel", done.stdout)
 

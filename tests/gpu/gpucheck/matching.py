@@ -17,14 +17,14 @@ class Match(Enum):
     MISSED = "missed"
 
 
-def rewriting_of(image: Image) -> Match | None:
-    """How the driver may turn this image into other instructions."""
-    if image.kind == "ptx":
-        return Match.COMPILED
+def is_mercury(image: Image) -> bool:
     number = re.search(r"\d+", image.arch)
-    if image.kind == "cubin" and number and int(number[0]) >= FIRST_MERCURY_ARCH:
-        return Match.FINALISED
-    return None
+    return image.kind == "cubin" and number is not None and int(number[0]) >= FIRST_MERCURY_ARCH
+
+
+def could_become(source: Image, cubin: Image) -> bool:
+    """Only from these does the driver make instructions of its own."""
+    return source.kind == "ptx" or (is_mercury(source) and is_mercury(cubin))
 
 
 def same_instructions(cubin: Image, other: Image) -> bool:
@@ -35,14 +35,14 @@ def same_instructions(cubin: Image, other: Image) -> bool:
 def match_by_name(cubin: Image, unclaimed: dict[Image, set[str]]) -> Match:
     """Generators reuse names, so each kernel that cuwarden saw accounts for only one cubin."""
     wanted = cubin.names or {""}
-    fitting = [image for image, names in unclaimed.items() if wanted <= names]
+    fitting = [i for i, names in unclaimed.items() if wanted <= names and could_become(i, cubin)]
     if not fitting:
         return Match.MISSED
     source = min(fitting, key=lambda image: len(image.names))
     for image, names in unclaimed.items():
         if image.module == source.module:
             names -= wanted
-    return rewriting_of(source) or Match.MISSED
+    return Match.COMPILED if source.kind == "ptx" else Match.FINALISED
 
 
 def match(cubins: list[Image], seen: list[Image], internal: list[Image]) -> dict[Image, Match]:
@@ -51,11 +51,7 @@ def match(cubins: list[Image], seen: list[Image], internal: list[Image]) -> dict
     loaded_code = {cubin.code_digest for cubin in cubins}
     # The driver takes one image from a module, so one whose cubin it loaded explains nothing more.
     spent = {image.module for image in seen if image.code_digest in loaded_code}
-    unclaimed = {
-        image: set(image.names or {""})
-        for image in seen
-        if rewriting_of(image) and image.module not in spent
-    }
+    unclaimed = {image: set(image.names or {""}) for image in seen if image.module not in spent}
 
     def classify(cubin: Image) -> Match:
         if cubin.code_digest in seen_code:

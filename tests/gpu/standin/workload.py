@@ -5,6 +5,7 @@ import os
 import time
 from pathlib import Path
 
+import foreign
 from cuda_driver import call
 
 FAULT = Path(__file__).stem
@@ -40,6 +41,13 @@ def run() -> None:
     if FAULT == "leaky":
         for name in ("hidden.cubin", "common-twin.cubin", "jit-twin.cubin"):
             announce(name)
+    if FAULT == "rewritten":
+        for name in ("mercury", "patched"):
+            hand_over((MODULES / f"{name}.cubin").read_bytes())
+        for name in ("mercury-older", "mercury-twin", "patched-twin"):
+            announce(f"{name}.cubin")
+    if FAULT == "infected":
+        foreign.inject()
     if FAULT == "unstable":
         # Like a compiler that puts its cache folder into the code.
         cache = os.environ["TRITON_CACHE_DIR"].encode()
