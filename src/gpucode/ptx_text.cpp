@@ -38,10 +38,10 @@ class Stripper {
     while (copy_plain()) take_special();
     end_line();
     result_.text.resize(out_ - result_.text.data());
+    require(debug_.is_inert_in(result_.text));
     if (truncated_ || (result_.regular && (depth_ != 0 || debug_.is_open()))) {
       return fail("its PTX is cut short, or its braces do not match");
     }
-    require(debug_.is_inert_in(result_.text));
     return std::move(result_);
   }
 

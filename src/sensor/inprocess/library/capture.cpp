@@ -102,7 +102,8 @@ class Transfer {
     PartHeader part = header(extent.fault, last);
     part.address = address;
     part.size = extent.size;
-    return connection_.send(part, {start, extent.size});
+    // The kernel refuses some wild addresses even with a size of 0.
+    return connection_.send(part, {extent.size != 0 ? start : nullptr, extent.size});
   }
 
   // Opened here, where the path means what it will mean to the driver.

@@ -1,0 +1,63 @@
+# shellcheck shell=bash disable=SC2034
+# Shared by the scripts.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build=${CUWARDEN_BUILD:-$root/build}
+# NVIDIA's files and the test tools stay outside the checkout.
+inputs=${CUWARDEN_INPUTS:-${XDG_CACHE_HOME:-${HOME:-/tmp}/.cache}/cuwarden}
+python=$inputs/venv/bin/python
+
+say() {
+  printf '%s\n' "$*" >&2
+}
+
+# Installs those of the given Debian packages that are missing.
+need_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "This is not Debian or Ubuntu. If a step fails, install the equivalents of: $*"
+    return
+  fi
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  if ((EUID != 0)); then
+    if ! command -v sudo >/dev/null; then
+      say "Ask an administrator to run: apt-get install ${missing[*]}"
+      return 1
+    fi
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get -qq update &&
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+      apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# need_python_packages NAME installs tests/requirements/NAME.txt, once for each version of it.
+need_python_packages() {
+  local list=$root/tests/requirements/$1.txt stamp=$inputs/venv/$1.installed
+  cmp -s "$list" "$stamp" && return
+  if [[ ! -x $inputs/venv/bin/pip ]]; then
+    need_packages python3 python3-venv && python3 -m venv "$inputs/venv" || return
+  fi
+  say "Installing the Python packages of tests/requirements/$1.txt"
+  "$python" -m pip install --quiet -r "$list" && cp "$list" "$stamp"
+}
+
+# need_conda_packages FOLDER SPEC... unpacks conda-forge packages, without what they depend on.
+need_conda_packages() {
+  local folder=$inputs/$1 conda
+  [[ $(cat "$folder/.installed" 2>/dev/null) == "${*:2}" ]] && return
+  if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
+    say "Cannot install ${*:2}: that needs micromamba, mamba or conda."
+    return 1
+  fi
+  say "Installing ${*:2}"
+  rm -rf "$folder"
+  CONDA_OVERRIDE_CUDA=13.0 "$conda" create --yes --quiet --prefix "$folder" --no-deps \
+    --override-channels --channel conda-forge "${@:2}" >/dev/null &&
+    echo "${*:2}" >"$folder/.installed"
+}

@@ -1,0 +1,73 @@
+"""Finds the program and the real things that it is tested against."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import BUILD, INPUTS, Warden, need
+
+DRIVER_VERSIONS = ["575", "590", "595"]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and os.environ.get("CI") and not item.get_closest_marker("gpu"):
+        report.outcome = "failed"
+        report.longrepr = f"only GPU tests may be skipped in CI: {report.longrepr}"
+    return report
+
+
+def real_driver(version):
+    return need(INPUTS / f"driver-{version}/cuda-compat/libcuda.so.1", f"driver {version}")
+
+
+@pytest.fixture(scope="session")
+def driver():
+    return real_driver("590")
+
+
+@pytest.fixture(params=DRIVER_VERSIONS)
+def each_driver(request):
+    return real_driver(request.param)
+
+
+@pytest.fixture(scope="session")
+def cuda_home():
+    if nvcc := shutil.which("nvcc"):
+        return Path(nvcc).resolve().parent.parent
+    from_wheels = next(INPUTS.glob("venv/lib/*/site-packages/nvidia/cu13"), INPUTS / "absent")
+    return need(from_wheels, "the CUDA toolkit")
+
+
+@pytest.fixture(scope="session")
+def cuda_library(cuda_home):
+    def find(name):
+        found = sorted(cuda_home.glob(f"lib*/lib{name}.so.*"))
+        return need(found[0] if found else INPUTS / "absent", f"lib{name}").resolve()
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def cuobjdump():
+    return need(INPUTS / "cuobjdump/bin/cuobjdump", "cuobjdump")
+
+
+@pytest.fixture
+def cuwarden(tmp_path):
+    """For commands that need no driver."""
+    return Warden(tmp_path)
+
+
+@pytest.fixture
+def real(tmp_path, driver):
+    """Workloads find NVIDIA's driver library."""
+    return Warden(tmp_path, driver)
+
+
+@pytest.fixture
+def standin(tmp_path):
+    """Workloads find the stand-in driver, whose loads succeed and are logged."""
+    return Warden(tmp_path, BUILD / "tests/standin/libcuda.so.1")

@@ -1,0 +1,170 @@
+"""Runs the real program, and reads what it wrote."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).resolve().parent
+ROOT = HERE.parent.parent
+BUILD = Path(os.environ.get("CUWARDEN_BUILD", ROOT / "build")).resolve()
+INPUTS = Path(os.environ.get("CUWARDEN_INPUTS", Path.home() / ".cache/cuwarden"))
+PROGRAM = BUILD / "cuwarden"
+FIXTURES = ROOT / "tests/fixtures"
+GOOD = FIXTURES / "sm_90.fatbin"
+FOREIGN = ROOT / "demo/modules/miner-style.fatbin"
+CLIENT = BUILD / "tests/client-lazy"
+
+LOAD_CALLS = [
+    "cuModuleLoad",
+    "cuModuleLoadData",
+    "cuModuleLoadDataEx",
+    "cuModuleLoadFatBinary",
+    "cuLibraryLoadData",
+    "cuLibraryLoadFromFile",
+]
+NOT_PERMITTED = 800
+# Only a hang takes this long.
+TIMEOUT = 300
+
+
+def need(path, what):
+    if not path or not Path(path).exists():
+        pytest.skip(f"needs {what}; run scripts/install-test-inputs --all")
+    return Path(path)
+
+
+def need_root():
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+
+
+def digest_of(content):
+    content = content.read_bytes() if isinstance(content, Path) else content
+    return "sha256:" + hashlib.sha256(content).hexdigest()
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.split("\n") if line]
+
+
+def python(code, *arguments):
+    """A workload that has all of client.py at hand."""
+    return [sys.executable, "-c", "from client import *\n" + textwrap.dedent(code), *arguments]
+
+
+def loading(*files):
+    """A workload that loads each file once, from memory, and prints the answers."""
+    return python("for name in sys.argv[1:]: print(load(read(name)))", *files)
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+    events: list
+
+    @property
+    def loads(self):
+        return [event for event in self.events if event["type"] in ("load", "file")]
+
+    @property
+    def gaps(self):
+        return [event for event in self.events if event not in self.loads]
+
+    @property
+    def verdicts(self):
+        return [event["verdict"] for event in self.loads]
+
+    @property
+    def answers(self):
+        return [int(word) for word in self.out.split()]
+
+    @property
+    def summary(self):
+        return self.err.splitlines()[-1]
+
+    def succeeded(self):
+        assert self.status == 0, self.err
+        return self
+
+    def refused(self, status, *words):
+        """Checks for one clear line, and nothing else."""
+        assert (self.status, self.out) == (status, ""), self.err
+        assert self.err.startswith("cuwarden: ") and self.err.count("\n") == 1, self.err
+        for word in words:
+            assert word in self.err
+
+
+class Warden:
+    def __init__(self, folder, driver=None):
+        self.folder = folder
+        self.driver = driver
+        self.baseline = folder / "train.baseline"
+        self.events = folder / "events.jsonl"
+        self.env = {
+            **os.environ,
+            "PYTHONPATH": str(HERE),
+            "STANDIN_LOG": str(folder / "driver.log"),
+        }
+        if driver:
+            self.env["LD_LIBRARY_PATH"] = str(driver.parent)
+
+    def start(self, command, **options):
+        streams = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        defaults = {"cwd": self.folder, "env": self.env, "encoding": "utf-8", **streams}
+        return subprocess.Popen([str(word) for word in command], **{**defaults, **options})
+
+    def finish(self, process, stdin=None):
+        try:
+            out, err = process.communicate(stdin, timeout=TIMEOUT)
+        finally:
+            process.kill()
+        events = json_lines(self.events.read_text()) if self.events.exists() else []
+        self.events.unlink(missing_ok=True)
+        return Outcome(process.returncode, out, err, events)
+
+    def plain(self, command, stdin=None, **options):
+        return self.finish(self.start(command, **options), stdin)
+
+    def __call__(self, *arguments, **options):
+        return self.plain([PROGRAM, *arguments], **options)
+
+    def learn(self, command, *flags):
+        return self("learn", "--workload", "train", "-o", self.baseline, *flags, "--", *command)
+
+    def trust(self, *files):
+        self.learn(loading(*files)).succeeded()
+        (self.folder / "driver.log").unlink(missing_ok=True)
+        return self
+
+    def run_line(self, command, *flags):
+        options = ["--baseline", self.baseline, "--events", self.events, *flags]
+        return [PROGRAM, "run", *options, "--", *command]
+
+    def run(self, command, *flags, **options):
+        return self.plain(self.run_line(command, *flags), **options)
+
+    def inspect(self, file, *flags):
+        return json_lines(self("inspect", "--json", *flags, file).succeeded().out)
+
+    def records(self, baseline=None):
+        shown = self("baseline", "show", "--json", baseline or self.baseline)
+        return json_lines(shown.succeeded().out)
+
+    def driver_calls(self):
+        log = self.folder / "driver.log"
+        return log.read_text().splitlines() if log.exists() else []
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path

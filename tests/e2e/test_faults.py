@@ -1,0 +1,169 @@
+"""Whatever goes wrong, the workload is not harmed and nothing unchecked looks clean."""
+
+import os
+import signal
+
+import pytest
+from harness import BUILD, CLIENT, FIXTURES, FOREIGN, GOOD, NOT_PERMITTED, loading, python
+
+CUBIN = FIXTURES / "sm_90.cubin"
+BAD_LOADS = {
+    "null": ("load(None)", "pointer is null"),
+    "wild": ("load(0xDEAD0000)", "cannot be read"),
+    "kernel address": ("load(2**64 - 2)", "cannot be read"),
+    "cut fatbin": (f"load(before_a_hole(read('{GOOD}')[:-8]))", "truncated"),
+    "cut cubin": (f"load(before_a_hole(read('{CUBIN}')[:5000]))", "truncated"),
+    "cut header": (f"load(before_a_hole(read('{CUBIN}')[:20]))", "truncated"),
+    "endless text": ("load(before_a_hole(b'.version 8.0' * 999))", "truncated"),
+    "hole far in": (
+        f"load(before_a_hole(read('{GOOD}')[:8] + struct.pack('<Q', 9 << 20) + bytes(8 << 20)))",
+        "truncated",
+    ),
+    "oversized": (f"load(read('{GOOD}')[:8] + struct.pack('<Q', 2**63))", "limit of 1024 MiB"),
+    "garbage": ("load(b'garbage')", "not a fatbin"),
+    "empty": ("load(b'')", "empty"),
+    "host program": (f"load(read('{CLIENT}'))", "not that of a fatbin or a cubin"),
+    "tile ir": ("load(b'\\x7fTileIR\\0')", "Tile IR"),
+    "wild wrapper": ("load(wrapper(0xDEAD0000))", "cannot be read"),
+    "nested wrapper": ("load(wrapper(wrapper(0)))", "wrapper is malformed"),
+    "new wrapper": ("load(struct.pack('<IIQQ', WRAPPER_MAGIC, 3, 0, 0))", "wrapper is malformed"),
+    "missing file": ("load(b'missing', 'cuModuleLoad')", "No such file"),
+    "null path": ("load(None, 'cuModuleLoad')", "pointer is null"),
+    "wild path": ("load(0xDEAD0000, 'cuLibraryLoadFromFile')", "cannot be read"),
+    "fifo": ("load(b'fifo', 'cuModuleLoad')", "not a regular file"),
+    "cut file": ("load(b'cut.fatbin', 'cuModuleLoad')", "truncated"),
+}
+
+
+@pytest.mark.parametrize("case", BAD_LOADS)
+def test_bad_load_is_unreadable(real, case):
+    call, reason = BAD_LOADS[case]
+    os.mkfifo(real.trust(GOOD).folder / "fifo")
+    real.write("cut.fatbin", GOOD.read_bytes()[:999])
+    command = python(f"print({call}, load(read('{GOOD}')))")
+    result = real.run(command).succeeded()
+    assert result.verdicts == ["unreadable", "known"]
+    assert reason in result.events[0]["reason"]
+    assert result.gaps == []
+    assert result.answers == real.plain(command).answers
+    assert real.run(command, "--enforce").answers == [NOT_PERMITTED, result.answers[1]]
+
+
+def test_a_module_that_ends_at_a_hole_is_read_whole(real):
+    result = real.trust(CUBIN).run(python(f"load(before_a_hole(read('{CUBIN}')))"))
+    assert result.verdicts == ["known"]
+
+
+def test_the_driver_gets_every_argument_and_gives_the_answer(standin):
+    standin.trust(GOOD).env["STANDIN_ANSWER"] = "218"
+    result = standin.run(
+        python(f"""
+            module, out = place(read("{FOREIGN}")), ctypes.c_size_t()
+            answer = call(symbol("cuLibraryLoadData"), ctypes.byref(out), module, 2, 3, 4, 5, 6, 7)
+            print(answer, out.value, module)
+        """)
+    )
+    answer, handle, module = result.answers
+    assert (answer, handle) == (218, 0xC0DE)
+    assert standin.driver_calls() == [f"cuLibraryLoadData {module} 2 3 4 5 6 7"]
+
+
+def test_enforcement_keeps_the_bytes_from_the_driver(standin):
+    result = standin.trust(GOOD).run(loading(FOREIGN, GOOD), "--enforce")
+    assert result.answers == [NOT_PERMITTED, 0]
+    assert [event["action"] for event in result.events] == ["denied", "allowed"]
+    assert len(standin.driver_calls()) == 1
+
+
+def start_paused(warden, *flags):
+    """Starts a workload that loads, waits for a line of input, and loads again."""
+    code = f"""
+        import signal, subprocess
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        print(load(read("{GOOD}")), flush=True)
+        input()
+        print(*[load(read("{GOOD}")) for _ in range(20)], flush=True)
+        subprocess.run(["true"], check=True)
+    """
+    warden.trust(GOOD).env["TMPDIR"] = str(warden.folder)
+    process = warden.start(warden.run_line(python(code), *flags))
+    assert process.stdout.readline() == "0\n"
+    return process
+
+
+@pytest.mark.parametrize(("flags", "answer"), [([], 0), (["--enforce"], NOT_PERMITTED)])
+def test_the_workload_outlives_a_killed_cuwarden(standin, flags, answer):
+    process = start_paused(standin, *flags)
+    process.kill()
+    process.wait()
+    result = standin.finish(process, "go\n")
+    assert (result.answers, result.err) == ([answer] * 20, "")
+
+
+def test_a_stopped_cuwarden_loses_loads_and_says_so(standin):
+    process = start_paused(standin, "--error-exitcode", "9")
+    process.send_signal(signal.SIGSTOP)
+    print("go", file=process.stdin, flush=True)
+    answers = process.stdout.readline().split()
+    process.send_signal(signal.SIGCONT)
+    result = standin.finish(process)
+    assert answers == ["0"] * 20
+    assert sum(gap["count"] for gap in result.gaps if gap["type"] == "lost") == 20
+    assert result.status == 9
+
+
+def test_a_workload_that_closes_and_reuses_every_descriptor(standin):
+    result = standin.trust(GOOD).run(
+        python(f"""
+            module = read("{GOOD}")
+            load(module)
+            os.closerange(3, 1000)
+            files = [os.open("own", os.O_WRONLY | os.O_CREAT) for _ in range(300)]
+            load(module)
+            print({{os.fstat(file).st_size for file in files}}.pop())
+        """)
+    )
+    assert (result.verdicts, result.answers) == (["known"] * 2, [0])
+
+
+def test_a_workload_without_a_free_descriptor_is_counted(standin):
+    result = standin.trust(GOOD).run(
+        python(f"""
+            import resource
+            module, _ = read("{GOOD}"), cuda()
+            resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
+            print(load(module))
+        """)
+    )
+    assert result.answers == [0]
+    assert [(gap["type"], gap["count"]) for gap in result.gaps] == [("lost", 1)]
+
+
+def test_a_storm_of_signals_loses_nothing(standin):
+    big = standin.write("big.ptx", (FIXTURES / "sm_90.ptx").read_text() + "// padding\n" * 500_000)
+    result = standin.trust(big).run(
+        python(f"""
+            import signal
+            signal.signal(signal.SIGALRM, lambda *_: None)
+            signal.setitimer(signal.ITIMER_REAL, 0.0002, 0.0002)
+            for _ in range(20):
+                load(read("{big}"))
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        """)
+    )
+    assert [event.get("verdict") for event in result.events] == ["known"] * 20
+
+
+def test_a_library_with_much_static_tls_still_starts(standin):
+    standin.trust(GOOD).env["LD_PRELOAD"] = str(BUILD / "tests/libclient-static-tls.so")
+    result = standin.run(["sh", "-c", f"cat /proc/$$/comm >&2; {CLIENT} {GOOD}"]).succeeded()
+    assert result.verdicts == ["known"] * 6
+    assert result.err.startswith("sh\n")
+
+
+def test_events_that_cannot_be_written_are_an_error(standin):
+    standin.trust(GOOD)
+    arguments = ["--baseline", standin.baseline, "--events", "/dev/full", "--", *loading(GOOD)]
+    result = standin("run", *arguments)
+    assert (result.status, result.answers) == (125, [0])
+    assert "No space left on device" in result.err

@@ -1,0 +1,204 @@
+"""What `run` says, and how it stands in for its command."""
+
+import os
+import pty
+import re
+import signal
+import socket
+
+import pytest
+from formats import flip_bit
+from harness import FIXTURES, FOREIGN, GOOD, ROOT, digest_of, loading, python
+
+TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
+
+
+def test_every_field_of_an_event(real):
+    result = real.trust(GOOD).run(
+        python(f"""
+            print(os.getpid(), os.readlink("/proc/self/exe"))
+            load(b"{GOOD}", "cuModuleLoad")
+            load(read("{GOOD}"))
+        """)
+    )
+    by_path, from_memory = result.events
+    pid, exe = result.out.split()
+    assert TIME.fullmatch(by_path.pop("time"))
+    assert TIME.fullmatch(by_path["process"].pop("start_time"))
+    by_path.pop("container", None)
+    module = {"digest": digest_of(GOOD), "format": "fatbin", "size": GOOD.stat().st_size}
+    assert by_path == {
+        "schema": 1,
+        "host": socket.gethostname(),
+        "run_id": from_memory["run_id"],
+        "seq": 1,
+        "type": "load",
+        "load_id": 1,
+        "api": "cuModuleLoad",
+        "workload": "train",
+        "baseline": digest_of(real.baseline),
+        "verdict": "known",
+        "reason": "its digest is in the baseline",
+        "action": "allowed",
+        "module": {**module, "origin": "path", "path": str(GOOD)},
+        "process": {"pid": int(pid), "exe": exe},
+    }
+    assert from_memory["module"] == {**module, "origin": "memory"}
+
+
+def test_a_finding_says_what_who_and_which_kernels(standin):
+    cubin = FIXTURES / "sm_90.cubin"
+    tampered = standin.write("tampered", flip_bit(cubin.read_bytes(), ".text._Z6exposePPv"))
+    result = standin.trust(cubin).run(loading(tampered, tampered, FOREIGN, cubin))
+    process = result.events[0]["process"]
+    for line in [
+        "cuwarden: modified: 1 of 3 kernels differs\n",
+        f"  module   {digest_of(tampered)} (cubin, {cubin.stat().st_size} bytes)\n",
+        f"  nearest  {digest_of(cubin)}\n",
+        "  changed  expose(void**)\n",
+        "  kernels  search_nonce(unsigned int, unsigned int, unsigned int*)\n",
+    ]:
+        assert result.err.count(line) == 1
+    assert f"  by       pid {process['pid']}, {process['exe']}" in result.err
+    assert result.summary == (
+        "cuwarden: train: 4 modules checked: 1 known, 2 modified, 1 unknown; 3 findings"
+    )
+
+
+def test_hostile_names_stay_plain_text(standin):
+    hostile = (FIXTURES / "sm_90.cubin").read_bytes().replace(b"scale", b"\x1b[J\n\xff")
+    result = standin.trust(FOREIGN).run(loading(standin.write("hostile", hostile)))
+    assert "\\x1b[J\\x0a\ufffd" in result.err
+    assert "\x1b[J\n\ufffd" in result.events[0]["kernels"]["names"]
+
+
+def test_several_baselines(standin):
+    other = standin.trust(FOREIGN).baseline.rename(standin.folder / "other")
+    result = standin.trust(GOOD).run(loading(GOOD, FOREIGN), "--baseline", other)
+    assert result.verdicts == ["known"] * 2
+    assert [e["baseline"] for e in result.events] == [digest_of(standin.baseline), digest_of(other)]
+
+
+def test_exit_statuses(standin):
+    def status(module, own, *flags):
+        return standin.run(python(f"load(read('{module}')); sys.exit({own})"), *flags).status
+
+    standin.trust(GOOD)
+    assert status(FOREIGN, 0) == 0
+    assert status(FOREIGN, 0, "--error-exitcode", "9") == 9
+    assert status(FOREIGN, 3, "--error-exitcode", "9") == 3
+    assert status(GOOD, 0, "--error-exitcode", "9") == 0
+    assert standin.run(["sh", "-c", "kill -USR1 $$"]).status == -signal.SIGUSR1
+    standin.run(["no-such-program"]).refused(127, "no-such-program")
+    standin.run([GOOD]).refused(126, "Permission denied")
+
+
+def test_streams_and_arguments_pass_untouched(standin):
+    script = 'cat; printf "<%s>" "$@"; echo own >&2; ls /proc/self/fd'
+    command = ["sh", "-c", script, "sh", "--help", "--", "", "[a,b]"]
+    result = standin.trust(GOOD).run(command, stdin="input")
+    assert result.out == standin.plain(command, stdin="input").out
+    assert result.out.startswith("input<--help><--><><[a,b]>")
+    assert result.err == "own\ncuwarden: train: no GPU module was loaded\n"
+
+
+def test_the_command_inherits_ignored_and_blocked_signals(standin):
+    def prepare():
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
+
+    command = ["grep", "^Sig[BI]", "/proc/self/status"]
+    result = standin.trust(GOOD).run(command, preexec_fn=prepare).succeeded()
+    assert result.out == standin.plain(command, preexec_fn=prepare).out
+
+
+COUNT_SIGNALS = python("""
+    import signal
+    wanted = {signal.SIGINT, signal.SIGTERM, signal.SIGUSR1}
+    signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+    while True:
+        print("waiting", flush=True)
+        info = signal.sigwaitinfo(wanted)
+        print(info.si_signo, flush=True)
+        if info.si_signo == signal.SIGTERM:
+            sys.exit(42)
+""")
+
+
+def test_signals_reach_the_command_once(standin):
+    terminal, inside = pty.openpty()
+
+    def take_terminal():
+        os.setsid()
+        os.close(os.open(os.ttyname(inside), os.O_RDWR))
+
+    process = standin.trust(GOOD).start(standin.run_line(COUNT_SIGNALS), preexec_fn=take_terminal)
+    received = []
+    for send in (
+        lambda: os.write(terminal, b"\x03"),
+        lambda: process.send_signal(signal.SIGUSR1),
+        process.terminate,
+    ):
+        assert process.stdout.readline() == "waiting\n"
+        send()
+        received.append(int(process.stdout.readline()))
+    assert received == [signal.SIGINT, signal.SIGUSR1, signal.SIGTERM]
+    assert standin.finish(process).status == 42
+    os.close(terminal)
+    os.close(inside)
+
+
+def test_leaves_no_files_behind(standin, tmp_path_factory):
+    temporary = tmp_path_factory.mktemp("t")
+    standin.trust(GOOD).env["TMPDIR"] = str(temporary)
+    assert standin.run(["sh", "-c", f"ls {temporary}; kill $$"]).out.startswith("cuwarden-")
+    assert list(temporary.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (lambda good: b"", "not a baseline"),
+        (lambda good: b'{"workload": "train"}', "not a baseline"),
+        (lambda good: good[: len(good) // 2], "truncated"),
+        (lambda good: good[:-60] + bytes([good[-60] ^ 1]) + good[-59:], "damaged"),
+    ],
+)
+def test_a_bad_baseline_stops_the_run_before_it_starts(standin, content, words):
+    standin.trust(GOOD).baseline.write_bytes(content(standin.baseline.read_bytes()))
+    standin.run(["echo", "started"]).refused(125, str(standin.baseline), words)
+    standin("baseline", "show", standin.baseline).refused(2, words)
+
+
+def test_bad_usage(standin):
+    standin.run(["true"]).refused(125, "No such file")
+    standin.trust(GOOD)
+    standin.run(["true"], "--enfroce").refused(125, "--enfroce")
+    standin.run(["true"], "--error-exitcode", "256").refused(125, "--error-exitcode")
+    standin.run([]).refused(125, "command to run is missing")
+    standin("run", "--baseline", standin.baseline, "true").refused(125, "after --")
+    standin("run", "--baseline", standin.baseline, "--events", "no/e", "--", "true").refused(
+        125, "no/e"
+    )
+    standin("run", "--", "true").refused(125, "--baseline")
+    standin().refused(2, "--help")
+    standin("frobnicate").refused(2, "frobnicate")
+    standin("baseline").refused(2, "cuwarden baseline --help")
+    standin("inspect").refused(2, "FILE")
+    assert "--enforce" in standin("run", "--help").succeeded().out
+
+
+@pytest.mark.parametrize("fixture", ["real", "standin"])
+def test_the_demo(request, fixture):
+    warden = request.getfixturevalue(fixture)
+    warden.env["CUWARDEN_DEMO_DRIVER"] = str(warden.driver.parent)
+    shown = warden.plain([ROOT / "scripts/demo"]).succeeded().out
+    assert ("stand-in" if fixture == "standin" else "NVIDIA's real driver library") in shown
+    for words in [
+        "1 known;",
+        "1 equivalent;",
+        "changed  update_weights(",
+        "2 unknown;",
+        "1 denied",
+    ]:
+        assert words in shown

@@ -1,0 +1,42 @@
+// Is linked against libcuda, and hands one file to each of its six load calls. It is built as a
+// program in each way of binding symbols, and as a plug-in.
+
+#include <stdio.h>
+
+int cuModuleLoad(void** handle, const char* path);
+int cuModuleLoadData(void** handle, const void* image);
+int cuModuleLoadDataEx(void** handle, const void* image, unsigned count, void* options,
+                       void* values);
+int cuModuleLoadFatBinary(void** handle, const void* image);
+int cuLibraryLoadData(void** handle, const void* image, void* jit_options, void* jit_values,
+                      unsigned jit_count, void* options, void* values, unsigned count);
+int cuLibraryLoadFromFile(void** handle, const char* path, void* jit_options, void* jit_values,
+                          unsigned jit_count, void* options, void* values, unsigned count);
+
+#ifdef STATIC_TLS_SIZE
+// As jemalloc has, only more.
+__attribute__((tls_model("initial-exec"))) _Thread_local volatile char scratch[STATIC_TLS_SIZE];
+__attribute__((constructor)) static void use_scratch(void) {
+  scratch[0] = 1;
+}
+#endif
+
+int load_all(const char* path) {
+  static char image[1 << 20];
+  FILE* file = fopen(path, "rbe");
+  if (file == NULL) return 1;
+  const size_t size = fread(image, 1, sizeof image - 1, file);
+  if (fclose(file) != 0 || size == 0) return 1;
+  void* handle = NULL;
+  printf("%d\n", cuModuleLoad(&handle, path));
+  printf("%d\n", cuModuleLoadData(&handle, image));
+  printf("%d\n", cuModuleLoadDataEx(&handle, image, 0, NULL, NULL));
+  printf("%d\n", cuModuleLoadFatBinary(&handle, image));
+  printf("%d\n", cuLibraryLoadData(&handle, image, NULL, NULL, 0, NULL, NULL, 0));
+  printf("%d\n", cuLibraryLoadFromFile(&handle, path, NULL, NULL, 0, NULL, NULL, 0));
+  return fflush(stdout);
+}
+
+int main(int argc, char** argv) {
+  return argc == 2 ? load_all(argv[1]) : 2;
+}
