@@ -48,9 +48,14 @@ using Status = Result<Ok>;
 }  // namespace cuwarden
 
 // Yields the value of a Result, or returns its error from the calling function.
-#define TRY(...)                      \
-  ({                                  \
-    auto tried = (__VA_ARGS__);       \
-    if (!tried) return tried.error(); \
-    std::move(*tried);                \
+#define TRY(...) TRY_AS(TRY_NAME(__COUNTER__), __VA_ARGS__)
+#define TRY_NAME(number) TRY_JOIN(tried, number)
+#define TRY_JOIN(left, right) left##right
+// NOLINTBEGIN(bugprone-macro-parentheses): `name` is declared here
+#define TRY_AS(name, ...)           \
+  ({                                \
+    auto name = (__VA_ARGS__);      \
+    if (!name) return name.error(); \
+    std::move(*name);               \
   })
+// NOLINTEND(bugprone-macro-parentheses)

@@ -41,13 +41,17 @@ bool ModuleRecord::is_trusted_at(Time time) const {
                      [&](const Source& source) { return !source.until || time <= *source.until; });
 }
 
+bool Revocation::covers(const Digest& digest, const ModuleRecord& record) const {
+  return digest == module ||
+         std::any_of(record.images.begin(), record.images.end(),
+                     [&](const ImageIdentity& image) { return code.contains(image.code); });
+}
+
 void Baseline::add(const Digest& digest, ModuleRecord record) {
-  const auto existing = modules.find(digest);
-  if (existing == modules.end()) {
-    modules.emplace(digest, std::move(record));
-  } else {
-    existing->second.sources.merge(record.sources);
-  }
+  ModuleRecord& kept = modules[digest];
+  if (kept.is_digest_only()) std::swap(kept, record);
+  kept.sources.merge(record.sources);
+  kept.packed.merge(record.packed);
 }
 
 void Baseline::absorb(Baseline other) {
@@ -59,7 +63,7 @@ void Baseline::absorb(Baseline other) {
 }
 
 ModuleRecord record_of(const Module& module) {
-  ModuleRecord record{module.format, module.size, {}, {}, detail_of(module)};
+  ModuleRecord record{module.format, module.size, {}, {}, {}, detail_of(module)};
   for (const Image& image : module.images) record.images.push_back(image.identity);
   return record;
 }

@@ -53,8 +53,11 @@ struct ModuleRecord {
   uint64_t size = 0;
   std::vector<ImageIdentity> images;
   std::set<Source> sources;
-  ModuleDetail detail;  // Empty while only a file's trust records have been read.
+  std::set<Digest> packed;  // The digests of zstd frames that are known to hold it.
+  ModuleDetail detail;      // Empty while only a file's trust records have been read.
 
+  // True if it was approved by its digest, without its bytes at hand.
+  bool is_digest_only() const { return format == Format::kOther; }
   // False once it rests only on approvals that have run out.
   bool is_trusted_at(Time time) const;
 };
@@ -66,6 +69,7 @@ struct Revocation {
   std::string by;
   std::string reason;
 
+  bool covers(const Digest& digest, const ModuleRecord& record) const;
   auto operator<=>(const Revocation&) const = default;
 };
 
@@ -77,6 +81,8 @@ struct BaselineHeader {
   std::set<std::string> drivers;
   std::set<std::string> gpus;
   std::set<std::string> incomplete;  // Each reason why modules may be missing.
+
+  bool has_expired(Time time) const { return expires && *expires < time; }
 };
 
 struct Baseline {

@@ -1,6 +1,6 @@
 #include "baseline/baseline_file.h"
 
-#include "base/atomic_file.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "baseline/records.h"
 #include "baseline/zstd_lines.h"
@@ -175,10 +175,6 @@ Result<std::string> encode_baseline(const Baseline& baseline) {
   std::string bytes = writer.take();
   const Seal seal{.digest = sha256(bytes)};
   return std::move(bytes.append(bytes_of(seal)));
-}
-
-Status write_baseline(const std::string& path, const Baseline& baseline) {
-  return write_atomically(path, TRY(encode_baseline(baseline)));
 }
 
 }  // namespace cuwarden

@@ -35,6 +35,5 @@ Result<Baseline> read_baseline(const std::string& path);
 
 // The same baseline always gives the same bytes.
 Result<std::string> encode_baseline(const Baseline& baseline);
-Status write_baseline(const std::string& path, const Baseline& baseline);
 
 }  // namespace cuwarden

@@ -27,6 +27,24 @@ uint64_t parse_short_digest(const JsonObject& object, std::string_view name, std
   return digest;
 }
 
+std::vector<std::string> digest_texts(const std::set<Digest>& digests, std::string_view scheme) {
+  std::vector<std::string> texts;
+  texts.reserve(digests.size());
+  for (const Digest& digest : digests) texts.push_back(digest_text(digest, scheme));
+  return texts;
+}
+
+std::set<Digest> parse_digests(const JsonObject& object, std::string_view name,
+                               std::string_view scheme) {
+  std::set<Digest> digests;
+  for (const std::string& text : object.texts(name)) {
+    const auto digest = parse_digest(text, scheme);
+    if (!digest) object.reject(name);
+    digests.insert(digest.value_or(Digest{}));
+  }
+  return digests;
+}
+
 ImageIdentity parse_image(const JsonObject& object) {
   ImageIdentity image;
   image.kind = object.text("kind");
@@ -72,16 +90,26 @@ ImageDetail parse_image_detail(const JsonObject& object, size_t name_count) {
 
 }  // namespace
 
-std::string header_line(const Baseline& baseline) {
-  const BaselineHeader& header = baseline.header;
-  JsonLine line;
-  line.field("type", kHeaderType).field("version", kBaselineVersion);
+void write_header(JsonLine& line, const BaselineHeader& header) {
   line.field("workload", header.workload).field_unless_empty("release", header.release);
   if (header.serial) line.field("serial", *header.serial);
   write_time(line, "expires", header.expires);
   line.field("scheme", kCodeScheme);
   line.values_unless_empty("drivers", header.drivers).values_unless_empty("gpus", header.gpus);
   line.values_unless_empty("incomplete", header.incomplete);
+}
+
+void write_source(JsonLine& line, const Source& source) {
+  line.field("how", source.how).field_unless_empty("path", source.path);
+  line.field_unless_empty("package", source.package).field_unless_empty("version", source.version);
+  line.field_unless_empty("by", source.by).field_unless_empty("reason", source.reason);
+  write_time(line, "until", source.until);
+}
+
+std::string header_line(const Baseline& baseline) {
+  JsonLine line;
+  line.field("type", kHeaderType).field("version", kBaselineVersion);
+  write_header(line, baseline.header);
   line.field("modules", baseline.modules.size()).field("revocations", baseline.revocations.size());
   return line.finish();
 }
@@ -90,29 +118,23 @@ std::string module_line(const Digest& digest, const ModuleRecord& record) {
   JsonLine line;
   line.field("type", kModuleType).field("digest", digest_text(digest));
   line.field("format", name_of(record.format)).field("size", record.size);
+  line.values_unless_empty("packed", digest_texts(record.packed, kSha256Scheme));
   line.objects("images", record.images, [&](const ImageIdentity& image) {
     line.field("kind", image.kind).field("arch", image.arch);
     if (image.settings) line.field("settings", digest_text(*image.settings));
     line.field("code_digest", digest_text(image.code, kCodeScheme));
     if (!image.holds_code) line.flag("no_code", true);
   });
-  line.objects("sources", record.sources, [&](const Source& source) {
-    line.field("how", source.how).field_unless_empty("path", source.path);
-    line.field_unless_empty("package", source.package)
-        .field_unless_empty("version", source.version);
-    line.field_unless_empty("by", source.by).field_unless_empty("reason", source.reason);
-    write_time(line, "until", source.until);
-  });
+  line.objects("sources", record.sources,
+               [&](const Source& source) { write_source(line, source); });
   return line.finish();
 }
 
 std::string revocation_line(const Revocation& revocation) {
-  std::vector<std::string> code;
-  code.reserve(revocation.code.size());
-  for (const Digest& digest : revocation.code) code.push_back(digest_text(digest, kCodeScheme));
   JsonLine line;
   line.field("type", kRevocationType).field("digest", digest_text(revocation.module));
-  line.values("code_digests", code).field("by", revocation.by).field("reason", revocation.reason);
+  line.values("code_digests", digest_texts(revocation.code, kCodeScheme));
+  line.field("by", revocation.by).field("reason", revocation.reason);
   return line.finish();
 }
 
@@ -161,6 +183,7 @@ ModuleRecord parse_module(const JsonObject& line) {
   if (!format) line.reject("format");
   record.format = format.value_or(Format::kOther);
   record.size = line.number("size");
+  if (line.has("packed")) record.packed = parse_digests(line, "packed", kSha256Scheme);
   const std::vector<JsonObject> images = line.objects("images");
   record.images.reserve(images.size());
   for (const JsonObject& image : images) record.images.push_back(parse_image(image));
@@ -173,11 +196,7 @@ ModuleRecord parse_module(const JsonObject& line) {
 Revocation parse_revocation(const JsonObject& line) {
   Revocation revocation;
   revocation.module = parse_digest_field(line, "digest");
-  for (const std::string& text : line.texts("code_digests")) {
-    const auto code = parse_digest(text, kCodeScheme);
-    if (!code) line.reject("code_digests");
-    revocation.code.insert(code.value_or(Digest{}));
-  }
+  revocation.code = parse_digests(line, "code_digests", kCodeScheme);
   revocation.by = line.text("by");
   revocation.reason = line.text("reason");
   return revocation;

@@ -15,6 +15,9 @@ inline constexpr std::string_view kModuleType = "module";
 inline constexpr std::string_view kRevocationType = "revocation";
 inline constexpr std::string_view kKernelsType = "kernels";
 
+void write_header(JsonLine& line, const BaselineHeader& header);
+void write_source(JsonLine& line, const Source& source);
+
 std::string header_line(const Baseline& baseline);
 std::string module_line(const Digest& digest, const ModuleRecord& record);
 std::string revocation_line(const Revocation& revocation);

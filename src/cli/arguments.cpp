@@ -38,19 +38,58 @@ void add_inspect(CLI::App& app, Action& action) {
   command.add_flag("--json", options.json, "Write JSON Lines, one for each module");
 }
 
+void add_labels(CLI::App& command, Labels& labels) {
+  command.add_option("--release", labels.release, "A name for this release")->type_name("NAME");
+  command.add_option("--serial", labels.serial, "A number that grows with each edition")
+      ->type_name("N");
+  command
+      .add_option("--expires", labels.expires,
+                  "The last day on which --trust accepts it, or \"never\"")
+      ->type_name("DATE");
+}
+
+void add_output(CLI::App& command, Destination& destination) {
+  command.add_option("-o,--output", destination.output, "The baseline to write")
+      ->type_name("FILE")
+      ->required();
+  add_labels(command, destination.labels);
+}
+
+void add_destination(CLI::App& command, Destination& destination) {
+  command.add_option("--workload", destination.workload, "The workload's name")
+      ->type_name("NAME")
+      ->required();
+  add_output(command, destination);
+  command.add_flag("--append", destination.append, "Add to the baseline instead of replacing it");
+}
+
+void add_reference(CLI::App& command, Reference& reference) {
+  add_repeatable(command, "--baseline", reference.baselines, "A baseline to check against")
+      ->required();
+  add_repeatable(command, "--trust", reference.trusted_keys,
+                 "Refuse baselines that have expired, or that no such public key has signed");
+}
+
+void add_inputs(CLI::App& command, Inputs& inputs) {
+  command
+      .add_option("PATH", inputs.paths,
+                  "Files, folders, packages, container images, docker://REFERENCE, or - for an "
+                  "archive on standard input")
+      ->required();
+  add_repeatable(command, "--exclude", inputs.excludes, "Leave out the paths that match")
+      ->type_name("PATTERN");
+  command.add_flag("--follow-links", inputs.follow_links, "Follow links that lead out of a folder");
+  command.add_option("-j,--jobs", inputs.jobs, "How many threads to use")
+      ->check(CLI::Range(1, 256));
+}
+
 void add_learn(CLI::App& app, Action& action, const std::vector<std::string>& workload_command) {
   CLI::App& command =
       *app.add_subcommand("learn", "Run a command, and record what it loads as a baseline");
   command.footer("The command follows the options, after --.");
   auto& options = bind(command, action, learn);
   options.command = workload_command;
-  command.add_option("--workload", options.workload, "The workload's name")
-      ->type_name("NAME")
-      ->required();
-  command.add_option("-o,--output", options.output, "The baseline to write")
-      ->type_name("FILE")
-      ->required();
-  command.add_flag("--append", options.append, "Add to the baseline instead of replacing it");
+  add_destination(command, options.destination);
 }
 
 void add_run(CLI::App& app, Action& action, const std::vector<std::string>& workload_command) {
@@ -59,8 +98,7 @@ void add_run(CLI::App& app, Action& action, const std::vector<std::string>& work
   command.footer("The command follows the options, after --.");
   auto& options = bind(command, action, run);
   options.command = workload_command;
-  add_repeatable(command, "--baseline", options.baselines, "A baseline to check against")
-      ->required();
+  add_reference(command, options.reference);
   command.add_flag("--enforce", options.enforce, "Refuse each load that is a finding");
   command.add_option("--events", options.events, "Append one line of JSON for each module loaded")
       ->type_name("FILE");
@@ -68,6 +106,93 @@ void add_run(CLI::App& app, Action& action, const std::vector<std::string>& work
       .add_option("--error-exitcode", options.error_exitcode,
                   "Exit with this status, in place of 0, if there were findings")
       ->check(CLI::Range(0, 255));
+}
+
+void add_scan(CLI::App& app, Action& action) {
+  CLI::App& command = *app.add_subcommand("scan", "Make a baseline from the GPU code in files");
+  auto& options = bind(command, action, scan);
+  add_inputs(command, options.inputs);
+  add_destination(command, options.destination);
+}
+
+void add_verify(CLI::App& app, Action& action) {
+  CLI::App& command =
+      *app.add_subcommand("verify", "Check the GPU code in files against a baseline");
+  auto& options = bind(command, action, verify);
+  add_inputs(command, options.inputs);
+  add_reference(command, options.reference);
+  command.add_flag("--json", options.json, "Write JSON Lines, one for each module");
+}
+
+void add_baseline_diff(CLI::App& baseline, Action& action) {
+  CLI::App& command = *baseline.add_subcommand("diff", "Compare two baselines, package by package");
+  auto& options = bind(command, action, diff_baseline);
+  command.add_option("OLD", options.before, "The earlier baseline")->required();
+  command.add_option("NEW", options.after, "The later baseline")->required();
+  command.add_flag("--kernels", options.kernels, "Name the kernels that are new, changed or gone");
+  command.add_flag("--json", options.json, "Write JSON Lines");
+  command.add_flag("--exit-code", options.exit_code, "Exit with 1 if they trust different modules");
+}
+
+void add_baseline_merge(CLI::App& baseline, Action& action) {
+  CLI::App& command =
+      *baseline.add_subcommand("merge", "Combine baselines, with all their revocations");
+  auto& options = bind(command, action, merge_baselines);
+  command.add_option("BASELINE", options.baselines, "The baselines")->required();
+  command
+      .add_option("--workload", options.destination.workload,
+                  "The workload's name, if theirs differ")
+      ->type_name("NAME");
+  add_output(command, options.destination);
+}
+
+void add_decision(CLI::App& command, DecisionOptions& options) {
+  command.add_option("BASELINE", options.baseline, "The baseline to change")->required();
+  command.add_option("MODULE", options.targets, "Files with GPU code, or digests as sha256:HEX")
+      ->required();
+  command.add_option("--reason", options.reason, "Why");
+  command.add_option("--by", options.by, "Who decided; by default, the user's login name");
+  add_labels(command, options.labels);
+}
+
+void add_baseline_decisions(CLI::App& baseline, Action& action) {
+  CLI::App& approve =
+      *baseline.add_subcommand("approve", "Add modules, and record who did so and why");
+  auto& approval = bind(approve, action, approve_modules);
+  add_decision(approve, approval);
+  approve.add_option("--until", approval.until, "The last day on which it holds")
+      ->type_name("DATE");
+
+  CLI::App& revoke =
+      *baseline.add_subcommand("revoke", "Forbid modules, and rebuilt copies of them");
+  auto& revocation = bind(revoke, action, revoke_modules);
+  add_decision(revoke, revocation);
+  revoke.add_flag("--undo", revocation.undo, "Withdraw the revocation of these modules");
+}
+
+void add_baseline_signing(CLI::App& baseline, Action& action) {
+  CLI::App& generate = *baseline.add_subcommand("keygen", "Make an ECDSA P-256 key pair");
+  auto& pair = bind(generate, action, keygen);
+  generate.add_option("KEY,-o,--key", pair.key, "Where to write the private key")
+      ->type_name("FILE")
+      ->required();
+  generate
+      .add_option("--public-key", pair.public_key,
+                  "Where to write the public key; by default, beside it as .pub")
+      ->type_name("FILE");
+
+  CLI::App& signing = *baseline.add_subcommand("sign", "Write BASELINE.sig");
+  auto& signature = bind(signing, action, sign);
+  signing.add_option("BASELINE", signature.baseline, "The baseline")->required();
+  signing.add_option("--key", signature.key, "The private key, in PEM")
+      ->type_name("FILE")
+      ->required();
+
+  CLI::App& checking =
+      *baseline.add_subcommand("verify-signature", "Check BASELINE.sig and the expiry date");
+  auto& check = bind(checking, action, verify_signature);
+  checking.add_option("BASELINE", check.baseline, "The baseline")->required();
+  add_repeatable(checking, "--trust,--key", check.trusted_keys, "A public key, in PEM")->required();
 }
 
 void add_baseline_show(CLI::App& baseline, Action& action) {
@@ -117,9 +242,15 @@ Result<Action> parse_arguments(std::vector<std::string> arguments) {
   add_inspect(app, action);
   add_learn(app, action, workload_command);
   add_run(app, action, workload_command);
+  add_scan(app, action);
+  add_verify(app, action);
   CLI::App& baseline = *app.add_subcommand("baseline", "Work with baselines");
   baseline.require_subcommand(0, 1);
   add_baseline_show(baseline, action);
+  add_baseline_diff(baseline, action);
+  add_baseline_merge(baseline, action);
+  add_baseline_decisions(baseline, action);
+  add_baseline_signing(baseline, action);
 
   std::reverse(arguments.begin(), arguments.end());
   try {

@@ -24,22 +24,103 @@ struct InspectOptions {
 };
 Result<int> inspect(const InspectOptions& options);
 
-struct LearnOptions {
+struct Labels {
+  std::optional<std::string> release;
+  std::optional<std::string> serial;
+  std::optional<std::string> expires;
+};
+
+struct Destination {
   std::string workload;
   std::string output;
   bool append = false;
+  Labels labels;
+};
+
+struct Reference {
+  std::vector<std::string> baselines;
+  std::vector<std::string> trusted_keys;
+};
+
+struct Inputs {
+  std::vector<std::string> paths;
+  std::vector<std::string> excludes;
+  bool follow_links = false;
+  unsigned jobs = 0;  // 0 chooses by the number of cores.
+};
+
+struct LearnOptions {
+  Destination destination;
   std::vector<std::string> command;
 };
 Result<int> learn(const LearnOptions& options);
 
 struct RunOptions {
-  std::vector<std::string> baselines;
+  Reference reference;
   bool enforce = false;
   std::optional<std::string> events;
   int error_exitcode = 0;
   std::vector<std::string> command;
 };
 Result<int> run(const RunOptions& options);
+
+struct ScanCommandOptions {
+  Inputs inputs;
+  Destination destination;
+};
+Result<int> scan(const ScanCommandOptions& options);
+
+struct VerifyOptions {
+  Inputs inputs;
+  Reference reference;
+  bool json = false;
+};
+Result<int> verify(const VerifyOptions& options);
+
+struct DiffOptions {
+  std::string before;
+  std::string after;
+  bool kernels = false;
+  bool json = false;
+  bool exit_code = false;
+};
+Result<int> diff_baseline(const DiffOptions& options);
+
+struct MergeOptions {
+  std::vector<std::string> baselines;
+  Destination destination;
+};
+Result<int> merge_baselines(const MergeOptions& options);
+
+struct DecisionOptions {
+  std::string baseline;
+  std::vector<std::string> targets;
+  std::string by;
+  std::string reason;
+  std::optional<std::string> until;  // For `approve`.
+  bool undo = false;                 // For `revoke`.
+  Labels labels;
+};
+Result<int> approve_modules(const DecisionOptions& options);
+Result<int> revoke_modules(const DecisionOptions& options);
+
+struct KeygenOptions {
+  std::string key;
+  std::optional<std::string> public_key;
+};
+Result<int> keygen(const KeygenOptions& options);
+
+struct SignOptions {
+  std::string baseline;
+  std::string key;
+};
+Result<int> sign(const SignOptions& options);
+
+struct VerifySignatureOptions {
+  std::string baseline;
+  std::vector<std::string> trusted_keys;
+};
+Result<int> verify_signature(const VerifySignatureOptions& options);
 
 struct ShowOptions {
   std::string baseline;

@@ -4,20 +4,9 @@
 #include "monitor/checker.h"
 
 namespace cuwarden {
-namespace {
-
-std::string summary(const Tally& tally) {
-  if (tally.modules() == 0 && tally.findings() == 0) return "no GPU module was loaded";
-  const uint64_t findings = tally.findings();
-  return fmt::format("{} checked: {}; {}{}", counted(tally.modules(), "module"), tally.describe(),
-                     findings == 0 ? "no findings" : counted(findings, "finding"),
-                     tally.denied == 0 ? "" : fmt::format(", {} denied", tally.denied));
-}
-
-}  // namespace
 
 Result<int> run(const RunOptions& options) {
-  const Judge judge(TRY(open_baselines(options.baselines)));
+  const Judge judge(TRY(open_baselines(options.reference)));
   const auto publisher = TRY(make_publisher(options.events));
   Checker checker(judge, *publisher, {options.enforce, options.events.has_value()});
   const Watched watched = TRY(
@@ -27,8 +16,9 @@ Result<int> run(const RunOptions& options) {
 
   const Tally tally = publisher->tally();
   const bool intact = publisher->is_intact();
-  tell(fmt::format("{}: {}{}{}", judge.workload(), summary(tally), unentered_remark(watched),
-                   intact ? "" : "; some events could not be written"));
+  tell(fmt::format("{}: {}{}{}", judge.workload(),
+                   tally.is_empty() ? "no GPU module was loaded" : tally.describe(),
+                   unentered_remark(watched), intact ? "" : "; some events could not be written"));
   if (tally.findings() != 0 && options.error_exitcode != 0) {
     return pass_on(watched.ending, options.error_exitcode);
   }

@@ -26,11 +26,14 @@ EmbeddedModule whole(Bytes file, uint64_t offset, Format format) {
   return module;
 }
 
+using Visit = std::function<void(EmbeddedModule)>;
+
 class Finder {
  public:
-  explicit Finder(Bytes file) : file_(file) {}
+  Finder(Bytes file, const Visit& visit) : file_(file), visit_(visit) {}
 
-  std::vector<EmbeddedModule> run() && {
+  // Returns where the modules lie.
+  std::vector<FileRange> run() && {
     if (const Format format = format_of(file_); format != Format::kOther) {
       accept(whole(file_, 0, format));
     }
@@ -39,13 +42,14 @@ class Finder {
       if (auto module = examine(*hit)) accept(std::move(*module));
       from = std::max(done_, hit->offset + 1);
     }
-    return std::move(modules_);
+    return std::move(found_);
   }
 
  private:
   void accept(EmbeddedModule module) {
     done_ = module.offset + module.stored.size();
-    modules_.push_back(std::move(module));
+    found_.push_back({module.offset, module.stored.size()});
+    visit_(std::move(module));
   }
 
   std::optional<EmbeddedModule> examine(SignatureHit hit) {
@@ -75,13 +79,12 @@ class Finder {
     return module;
   }
 
-  // PTX in a program is a C string, so it ends at a NUL. Templates for run-time compilers look
-  // much the same, and are told apart by not being whole PTX.
+  // PTX in a program is a C string, so it ends at a NUL; in CuPy's cache it ends with the file.
+  // Templates for run-time compilers look much the same, and are told apart by not being whole PTX.
   std::optional<EmbeddedModule> ptx_around(size_t version) {
     if (version < text_checked_) return std::nullopt;
-    const size_t end = file_.find('\0', version);
+    const size_t end = std::min(file_.find('\0', version), file_.size());
     text_checked_ = end;
-    if (end == Bytes::npos) return std::nullopt;
     const size_t earliest = std::max(done_, version - std::min(version, kMaxPtxPreamble));
     size_t start = version;
     while (start > earliest && is_text(file_[start - 1])) --start;
@@ -96,6 +99,8 @@ class Finder {
         !is_plain_arch(read->images.front().identity.arch)) {
       return std::nullopt;
     }
+    // Outside a program, what follows the PTX is likely more source code, not part of it.
+    if (!read->images.front().canonical && content_of(file_) != CW_ELF) return std::nullopt;
     return whole(file_, start, Format::kPtx);
   }
 
@@ -109,15 +114,15 @@ class Finder {
   }
 
   Bytes file_;
-  std::vector<EmbeddedModule> modules_;
+  const Visit& visit_;
+  std::vector<FileRange> found_;
   ZstdCubinProbe zstd_cubins_;
   size_t done_ = 0;
   size_t text_checked_ = 0;
 };
 
 // The sections that nvcc fills hold only fatbins and padding, so anything else there is damage.
-void add_damage(Bytes file, std::vector<EmbeddedModule>& modules) {
-  std::vector<EmbeddedModule> damage;
+void visit_damage(Bytes file, const std::vector<FileRange>& modules, const Visit& visit) {
   for (const FileRange& section : fatbin_sections(file)) {
     uint64_t cursor = section.offset;
     const uint64_t end = section.offset + section.size;
@@ -130,19 +135,16 @@ void add_damage(Bytes file, std::vector<EmbeddedModule>& modules) {
       damaged.format = Format::kFatbin;
       damaged.stored = gap ? gap->substr(stray) : Bytes();
       damaged.fault = gap ? "the fatbin is damaged" : "the file is truncated";
-      damage.push_back(std::move(damaged));
+      visit(std::move(damaged));
     };
-    for (const EmbeddedModule& module : modules) {
-      const uint64_t module_end = module.offset + module.stored.size();
+    for (const FileRange& module : modules) {
+      const uint64_t module_end = module.offset + module.size;
       if (module_end <= cursor || module.offset >= end) continue;
       if (module.offset > cursor) check_up_to(module.offset);
       cursor = module_end;
     }
     if (cursor < end) check_up_to(end);
   }
-  modules.insert(modules.end(), damage.begin(), damage.end());
-  std::stable_sort(modules.begin(), modules.end(),
-                   [](const auto& left, const auto& right) { return left.offset < right.offset; });
 }
 
 }  // namespace
@@ -153,9 +155,15 @@ Result<Bytes> EmbeddedModule::unpack(Unpacker& unpacker) const {
   return leading_module(TRY(unpacker.unpack(compression, stored, unpacked_size)));
 }
 
+void for_each_module(Bytes file, const Visit& visit) {
+  visit_damage(file, Finder(file, visit).run(), visit);
+}
+
 std::vector<EmbeddedModule> find_modules(Bytes file) {
-  std::vector<EmbeddedModule> modules = Finder(file).run();
-  add_damage(file, modules);
+  std::vector<EmbeddedModule> modules;
+  for_each_module(file, [&](EmbeddedModule module) { modules.push_back(std::move(module)); });
+  std::stable_sort(modules.begin(), modules.end(),
+                   [](const auto& left, const auto& right) { return left.offset < right.offset; });
   return modules;
 }
 

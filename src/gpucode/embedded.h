@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,11 @@ struct EmbeddedModule {
   Result<Bytes> unpack(Unpacker& unpacker) const;
 };
 
-// Finds the modules in any file, by content and in order. The file may itself be one.
+// Finds the modules in any file, by content. The file may itself be one. Each is handed over as it
+// is found, so that work on it can start; damage between them comes last.
+void for_each_module(Bytes file, const std::function<void(EmbeddedModule)>& visit);
+
+// The same, in order of offset.
 std::vector<EmbeddedModule> find_modules(Bytes file);
 
 }  // namespace cuwarden

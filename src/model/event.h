@@ -35,6 +35,15 @@ struct LoadEvent {
   Action action = Action::kAllowed;
 };
 
+// One module in a file, with its verdict.
+struct FileEvent {
+  ModuleFacts module;
+  uint64_t offset = 0;
+  std::string package;
+  std::string version;
+  Verdict verdict;
+};
+
 enum class GapKind { kUncovered, kLost };
 
 inline std::string_view name_of(GapKind kind) {
@@ -47,6 +56,7 @@ struct Gap {
   GapKind kind = GapKind::kUncovered;
   std::string reason;
   std::optional<Process> process;
+  std::string path;    // For a file that could not be checked.
   uint64_t count = 0;  // For `lost`: how many loads.
   std::string workload;
 };
@@ -56,7 +66,7 @@ struct Event {
   std::string_view run_id;
   uint64_t seq = 0;
   Time time;
-  std::variant<LoadEvent, Gap> body;
+  std::variant<LoadEvent, FileEvent, Gap> body;
 };
 
 }  // namespace cuwarden

@@ -30,7 +30,7 @@ LoadEvent Checker::check(const LoadedModule& module, Time time) {
   LoadEvent event;
   event.module = facts_of(module);
   if (auto known = module.digest ? judge_.by_digest(*module.digest, time) : std::nullopt) {
-    event.module.format = known->format;
+    event.module.format = known->record->format;
     event.verdict = std::move(known->verdict);
   } else {
     event.verdict = judge_.by_contents(module.digest, *contents_.read(module), time);

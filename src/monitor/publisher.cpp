@@ -32,7 +32,9 @@ std::string Tally::describe() const {
     add(verdicts.at(kind), kVerdictNames.at(kind));
   add(uncovered, name_of(GapKind::kUncovered));
   add(lost, name_of(GapKind::kLost));
-  return join(parts, ", ");
+  return fmt::format("{} checked: {}; {}{}", counted(modules(), "module"), join(parts, ", "),
+                     findings() == 0 ? "no findings" : counted(findings(), "finding"),
+                     denied == 0 ? "" : fmt::format(", {} denied", denied));
 }
 
 Publisher::Publisher(std::string run_id, std::vector<std::unique_ptr<Sink>> sinks)
@@ -55,6 +57,10 @@ void Publisher::publish(decltype(Event::body) body) {
 void Publisher::count(const LoadEvent& load) {
   ++tally_.verdicts.at(static_cast<size_t>(load.verdict.kind));
   if (load.action == Action::kDenied) ++tally_.denied;
+}
+
+void Publisher::count(const FileEvent& file) {
+  ++tally_.verdicts.at(static_cast<size_t>(file.verdict.kind));
 }
 
 void Publisher::count(const Gap& gap) {

@@ -16,7 +16,8 @@ struct Tally {
 
   uint64_t modules() const;
   uint64_t findings() const;
-  // "10 known, 1 modified"
+  bool is_empty() const { return modules() + findings() == 0; }
+  // "11 modules checked: 10 known, 1 modified; 1 finding"
   std::string describe() const;
 };
 
@@ -34,6 +35,7 @@ class Publisher {
 
  private:
   void count(const LoadEvent& load);
+  void count(const FileEvent& file);
   void count(const Gap& gap);
 
   std::string host_;

@@ -49,26 +49,35 @@ void write_evidence(JsonLine& line, const Verdict& verdict) {
 }
 
 void write_module(JsonLine& line, const ModuleFacts& module) {
-  line.object("module", [&] {
-    if (module.digest) line.field("digest", digest_text(*module.digest));
-    line.field("format", name_of(module.format)).field("size", module.size);
-    if (module.origin) line.field("origin", name_of(*module.origin));
-    line.field_unless_empty("path", module.path);
-  });
+  if (module.digest) line.field("digest", digest_text(*module.digest));
+  line.field("format", name_of(module.format)).field("size", module.size);
+  if (module.origin) line.field("origin", name_of(*module.origin));
+  line.field_unless_empty("path", module.path);
 }
 
 void write_body(JsonLine& line, const LoadEvent& load) {
   line.field("type", "load").field("load_id", load.load_id).field("api", load.api);
   write_verdict(line, load.verdict);
   line.field("action", name_of(load.action));
-  write_module(line, load.module);
+  line.object("module", [&] { write_module(line, load.module); });
   write_process(line, load.process);
   write_evidence(line, load.verdict);
 }
 
+void write_body(JsonLine& line, const FileEvent& file) {
+  line.field("type", "file");
+  write_verdict(line, file.verdict);
+  line.object("module", [&] {
+    write_module(line, file.module);
+    line.field("offset", file.offset);
+    line.field_unless_empty("package", file.package).field_unless_empty("version", file.version);
+  });
+  write_evidence(line, file.verdict);
+}
+
 void write_body(JsonLine& line, const Gap& gap) {
   line.field("type", name_of(gap.kind)).field_unless_empty("workload", gap.workload);
-  line.field("reason", gap.reason);
+  line.field("reason", gap.reason).field_unless_empty("path", gap.path);
   if (gap.kind == GapKind::kLost) line.field("count", gap.count);
   if (gap.process) write_process(line, *gap.process);
 }

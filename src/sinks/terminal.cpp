@@ -51,29 +51,34 @@ Status TerminalSink::write(const Event& event) {
 }
 
 std::string TerminalSink::describe(const LoadEvent& load) {
-  if (!is_finding(load.verdict.kind) || shown_.size() > kMaxShownFindings) return "";
-  const ModuleFacts& module = load.module;
-  if (!shown_
-           .insert(module.digest ? digest_text(*module.digest) : load.verdict.reason + module.path)
-           .second) {
-    return "";
-  }
-  if (shown_.size() > kMaxShownFindings) {
-    return headline("further findings are counted but not shown; --events records them all");
-  }
+  if (!is_finding(load.verdict.kind)) return "";
   return describe_finding(
-      module, load.verdict, load.action == Action::kDenied ? " (load denied)" : "",
-      detail("from", describe_origin(module)) +
+      load.module, load.verdict, load.action == Action::kDenied ? " (load denied)" : "",
+      detail("from", describe_origin(load.module)) +
           detail("by", fmt::format("{}, with {}", describe_process(load.process), load.api)));
 }
 
+std::string TerminalSink::describe(const FileEvent& file) {
+  if (!is_finding(file.verdict.kind)) return "";
+  return describe_finding(
+      file.module, file.verdict, "",
+      detail("in", fmt::format("{}, at offset {}", file.module.path, file.offset)) +
+          (file.package.empty() ? "" : detail("package", file.package + " " + file.version)));
+}
+
 std::string TerminalSink::describe(const Gap& gap) {
-  return headline(fmt::format("{}: {}", name_of(gap.kind), gap.reason)) +
+  return headline(fmt::format("{}: {}{}", name_of(gap.kind),
+                              gap.path.empty() ? "" : gap.path + ": ", gap.reason)) +
          (gap.process ? detail("process", describe_process(*gap.process)) : "");
 }
 
 std::string TerminalSink::describe_finding(const ModuleFacts& module, const Verdict& verdict,
-                                           std::string_view outcome, std::string_view place) const {
+                                           std::string_view outcome, std::string_view place) {
+  const std::string what = module.digest ? digest_text(*module.digest) : verdict.reason;
+  if (shown_.size() > kMaxShownFindings || !shown_.insert(what + module.path).second) return "";
+  if (shown_.size() > kMaxShownFindings) {
+    return headline("further findings are counted but not shown; the JSON output has them all");
+  }
   std::string text =
       headline(fmt::format("{}: {}{}", name_of(verdict.kind), verdict.reason, outcome));
   if (module.digest) {

@@ -24,16 +24,22 @@ Judge::Judge(Baselines baselines) : baselines_(std::move(baselines)) {
   }
 }
 
-std::optional<Judge::Known> Judge::by_digest(const Digest& digest, Time time) const {
+std::optional<Judge::Known> Judge::look_up(const Digest& digest, Time time) const {
   for (const auto& baseline : baselines_) {
     const auto found = baseline->trust().modules.find(digest);
     if (found == baseline->trust().modules.end() || !found->second.is_trusted_at(time)) continue;
-    // A revoked module takes the long way, which also names its kernels.
-    if (check_revoked(digest, found->second.images)) return std::nullopt;
     return Known{verdict_of(VerdictKind::kKnown, *baseline, "its digest is in the baseline"),
-                 found->second.format};
+                 &found->second};
   }
   return std::nullopt;
+}
+
+std::optional<Judge::Known> Judge::by_digest(const Digest& digest, Time time) const {
+  auto known = look_up(digest, time);
+  // Only its bytes can show that a module approved by digest is whole, and has no revoked code.
+  if (!known || known->record->is_digest_only() || check_revoked(digest, known->record->images))
+    return std::nullopt;
+  return known;
 }
 
 Verdict Judge::by_contents(const std::optional<Digest>& digest,
@@ -49,7 +55,7 @@ Verdict Judge::by_contents(const std::optional<Digest>& digest,
     return verdict_of(VerdictKind::kUnreadable, *baselines_.front(),
                       contents ? "it has no digest" : contents.error().message);
   }
-  if (auto known = by_digest(*digest, time)) return std::move(known->verdict);
+  if (auto known = look_up(*digest, time)) return std::move(known->verdict);
   if (auto equivalent = check_equivalent(*contents, time)) return *equivalent;
   Verdict verdict = explain_mismatch(*digest, *contents);
   verdict.kernels = contents->detail.names;

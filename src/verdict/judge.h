@@ -20,7 +20,7 @@ class Judge {
 
   struct Known {
     Verdict verdict;
-    Format format;
+    const ModuleRecord* record;
   };
   // The verdict, where the digest is enough to give it. This is the path of nearly every load.
   std::optional<Known> by_digest(const Digest& digest, Time time) const;
@@ -29,6 +29,7 @@ class Judge {
   Verdict by_contents(const std::optional<Digest>& digest, const Result<ModuleRecord>& contents,
                       Time time) const;
 
+  const Baselines& baselines() const { return baselines_; }
   const std::string& workload() const { return baselines_.front()->trust().header.workload; }
 
  private:
@@ -42,6 +43,7 @@ class Judge {
     const Revocation* revocation;
   };
 
+  std::optional<Known> look_up(const Digest& digest, Time time) const;
   std::optional<Verdict> check_revoked(const Digest& digest,
                                        const std::vector<ImageIdentity>& images) const;
   std::optional<Verdict> check_equivalent(const ModuleRecord& module, Time time) const;

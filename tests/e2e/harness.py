@@ -168,3 +168,21 @@ class Warden:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path
+
+    def write_tree(self, folder, files):
+        for name, content in files.items():
+            self.write(f"{folder}/{name}", content)
+        return self.folder / folder
+
+    def scan(self, *arguments, **options):
+        return self("scan", *arguments, "--workload", "train", "-o", self.baseline, **options)
+
+    def verify(self, *arguments):
+        result = self("verify", *arguments, "--baseline", self.baseline, "--json")
+        result.events = json_lines(result.out)
+        return result
+
+    def sources(self):
+        """Where the baseline's modules came from, by digest."""
+        modules = [record for record in self.records() if record["type"] == "module"]
+        return {module["digest"]: module["sources"] for module in modules}

@@ -1,0 +1,188 @@
+#include "baseline/diff.h"
+
+#include <unordered_map>
+
+#include "baseline/comparison.h"
+
+namespace cuwarden {
+namespace {
+
+// One package in one baseline.
+struct Side {
+  std::set<std::string> versions;
+  std::map<Digest, const ModuleRecord*> modules;
+};
+
+// libcublas.so.12 and libcublas.so.13 are one group.
+std::string group_of(const Source& source) {
+  if (!source.package.empty()) return source.package;
+  if (source.how == kApproved) return "(approved)";
+  if (source.path.empty()) return "(built at run time)";
+  const std::string name = source.path.substr(source.path.rfind('/') + 1);
+  const size_t suffix = name.find(".so.");
+  return suffix == std::string::npos ? name : name.substr(0, suffix + 3);
+}
+
+std::map<std::string, Side> by_package(const Baseline& baseline) {
+  std::map<std::string, Side> sides;
+  for (const auto& [digest, record] : baseline.modules) {
+    // `learn --append` sees a package's modules again, without knowing the package.
+    const bool is_packaged =
+        std::any_of(record.sources.begin(), record.sources.end(),
+                    [](const Source& source) { return !source.package.empty(); });
+    for (const Source& source : record.sources) {
+      if (is_packaged && source.package.empty()) continue;
+      Side& side = sides[group_of(source)];
+      side.modules.emplace(digest, &record);
+      if (!source.version.empty()) side.versions.insert(source.version);
+    }
+  }
+  return sides;
+}
+
+template <class T>
+Changes<T> changes_between(const std::set<T>& before, const std::set<T>& after) {
+  Changes<T> changes;
+  std::set_difference(after.begin(), after.end(), before.begin(), before.end(),
+                      std::back_inserter(changes.added));
+  std::set_difference(before.begin(), before.end(), after.begin(), after.end(),
+                      std::back_inserter(changes.removed));
+  return changes;
+}
+
+PackageDiff::Modules compare_modules(const Side& before, const Side& after) {
+  KernelIndex index;
+  std::unordered_multimap<Digest, std::pair<const ImageIdentity*, Digest>, DigestHash> images;
+  std::set<Digest> without_successor;
+  for (const auto& [digest, record] : before.modules) {
+    if (!after.modules.contains(digest)) without_successor.insert(digest);
+    index.add({digest, record, record->detail});
+    for (const ImageIdentity& image : record->images)
+      images.emplace(image.code, std::pair(&image, digest));
+  }
+  index.finish();
+
+  PackageDiff::Modules counts;
+  for (const auto& [digest, record] : after.modules) {
+    if (before.modules.contains(digest)) {
+      ++counts.same;
+      continue;
+    }
+    std::vector<Digest> predecessors;
+    const auto is_vouched_for = [&](const ImageIdentity& image) {
+      const size_t found = predecessors.size();
+      for (auto [old, end] = images.equal_range(image.code); old != end; ++old) {
+        if (vouches_for(*old->second.first, image)) predecessors.push_back(old->second.second);
+      }
+      return predecessors.size() > found;
+    };
+    if (!record->images.empty() &&
+        std::all_of(record->images.begin(), record->images.end(), is_vouched_for)) {
+      ++counts.equivalent;
+    } else if (const IndexedModule* nearest = index.nearest(*record)) {
+      predecessors = {nearest->digest};
+      if (compare(*record, *nearest).is_only_data()) ++counts.only_data;
+    } else {
+      ++counts.added;
+      continue;
+    }
+    ++counts.replaced;
+    for (const Digest& predecessor : predecessors) without_successor.erase(predecessor);
+  }
+  counts.removed = without_successor.size();
+  return counts;
+}
+
+// Kernel name, to the sort of image ("sm_90 cubin"), to digests.
+using KernelForms = std::map<std::string, std::set<uint64_t>>;
+
+struct KernelTable {
+  std::map<std::string_view, KernelForms> kernels;
+  std::set<std::string> archs;
+
+  explicit KernelTable(const Side& side) {
+    for (const auto& [digest, record] : side.modules) {
+      std::vector<KernelForms*> forms;
+      for (const std::string& name : record->detail.names) forms.push_back(&kernels[name]);
+      for (size_t i = 0; i < record->images.size(); ++i) {
+        const std::string sort = record->images[i].arch + " " + record->images[i].kind;
+        archs.insert(record->images[i].arch);
+        for (const KernelRecord& kernel : record->detail.images[i].kernels) {
+          (*forms[kernel.name])[sort].insert(kernel.digest);
+        }
+      }
+    }
+  }
+};
+
+bool is_same_kernel(const KernelForms& before, const KernelForms& after) {
+  bool compared = false;
+  for (const auto& [sort, digests] : after) {
+    const auto old = before.find(sort);
+    if (old == before.end()) continue;
+    if (old->second != digests) return false;
+    compared = true;
+  }
+  return compared;
+}
+
+void compare_kernels(const KernelTable& before, const KernelTable& after, PackageDiff& diff) {
+  for (const auto& [name, forms] : after.kernels) {
+    const auto old = before.kernels.find(name);
+    if (old == before.kernels.end()) {
+      diff.kernels.added.emplace_back(name);
+    } else if (is_same_kernel(old->second, forms)) {
+      ++diff.kernels.same;
+    } else {
+      diff.kernels.changed.emplace_back(name);
+    }
+  }
+  for (const auto& [name, forms] : before.kernels) {
+    if (!after.kernels.contains(name)) diff.kernels.removed.emplace_back(name);
+  }
+  if (before.archs.empty() || after.archs.empty()) return;
+  Changes<std::string> archs = changes_between(before.archs, after.archs);
+  diff.added_archs = std::move(archs.added);
+  diff.removed_archs = std::move(archs.removed);
+}
+
+std::set<Approval> approvals_of(const Baseline& baseline) {
+  std::set<Approval> approvals;
+  for (const auto& [digest, record] : baseline.modules) {
+    for (const Source& source : record.sources) {
+      if (source.how == kApproved) approvals.emplace(digest, source);
+    }
+  }
+  return approvals;
+}
+
+}  // namespace
+
+bool BaselineDiff::is_empty() const {
+  return approvals.added.empty() && approvals.removed.empty() && revocations.added.empty() &&
+         revocations.removed.empty() &&
+         std::all_of(packages.begin(), packages.end(),
+                     [](const PackageDiff& package) { return package.has_same_modules(); });
+}
+
+BaselineDiff diff_baselines(const Baseline& before, const Baseline& after) {
+  std::map<std::string, Side> old_sides = by_package(before);
+  std::map<std::string, Side> new_sides = by_package(after);
+  for (const auto& [name, side] : old_sides) new_sides.try_emplace(name);
+
+  BaselineDiff diff;
+  for (const auto& [name, new_side] : new_sides) {
+    const Side& old_side = old_sides[name];
+    PackageDiff& package = diff.packages.emplace_back();
+    package.name = name;
+    package.old_versions = old_side.versions;
+    package.new_versions = new_side.versions;
+    package.modules = compare_modules(old_side, new_side);
+    compare_kernels(KernelTable(old_side), KernelTable(new_side), package);
+  }
+  diff.approvals = changes_between(approvals_of(before), approvals_of(after));
+  diff.revocations = changes_between(before.revocations, after.revocations);
+  return diff;
+}
+
+}  // namespace cuwarden

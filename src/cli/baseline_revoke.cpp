@@ -1,0 +1,79 @@
+#include "base/text.h"
+#include "cli/decision.h"
+#include "cli/store.h"
+#include "sinks/terminal.h"
+
+namespace cuwarden {
+namespace {
+
+constexpr size_t kMaxNamedSharers = 5;
+
+void warn_of_sharers(const Baseline& baseline, const Baseline& targets,
+                     const std::set<Digest>& code) {
+  const Revocation together{.code = code};
+  std::vector<std::string> sharers;
+  for (const auto& [digest, record] : baseline.modules) {
+    if (targets.modules.contains(digest) || !together.covers(digest, record)) continue;
+    const std::string& path = record.sources.rbegin()->path;
+    sharers.push_back(digest_text(digest) + (path.empty() ? "" : " in " + path));
+  }
+  if (sharers.empty()) return;
+  tell(fmt::format("warning: this also revokes {} with which the code is shared:",
+                   counted(sharers.size(), "other module")));
+  for (size_t i = 0; i < std::min(sharers.size(), kMaxNamedSharers); ++i) tell("  " + sharers[i]);
+}
+
+Result<size_t> add_revocations(Baseline& baseline, const Baseline& targets,
+                               const Source& decision) {
+  std::set<Digest> all_code;
+  size_t count = 0;
+  for (const auto& [digest, record] : targets.modules) {
+    Revocation revocation{digest, {}, decision.by, decision.reason};
+    // Images without code are alike across unrelated modules, and can do no harm.
+    for (const ImageIdentity& image : record.images) {
+      if (image.holds_code) revocation.code.insert(image.code);
+    }
+    if (record.is_digest_only()) {
+      tell(
+          fmt::format("warning: the baseline does not have {}, so only those exact bytes are "
+                      "revoked; give the file to cover rebuilds too",
+                      digest_text(digest)));
+    } else if (revocation.code.empty()) {
+      continue;
+    }
+    all_code.insert(revocation.code.begin(), revocation.code.end());
+    baseline.revocations.insert(std::move(revocation));
+    ++count;
+  }
+  if (count == 0) return fail("there is nothing to revoke: none of the images holds code");
+  warn_of_sharers(baseline, targets, all_code);
+  return count;
+}
+
+Result<size_t> remove_revocations(Baseline& baseline, const Baseline& targets) {
+  const size_t count = std::erase_if(baseline.revocations, [&](const Revocation& revocation) {
+    return targets.modules.contains(revocation.module);
+  });
+  if (count == 0)
+    return fail("the baseline has no such revocation; `cuwarden baseline show` lists them");
+  return count;
+}
+
+}  // namespace
+
+Result<int> revoke_modules(const DecisionOptions& options) {
+  const Source decision = options.undo ? Source() : TRY(decision_of(options));
+  size_t count = 0;
+  TRY(update_baseline(options.baseline, options.labels, [&](Baseline& baseline) -> Status {
+    const Baseline targets = TRY(resolve_targets(options.targets, baseline, decision));
+    count = TRY(options.undo ? remove_revocations(baseline, targets)
+                             : add_revocations(baseline, targets, decision));
+    return Ok{};
+  }));
+  tell(options.undo
+           ? fmt::format("withdrew {} from {}", counted(count, "revocation"), options.baseline)
+           : fmt::format("revoked {} in {}", counted(count, "module"), options.baseline));
+  return kExitClean;
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,65 @@
+#include "cli/decision.h"
+
+#include "base/text.h"
+#include "cli/scanning.h"
+#include "cli/store.h"
+
+namespace cuwarden {
+namespace {
+
+constexpr size_t kShortestPrefix = 8;
+
+Result<Digest> resolve_digest(const std::string& text, const Baseline& baseline) {
+  if (const auto whole = parse_digest(text)) return *whole;
+  std::set<Digest> matches;
+  const auto consider = [&](const Digest& digest) {
+    if (digest_text(digest).starts_with(text)) matches.insert(digest);
+  };
+  for (const auto& [digest, record] : baseline.modules) consider(digest);
+  for (const Revocation& revocation : baseline.revocations) consider(revocation.module);
+  if (matches.size() == 1 && text.size() > kSha256Scheme.size() + kShortestPrefix)
+    return *matches.begin();
+  return fail("{} is not a whole digest, nor {} or more digits of exactly one in the baseline",
+              text, kShortestPrefix);
+}
+
+}  // namespace
+
+Result<Source> decision_of(const DecisionOptions& options) {
+  Source source{
+      .how = std::string(kApproved), .by = options.by, .reason = valid_utf8(options.reason)};
+  for (const char* variable : {"SUDO_USER", "USER", "LOGNAME"}) {
+    const char* name = getenv(variable);
+    if (source.by.empty() && name != nullptr) source.by = name;
+  }
+  if (source.reason.empty()) return fail("say why with --reason");
+  if (source.by.empty()) return fail("say who decided with --by");
+  source.by = valid_utf8(source.by);
+  if (options.until) source.until = TRY(parse_time_option("--until", *options.until));
+  return source;
+}
+
+Result<Baseline> resolve_targets(const std::vector<std::string>& targets, const Baseline& baseline,
+                                 const Source& source) {
+  Baseline resolved;
+  for (const std::string& target : targets) {
+    if (target.starts_with("sha256:")) {
+      const Digest digest = TRY(resolve_digest(target, baseline));
+      const auto known = baseline.modules.find(digest);
+      ModuleRecord record = known != baseline.modules.end() ? known->second : ModuleRecord();
+      record.sources = {source};
+      resolved.add(digest, std::move(record));
+      continue;
+    }
+    Scanned scanned = TRY(scan_inputs({.paths = {target}}));
+    Baseline found = take_baseline(scanned, source);
+    if (!scanned.unread.empty())
+      return fail("cannot read {}: {}", scanned.unread.front().path,
+                  scanned.unread.front().message);
+    if (found.modules.empty()) return fail("{}: it holds no GPU code", target);
+    resolved.absorb(std::move(found));
+  }
+  return resolved;
+}
+
+}  // namespace cuwarden

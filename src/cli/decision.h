@@ -1,0 +1,18 @@
+#pragma once
+
+// What `baseline approve` and `baseline revoke` share.
+
+#include "baseline/baseline.h"
+#include "cli/commands.h"
+
+namespace cuwarden {
+
+// Who decided, why, and until when.
+Result<Source> decision_of(const DecisionOptions& options);
+
+// The modules that the targets name, each with `source`. A digest may be cut short if `baseline`
+// has it, and gives a record without images if it has not.
+Result<Baseline> resolve_targets(const std::vector<std::string>& targets, const Baseline& baseline,
+                                 const Source& source);
+
+}  // namespace cuwarden

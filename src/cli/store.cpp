@@ -1,0 +1,119 @@
+#include "cli/store.h"
+
+#include <unistd.h>
+
+#include "base/atomic_file.h"
+#include "base/text.h"
+#include "baseline/baseline_file.h"
+#include "baseline/signature.h"
+#include "sinks/terminal.h"
+
+namespace cuwarden {
+namespace {
+
+bool exists(const std::string& path) {
+  return access(path.c_str(), F_OK) == 0;
+}
+
+Status apply(const Labels& labels, BaselineHeader& header) {
+  if (labels.release) header.release = *labels.release;
+  if (labels.serial) {
+    header.serial = parse_number<uint64_t>(*labels.serial);
+    if (!header.serial) return fail("--serial: \"{}\" is not a whole number", *labels.serial);
+  }
+  if (labels.expires == "never") {
+    header.expires.reset();
+  } else if (labels.expires) {
+    header.expires = TRY(parse_time_option("--expires", *labels.expires));
+  }
+  return Ok{};
+}
+
+// What the found modules are added to.
+Result<Baseline> starting_point(const Destination& destination) {
+  if (!destination.append || !exists(destination.output)) {
+    Baseline empty;
+    empty.header.workload = destination.workload;
+    return empty;
+  }
+  Baseline existing = TRY(read_baseline(destination.output));
+  if (existing.header.workload != destination.workload) {
+    return fail(R"({} belongs to the workload "{}", not "{}")", destination.output,
+                existing.header.workload, destination.workload);
+  }
+  return existing;
+}
+
+// A new scan or learn must not quietly allow again what somebody forbade.
+void keep_revocations(const Destination& destination, Baseline& baseline) {
+  if (destination.append || !exists(destination.output)) return;
+  const auto old = BaselineFile::open(destination.output);
+  if (!old || old->trust().header.workload != destination.workload ||
+      old->trust().revocations.empty())
+    return;
+  baseline.revocations = old->trust().revocations;
+  tell(fmt::format("kept the {} of {}", counted(baseline.revocations.size(), "revocation"),
+                   destination.output));
+}
+
+}  // namespace
+
+Result<Time> parse_time_option(std::string_view flag, const std::string& text) {
+  const auto time = parse_time(text);
+  if (!time)
+    return fail("{}: \"{}\" is not a date like 2030-01-31, or a time like 2030-01-31T12:00:00Z",
+                flag, text);
+  return *time;
+}
+
+Status check_destination(const Destination& destination) {
+  TRY(check_workload_name(destination.workload));
+  TRY(check_writable(destination.output));
+  Baseline start = TRY(starting_point(destination));
+  return apply(destination.labels, start.header);
+}
+
+Result<std::string> store_found(const Destination& destination, Baseline found, bool fell_short) {
+  // Ranks of one job may append at the same time, so the file is read again under the lock.
+  const FileDescriptor lock = TRY(lock_for_update(destination.output));
+  Baseline baseline = TRY(starting_point(destination));
+  keep_revocations(destination, baseline);
+  const size_t before = baseline.modules.size();
+  const size_t count = found.modules.size();
+  const std::string reasons = join(found.header.incomplete, ", and ");
+  baseline.absorb(std::move(found));
+
+  const std::string path = destination.output + (fell_short ? ".incomplete" : "");
+  TRY(save_baseline(path, destination.labels, baseline));
+  std::string text = fmt::format("{} into {}", counted(count, "module"), path);
+  if (destination.append) text += fmt::format(" ({} new)", baseline.modules.size() - before);
+  if (!reasons.empty()) text += ", marked incomplete because " + reasons;
+  if (fell_short) text += fmt::format("; {} was not written", destination.output);
+  return text;
+}
+
+Status update_baseline(const std::string& path, const Labels& labels,
+                       const std::function<Status(Baseline&)>& change) {
+  const FileDescriptor lock = TRY(lock_for_update(path));
+  Baseline baseline = TRY(read_baseline(path));
+  TRY(change(baseline));
+  return save_baseline(path, labels, baseline);
+}
+
+Status save_baseline(const std::string& path, const Labels& labels, Baseline& baseline) {
+  TRY(apply(labels, baseline.header));
+  const std::string bytes = TRY(encode_baseline(baseline));
+  bool outdates_signature = false;
+  if (exists(signature_path(path))) {
+    const auto old = read_baseline_bytes(path);
+    outdates_signature = !old || *old != bytes;
+  }
+  TRY(write_atomically(path, bytes));
+  if (outdates_signature)
+    tell(fmt::format("{} no longer matches; sign the baseline again", signature_path(path)));
+  if (baseline.header.has_expired(now()))
+    tell(fmt::format("warning: {} has expired already", path));
+  return Ok{};
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,47 @@
+#include "cli/baselines.h"
+#include "cli/scanning.h"
+#include "monitor/publisher.h"
+#include "sinks/terminal.h"
+
+namespace cuwarden {
+namespace {
+
+Verdict verdict_for(const ModuleSighting& module, const Scanned& scanned, const Judge& judge,
+                    Time time) {
+  if (!module.digest) return judge.by_contents(std::nullopt, Error{module.fault}, time);
+  if (auto known = judge.by_digest(*module.digest, time)) return std::move(known->verdict);
+  return judge.by_contents(module.digest, scanned.contents.at(*module.digest), time);
+}
+
+}  // namespace
+
+Result<int> verify(const VerifyOptions& options) {
+  const Judge judge(TRY(open_baselines(options.reference)));
+  const auto publisher =
+      TRY(make_publisher(options.json ? std::optional<std::string>("-") : std::nullopt));
+  const Time time = now();
+  const Scanned scanned = TRY(scan_inputs(options.inputs, &judge, time));
+
+  for (const FileWithCode& file : scanned.files) {
+    for (const ModuleSighting& module : file.modules) {
+      publisher->publish(
+          FileEvent{{module.digest, module.format, module.size, Origin::kPath, file.path},
+                    module.offset,
+                    file.package.name,
+                    file.package.version,
+                    verdict_for(module, scanned, judge, time)});
+    }
+  }
+  for (const Remark& unread : scanned.unread) {
+    publisher->publish(
+        Gap{.reason = unread.message, .path = unread.path, .workload = judge.workload()});
+  }
+  const Tally tally = publisher->tally();
+  tell(fmt::format("{}: {}{}", judge.workload(),
+                   tally.is_empty() ? "no GPU code was found" : tally.describe(),
+                   skipped_remark(scanned)));
+  if (!scanned.unread.empty() || !publisher->is_intact()) return kExitError;
+  return tally.findings() != 0 ? kExitFindings : kExitClean;
+}
+
+}  // namespace cuwarden

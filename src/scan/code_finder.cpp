@@ -1,0 +1,49 @@
+#include "scan/code_finder.h"
+
+namespace cuwarden {
+
+uint64_t CodeFinder::search(Bytes bytes, const std::shared_ptr<const void>& owner, Node& node,
+                            uint64_t offset, uint64_t starting_before) {
+  uint64_t end = 0;
+  for_each_module(bytes, [&](EmbeddedModule place) {
+    if (place.offset >= starting_before) return;
+    end = std::max(end, place.offset + place.stored.size());
+    if (!node.modules) node.modules = std::make_unique<std::deque<ModuleSighting>>();
+    ModuleSighting& sighting = node.modules->emplace_back();
+    sighting.offset = offset + place.offset;
+    sighting.format = place.format;
+    pool_.push([this, owner, place = std::move(place), &sighting](Worker& worker) {
+      examine(place, sighting, worker);
+      ++progress_.modules;
+    });
+  });
+  return end;
+}
+
+void CodeFinder::examine(const EmbeddedModule& place, ModuleSighting& sighting, Worker& worker) {
+  if (place.compression != Compression::kNone) {
+    sighting.packed = sha256(place.stored);
+    if (const auto known = collector_.recognise_packed(*sighting.packed)) {
+      sighting.digest = known->digest;
+      sighting.size = known->size;
+      return;
+    }
+  }
+  const auto bytes = place.unpack(worker.unpacker);
+  if (!bytes) {
+    sighting.fault = bytes.error().message;
+    return;
+  }
+  const Digest digest = sha256(*bytes);
+  sighting.digest = digest;
+  sighting.size = bytes->size();
+  if (is_first(digest) && collector_.wants(digest))
+    collector_.take(digest, worker.reader.read(*bytes));
+}
+
+bool CodeFinder::is_first(const Digest& digest) {
+  const std::lock_guard lock(mutex_);
+  return seen_.insert(digest).second;
+}
+
+}  // namespace cuwarden

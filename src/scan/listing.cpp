@@ -1,0 +1,70 @@
+#include "scan/listing.h"
+
+#include "scan/container_image.h"
+#include "scan/folder_walk.h"
+#include "scan/packages.h"
+
+namespace cuwarden {
+namespace {
+
+// Hard links and shared layers can make one small archive appear any number of times.
+constexpr uint64_t kMaxListed = 20'000'000;
+
+class Lister {
+ public:
+  explicit Lister(ScanResult& result) : result_(result) {}
+
+  void list(const Node& node, const std::string& path, const Package& package) {
+    for (const std::string& fault : node.faults) result_.unread.push_back({path, fault});
+    if (node.modules && spend(node.modules->size(), path)) {
+      FileWithCode file{path, package, {node.modules->begin(), node.modules->end()}};
+      std::stable_sort(
+          file.modules.begin(), file.modules.end(),
+          [](const auto& left, const auto& right) { return left.offset < right.offset; });
+      result_.files.push_back(std::move(file));
+    }
+    if (node.members) list_tree(*node.members, path, !node.is_folder, package);
+  }
+
+ private:
+  void list_tree(const Tree& tree, const std::string& path, bool is_archive,
+                 const Package& package) {
+    if (!spend(tree.size(), path)) return;
+    const auto below = [&](std::string_view name) {
+      if (name.ends_with('/')) name.remove_suffix(1);
+      if (name.empty()) return path;
+      return is_archive ? fmt::format("{}!/{}", path, name) : path_below(path, std::string(name));
+    };
+    const ContainerImages found = find_container_images(tree);
+    for (const ContainerImage& image : found.images) {
+      const std::string name = below(image.folder) + (image.label.empty() ? "" : "@" + image.label);
+      for (const std::string& fault : image.faults) result_.unread.push_back({name, fault});
+      list_tree(image.files, name, true, {});
+    }
+    const PackageOwners owners(tree, package);
+    for (const auto& [name, node] : tree) {
+      if (!node->modules && !node->members && node->faults.empty()) continue;
+      if (!found.layers.contains(node.get())) list(*node, below(name), owners.owner_of(name));
+    }
+  }
+
+  bool spend(uint64_t count, const std::string& path) {
+    if (listed_ > kMaxListed) return false;
+    listed_ += count;
+    if (listed_ <= kMaxListed) return true;
+    result_.unread.push_back(
+        {path, fmt::format("it lists more than the limit of {} files and modules", kMaxListed)});
+    return false;
+  }
+
+  ScanResult& result_;
+  uint64_t listed_ = 0;
+};
+
+}  // namespace
+
+void list_node(const Node& node, const std::string& path, ScanResult& result) {
+  Lister(result).list(node, path, {});
+}
+
+}  // namespace cuwarden

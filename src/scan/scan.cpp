@@ -1,0 +1,127 @@
+#include "scan/scan.h"
+
+#include <unistd.h>
+
+#include "base/mapped_file.h"
+#include "scan/archive_scanner.h"
+#include "scan/folder_walk.h"
+#include "scan/listing.h"
+#include "scan/metadata.h"
+#include "scan/registry.h"
+
+namespace cuwarden {
+namespace {
+
+constexpr std::string_view kStandardInput = "-";
+
+// Checks the file once the last task that reads it is over.
+struct OpenFile {
+  MappedFile file;
+  Node& node;
+
+  OpenFile(MappedFile opened, Node& of) : file(std::move(opened)), node(of) {}
+  OpenFile(const OpenFile&) = delete;
+  OpenFile& operator=(const OpenFile&) = delete;
+  ~OpenFile() {
+    if (const Status same = file.check_unchanged(); !same)
+      node.faults.push_back(same.error().message);
+  }
+};
+
+class Scan {
+ public:
+  Scan(const ScanOptions& options, ModuleCollector& collector, ScanProgress& progress)
+      : options_(options), progress_(progress), finder_(pool_, collector, progress) {}
+
+  Status add_root(std::string path) {
+    const bool is_stream = path == kStandardInput || is_registry_reference(path);
+    struct stat status {};
+    if (!is_stream && stat(path.c_str(), &status) != 0) return system_error(path);
+    if (!is_stream && !S_ISDIR(status.st_mode)) TRY(open_regular_file(path));
+    while (path.size() > 1 && path.ends_with('/')) path.pop_back();
+    const auto [root, is_new] = roots_.try_emplace(path);
+    if (!is_new) return Ok{};
+    Node& node = root->second;
+    node.is_folder = S_ISDIR(status.st_mode);
+    if (node.is_folder) {
+      node.members = std::make_unique<Tree>();
+      walk_folder(path, options_, *node.members, files_, result_);
+    } else {
+      files_.push_back({path, path, &node, true});
+    }
+    progress_.files_found = files_.size();
+    return Ok{};
+  }
+
+  Result<ScanResult> run() && {
+    TRY(pool_.run(options_.threads, files_.size(), [this](size_t index, Worker& worker) {
+      ++progress_.files_opened;
+      const Status scanned = scan_file(files_[index], worker);
+      if (!scanned) files_[index].node->faults = {scanned.error().message};
+    }));
+    for (const auto& [path, node] : roots_) list_node(node, path, result_);
+    std::stable_sort(result_.files.begin(), result_.files.end(),
+                     [](const auto& left, const auto& right) { return left.path < right.path; });
+    std::sort(result_.unread.begin(), result_.unread.end());
+    std::sort(result_.skipped.begin(), result_.skipped.end());
+    return std::move(result_);
+  }
+
+ private:
+  Status scan_file(const FileToScan& file, Worker& worker) {
+    Node& node = *file.node;
+    if (file.was_named && file.path == kStandardInput) {
+      scan_stream(STDIN_FILENO, node, worker);
+      return Ok{};
+    }
+    if (file.was_named && is_registry_reference(file.path)) {
+      RegistryPull pull;
+      TRY(pull.start(file.path));
+      scan_stream(pull.archive(), node, worker);
+      return pull.finish();
+    }
+    auto mapped = MappedFile::open(file.path);
+    if (!mapped) return Error{mapped.error().message.substr(file.path.size() + 2)};
+    const auto open = std::make_shared<OpenFile>(std::move(*mapped), node);
+    const Bytes bytes = open->file.bytes();
+    if (file.was_named ? looks_like_archive(bytes) : is_archive_to_open(file.relative, bytes)) {
+      ArchiveScanner(options_, pool_, finder_, worker)
+          .scan(ArchiveReader::from_memory(bytes), node);
+    } else {
+      keep_if_metadata(file.relative, bytes, node);
+      finder_.search(bytes, open, node);
+    }
+    return Ok{};
+  }
+
+  void scan_stream(int fd, Node& node, Worker& worker) {
+    const auto source = [fd](char* into, size_t size) -> Result<size_t> {
+      const ssize_t count = read(fd, into, size);
+      if (count < 0) return Error{error_text(errno)};
+      return static_cast<size_t>(count);
+    };
+    ArchiveScanner(options_, pool_, finder_, worker)
+        .scan(ArchiveReader::from_stream(source, nullptr), node);
+    if (node.members->empty() && node.faults.empty()) node.faults.emplace_back("it is empty");
+  }
+
+  const ScanOptions& options_;
+  ScanProgress& progress_;
+  std::map<std::string, Node> roots_;
+  std::vector<FileToScan> files_;
+  ScanResult result_;
+  WorkPool pool_;
+  CodeFinder finder_;
+};
+
+}  // namespace
+
+Result<ScanResult> scan_paths(const std::vector<std::string>& paths, const ScanOptions& options,
+                              ModuleCollector& collector, ScanProgress& progress) {
+  decode_names_as_utf8();
+  Scan scan(options, collector, progress);
+  for (const std::string& path : paths) TRY(scan.add_root(path));
+  return std::move(scan).run();
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "gpucode/module.h"
+
+namespace cuwarden {
+
+struct ScanOptions {
+  std::vector<std::string> excludes;  // Shell patterns.
+  bool follow_links = false;
+  unsigned threads = 1;
+};
+
+struct ModuleSighting {
+  uint64_t offset = 0;
+  Format format = Format::kOther;
+  uint64_t size = 0;
+  std::optional<Digest> digest;  // Missing if there is a fault.
+  std::optional<Digest> packed;  // The digest of its zstd frame, if the file keeps it in one.
+  std::string fault;
+};
+
+struct Package {
+  std::string name;
+  std::string version;
+
+  auto operator<=>(const Package&) const = default;
+};
+
+struct FileWithCode {
+  std::string path;  // "outer.whl!/inner.so" inside an archive or a container image.
+  Package package;
+  std::vector<ModuleSighting> modules;
+};
+
+struct Remark {
+  std::string path;
+  std::string message;
+
+  auto operator<=>(const Remark&) const = default;
+};
+
+// All is sorted by path, so it does not depend on threads or on the order of folders.
+struct ScanResult {
+  std::vector<FileWithCode> files;
+  std::vector<Remark> unread;   // These may hold GPU code that was not seen.
+  std::vector<Remark> skipped;  // Devices, links and the like.
+};
+
+// Decides which modules are looked into, and takes what is in them. It is called from many threads.
+class ModuleCollector {
+ public:
+  struct Unpacked {
+    Digest digest;
+    uint64_t size;
+  };
+
+  virtual ~ModuleCollector() = default;
+  // The module that a zstd frame is known to hold, which spares unpacking it.
+  virtual std::optional<Unpacked> recognise_packed(const Digest& packed) = 0;
+  // Asked once for each digest.
+  virtual bool wants(const Digest& digest) = 0;
+  virtual void take(const Digest& digest, Result<Module> module) = 0;
+};
+
+struct ScanProgress {
+  std::atomic<uint64_t> files_found{0};
+  std::atomic<uint64_t> files_opened{0};
+  std::atomic<uint64_t> modules{0};
+};
+
+// Finds the GPU code in files, folders, archives, container images, "docker://" references and "-",
+// which is standard input. Nothing is run, and nothing is unpacked onto disk.
+Result<ScanResult> scan_paths(const std::vector<std::string>& paths, const ScanOptions& options,
+                              ModuleCollector& collector, ScanProgress& progress);
+
+}  // namespace cuwarden

@@ -1,0 +1,20 @@
+// OpenSSL refers to these, for plug-ins and networking that cuwarden never uses. In a static
+// program they would load code from whichever container it runs in, so the linker puts these in
+// their place.
+
+#include <netdb.h>
+#include <stddef.h>
+
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*,readability-identifier-naming)
+void* __wrap_dlopen(void) {
+  return NULL;
+}
+
+int __wrap_getaddrinfo(void) {
+  return EAI_FAIL;
+}
+
+void* __wrap_gethostbyname(void) {
+  return NULL;
+}
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl*,readability-identifier-naming)

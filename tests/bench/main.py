@@ -1,0 +1,25 @@
+"""Runs the named benchmarks, and prints a table. Exits with 1 if a target is missed."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import loads
+import scans
+
+BENCHMARKS = {"loads": loads.measure, "scans": scans.measure}
+
+
+def main(names: list[str]) -> int:
+    missed = False
+    print("| What | Measured | Target | |\n|---|---|---|---|")
+    for name in names:
+        with tempfile.TemporaryDirectory() as folder:
+            for row in BENCHMARKS[name](Path(folder)):
+                print(row, flush=True)
+                missed = missed or row.met is False
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
