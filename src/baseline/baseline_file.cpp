@@ -11,30 +11,41 @@ namespace {
 constexpr size_t kMaxFileSize = 1 << 30;
 
 // A skippable frame, which zstd tools ignore, ends the file with the digest of all before it. That
-// vouches for the kernel detail without unpacking it.
+// vouches for the records without parsing them.
 struct Seal {
   uint32_t magic = ZSTD_MAGIC_SKIPPABLE_START;
   uint32_t size = sizeof(Digest);
   Digest digest{};
 };
 
+// Hands a line to `use`, after checking that it has the given type.
+template <class Use>
+Status parse_record(JsonDocument& document, std::string_view line, std::string_view type, Use use) {
+  const JsonObject object = TRY(document.parse(line));
+  if (object.text("type") != type) return fail("a \"{}\" record was expected", type);
+  TRY(use(object));
+  return document.check();
+}
+
+Status on_line(uint64_t number, Status status) {
+  return status ? status : std::move(status).about(fmt::format("line {}", number));
+}
+
 class RecordReader {
  public:
   explicit RecordReader(Bytes packed) : lines_(packed) {}
 
-  // Hands the next line to `use`, after checking that it has the given type.
   template <class Use>
-  Status read(std::string_view type, Use use) {
+  Status read_text(std::string_view type, Use use) {
     const auto line = TRY(lines_.next());
     if (!line) return fail("it is truncated: a \"{}\" record is missing", type);
-    const Status used = [&]() -> Status {
-      const JsonObject object = TRY(document_.parse(*line));
-      if (object.text("type") != type) return fail("a \"{}\" record was expected", type);
-      TRY(use(object));
-      return document_.check();
-    }();
-    if (!used) return fail("line {}: {}", lines_.line_number(), used.error().message);
-    return Ok{};
+    return on_line(lines_.line_number(), use(*line));
+  }
+
+  template <class Use>
+  Status read(std::string_view type, Use use) {
+    return read_text(
+        type, [&](std::string_view line) { return parse_record(document_, line, type, use); });
   }
 
   Status skip(uint64_t count) {
@@ -68,37 +79,80 @@ Status check_compatible(const JsonObject& header) {
   return Ok{};
 }
 
-Result<Baseline> read_trust(Bytes packed) {
-  RecordReader reader(packed);
-  Baseline trust;
+}  // namespace
+
+Status BaselineFile::read_trust() {
+  RecordReader reader(bytes_);
   uint64_t modules = 0;
   uint64_t revocations = 0;
   TRY(reader.read(kHeaderType, [&](const JsonObject& line) {
-    trust.header = parse_header(line);
+    header_ = parse_header(line);
     modules = line.number("modules");
     revocations = line.number("revocations");
     return check_compatible(line);
   }));
-  while (trust.modules.size() < modules) {
-    TRY(reader.read(kModuleType, [&](const JsonObject& line) -> Status {
-      const Digest digest = parse_digest_field(line, "digest");
-      if (!trust.modules.empty() && digest <= trust.modules.rbegin()->first) {
-        return fail("the modules are not sorted by digest");
-      }
-      trust.modules.emplace_hint(trust.modules.end(), digest, parse_module(line));
-      return Ok{};
-    }));
+  while (modules_.size() < modules) {
+    TRY(reader.read_text(kModuleType,
+                         [this](std::string_view line) { return add_module_line(line); }));
   }
-  while (trust.revocations.size() < revocations) {
+  while (revocations_.size() < revocations) {
     TRY(reader.read(kRevocationType, [&](const JsonObject& line) -> Status {
-      if (!trust.revocations.insert(parse_revocation(line)).second) return fail("it is a repeat");
+      if (!revocations_.insert(parse_revocation(line)).second) return fail("it is a repeat");
       return Ok{};
     }));
   }
-  return trust;
+  return Ok{};
 }
 
-}  // namespace
+Status BaselineFile::add_module_line(std::string_view line) {
+  std::optional<Digest> digest = digest_of_module_line(line);
+  if (!digest) {
+    TRY(parse_record(parser_->document, line, kModuleType, [&](const JsonObject& object) -> Status {
+      digest = parse_digest_field(object, "digest");
+      return Ok{};
+    }));
+  }
+  if (!digest || (!modules_.empty() && *digest <= modules_.back().digest)) {
+    return fail("the modules are not sorted by digest");
+  }
+  const size_t start = module_text_.size();
+  if (start + line.size() > module_text_.capacity())
+    TRY(module_text_.resize(2 * (start + line.size())));
+  TRY(module_text_.resize(start + line.size()));
+  line.copy(module_text_.data() + start, line.size());
+  modules_.push_back({*digest, start, line.size(), nullptr});
+  return Ok{};
+}
+
+Result<const ModuleRecord*> BaselineFile::record_of(const ModuleLine& line) const {
+  const std::lock_guard lock(parser_->mutex);
+  if (line.record) return line.record.get();
+  ModuleRecord record;
+  TRY(on_line(2 + (&line - modules_.data()),
+              parse_record(parser_->document, module_text_.bytes().substr(line.start, line.size),
+                           kModuleType, [&](const JsonObject& object) -> Status {
+                             record = parse_module(object);
+                             return Ok{};
+                           })));
+  line.record = std::make_unique<const ModuleRecord>(std::move(record));
+  return line.record.get();
+}
+
+const ModuleRecord* BaselineFile::find(const Digest& digest) const {
+  const auto line =
+      std::partition_point(modules_.begin(), modules_.end(),
+                           [&](const ModuleLine& other) { return other.digest < digest; });
+  if (line == modules_.end() || line->digest != digest) return nullptr;
+  const auto record = record_of(*line);
+  return record ? *record : nullptr;
+}
+
+void BaselineFile::for_each_module(
+    const std::function<void(const Digest&, const ModuleRecord&)>& visit) const {
+  for (const ModuleLine& line : modules_) {
+    if (const auto record = record_of(line)) visit(line.digest, **record);
+  }
+}
 
 Result<std::string> read_baseline_bytes(const std::string& path) {
   return read_file(path, kMaxFileSize);
@@ -124,8 +178,7 @@ Result<BaselineFile> BaselineFile::parse(std::string bytes) {
   if (sealed && end != bytes_of(expected))
     return fail("it is damaged: its checksum does not match");
 
-  file.trust_ = TRY(read_trust(all));
-  file.trust_lines_ = 1 + file.trust_.modules.size() + file.trust_.revocations.size();
+  TRY(file.read_trust());
   // One that was repacked by hand, or cut short, has to be read through.
   if (!sealed)
     TRY(file.for_each_detail([](const Digest&, const ModuleRecord&, const ModuleDetail&) {}));
@@ -134,24 +187,26 @@ Result<BaselineFile> BaselineFile::parse(std::string bytes) {
 
 Status BaselineFile::for_each_detail(const DetailVisitor& visit) const {
   RecordReader reader(bytes_);
-  TRY(reader.skip(trust_lines_));
-  for (const auto& module : trust_.modules) {
+  TRY(reader.skip(1 + modules_.size() + revocations_.size()));
+  for (const ModuleLine& module : modules_) {
+    const ModuleRecord* record = TRY(record_of(module));
     ModuleDetail detail;
     TRY(reader.read(kKernelsType, [&](const JsonObject& line) -> Status {
       detail = parse_kernels(line);
-      if (parse_digest_field(line, "digest") != module.first) line.reject("digest");
-      if (detail.images.size() != module.second.images.size()) line.reject("images");
+      if (parse_digest_field(line, "digest") != module.digest) line.reject("digest");
+      if (detail.images.size() != record->images.size()) line.reject("images");
       return Ok{};
     }));
-    visit(module.first, module.second, std::move(detail));
+    visit(module.digest, *record, std::move(detail));
   }
   return reader.expect_end();
 }
 
 Result<Baseline> BaselineFile::read_whole() const {
-  Baseline whole = trust_;
-  TRY(for_each_detail([&](const Digest& digest, const ModuleRecord&, ModuleDetail detail) {
-    whole.modules[digest].detail = std::move(detail);
+  Baseline whole{header_, {}, revocations_};
+  TRY(for_each_detail([&](const Digest& digest, const ModuleRecord& record, ModuleDetail detail) {
+    whole.modules.emplace_hint(whole.modules.end(), digest, record)->second.detail =
+        std::move(detail);
   }));
   return whole;
 }

@@ -1,33 +1,61 @@
 #pragma once
 
 #include <functional>
+#include <memory>
+#include <mutex>
 
+#include "base/buffer.h"
+#include "base/json_reader.h"
 #include "baseline/baseline.h"
 
 namespace cuwarden {
 
-// A baseline as read from disk. Its trust records are parsed at once; its kernel detail, which is
-// far larger, stays packed until a mismatch needs explaining.
+// A baseline as read from disk. A run needs few of its records, so each is parsed at first use, and
+// the kernel detail, which is far larger, stays packed until a mismatch needs explaining. Threads
+// may share it.
 class BaselineFile {
  public:
   static Result<BaselineFile> open(const std::string& path);
   static Result<BaselineFile> parse(std::string bytes);
 
   const Digest& digest() const { return digest_; }
-  // Without kernel detail.
-  const Baseline& trust() const { return trust_; }
+  const BaselineHeader& header() const { return header_; }
+  const std::set<Revocation>& revocations() const { return revocations_; }
+
+  // These give records without their kernel detail, and pass over any that is malformed.
+  const ModuleRecord* find(const Digest& digest) const;
+  void for_each_module(const std::function<void(const Digest&, const ModuleRecord&)>& visit) const;
 
   using DetailVisitor = std::function<void(const Digest&, const ModuleRecord&, ModuleDetail)>;
   Status for_each_detail(const DetailVisitor& visit) const;
   Result<Baseline> read_whole() const;
 
  private:
+  struct ModuleLine {
+    Digest digest;
+    size_t start;  // In `module_text_`.
+    size_t size;
+    mutable std::unique_ptr<const ModuleRecord> record;
+  };
+
   BaselineFile() = default;
+
+  Status read_trust();
+  Status add_module_line(std::string_view line);
+  Result<const ModuleRecord*> record_of(const ModuleLine& line) const;
 
   std::string bytes_;
   Digest digest_{};
-  Baseline trust_;
-  uint64_t trust_lines_ = 0;
+  BaselineHeader header_;
+  std::set<Revocation> revocations_;
+  Buffer module_text_;
+  std::vector<ModuleLine> modules_;
+
+  struct Parser {
+    std::mutex mutex;
+    JsonDocument document;
+  };
+  std::unique_ptr<Parser> parser_ = std::make_unique<Parser>();
 };
 
 Result<std::string> read_baseline_bytes(const std::string& path);

@@ -1,5 +1,7 @@
 #include "baseline/records.h"
 
+#include "base/text.h"
+
 namespace cuwarden {
 namespace {
 
@@ -155,6 +157,11 @@ std::string kernels_line(const Digest& digest, const ModuleDetail& detail) {
     line.field("digests", to_hex(digests)).values("kernels", names);
   });
   return line.finish();
+}
+
+std::optional<Digest> digest_of_module_line(std::string_view line) {
+  if (!consume(line, R"({"type":"module","digest":")")) return std::nullopt;
+  return parse_digest(line.substr(0, line.find('"')));
 }
 
 Digest parse_digest_field(const JsonObject& object, std::string_view name,

@@ -23,6 +23,9 @@ std::string module_line(const Digest& digest, const ModuleRecord& record);
 std::string revocation_line(const Revocation& revocation);
 std::string kernels_line(const Digest& digest, const ModuleDetail& detail);
 
+// A shortcut for lines that `module_line` wrote. It gives nothing for any other spelling.
+std::optional<Digest> digest_of_module_line(std::string_view line);
+
 // Faults in single fields are left with the document that `line` came from.
 BaselineHeader parse_header(const JsonObject& line);
 ModuleRecord parse_module(const JsonObject& line);

@@ -10,8 +10,8 @@ Result<int> sign(const SignOptions& options) {
   const BaselineFile file = TRY(BaselineFile::open(options.baseline));
   const std::string path = signature_path(options.baseline);
   TRY(write_atomically(path, TRY(key.sign(file.digest()))));
-  warn_if_incomplete(options.baseline, file.trust().header);
-  if (const Status current = check_not_expired(options.baseline, file.trust().header); !current) {
+  warn_if_incomplete(options.baseline, file.header());
+  if (const Status current = check_not_expired(options.baseline, file.header()); !current) {
     tell("warning: " + current.error().message);
   }
   tell(fmt::format("signed {} as {}", digest_text(file.digest()), path));

@@ -14,7 +14,7 @@ Result<int> verify_signature(const VerifySignatureOptions& options) {
   const auto signer = keys.signer_of(options.baseline, bytes);
   if (!signer) return refuse(signer.error());
   const BaselineFile file = TRY(BaselineFile::parse(std::move(bytes)).about(options.baseline));
-  const Status current = check_not_expired(options.baseline, file.trust().header);
+  const Status current = check_not_expired(options.baseline, file.header());
   if (!current) return refuse(current.error());
   tell(fmt::format("{}: it was signed with the key of {}", options.baseline, *signer));
   return kExitClean;

@@ -26,7 +26,7 @@ Result<Judge::Baselines> open_baselines(const Reference& reference) {
     if (!keys.empty()) TRY(keys.signer_of(path, bytes));
     baselines.push_back(std::make_shared<const BaselineFile>(
         TRY(BaselineFile::parse(std::move(bytes)).about(path))));
-    const BaselineHeader& header = baselines.back()->trust().header;
+    const BaselineHeader& header = baselines.back()->header();
     if (const Status current = check_not_expired(path, header); !current) {
       if (!keys.empty()) return current.error();
       tell("warning: " + current.error().message);

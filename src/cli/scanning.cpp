@@ -24,10 +24,10 @@ class RecordCollector : public ModuleCollector {
   RecordCollector(const Judge* judge, Time time) : judge_(judge), time_(time) {
     if (judge == nullptr) return;
     for (const auto& baseline : judge->baselines()) {
-      for (const auto& [digest, record] : baseline->trust().modules) {
+      baseline->for_each_module([this](const Digest& digest, const ModuleRecord& record) {
         for (const Digest& packed : record.packed)
           packed_.emplace(packed, Unpacked{digest, record.size});
-      }
+      });
     }
   }
 

@@ -48,10 +48,8 @@ Result<Baseline> starting_point(const Destination& destination) {
 void keep_revocations(const Destination& destination, Baseline& baseline) {
   if (destination.append || !exists(destination.output)) return;
   const auto old = BaselineFile::open(destination.output);
-  if (!old || old->trust().header.workload != destination.workload ||
-      old->trust().revocations.empty())
-    return;
-  baseline.revocations = old->trust().revocations;
+  if (!old || old->header().workload != destination.workload || old->revocations().empty()) return;
+  baseline.revocations = old->revocations();
   tell(fmt::format("kept the {} of {}", counted(baseline.revocations.size(), "revocation"),
                    destination.output));
 }

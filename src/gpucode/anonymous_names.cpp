@@ -1,5 +1,6 @@
 #include "gpucode/anonymous_names.h"
 
+#include "base/multi_search.h"
 #include "base/text.h"
 
 namespace cuwarden {
@@ -97,23 +98,19 @@ std::optional<Occurrence> parse_mangled(Form form, std::string_view text, size_t
 // last.
 template <class Visit>
 std::string_view for_each_id(std::string_view text, Visit visit) {
-  std::array<size_t, kFormCount> next{};
-  for (size_t form = 0; form < kFormCount; ++form) next.at(form) = search(text, kMarkers.at(form));
   size_t done = 0;
-  while (true) {
-    const auto form = static_cast<Form>(std::min_element(next.begin(), next.end()) - next.begin());
-    const size_t marker = next.at(form);
-    if (marker == std::string_view::npos) return text.substr(done);
-    if (marker >= done) {
-      const auto found =
-          form == kStatic ? parse_static(text, marker) : parse_mangled(form, text, marker, done);
-      if (found) {
-        visit(text.substr(done, found->start - done), *found);
-        done = found->end;
-      }
+  size_t from = 0;
+  while (const auto marker = search_any<kMarkers>(text, from)) {
+    const auto form = static_cast<Form>(marker->needle);
+    const auto found = form == kStatic ? parse_static(text, marker->offset)
+                                       : parse_mangled(form, text, marker->offset, done);
+    if (found) {
+      visit(text.substr(done, found->start - done), *found);
+      done = found->end;
     }
-    next.at(form) = search(text, kMarkers.at(form), std::max(done, marker + 1));
+    from = std::max(done, marker->offset + 1);
   }
+  return text.substr(done);
 }
 
 }  // namespace

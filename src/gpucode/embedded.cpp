@@ -1,13 +1,17 @@
 #include "gpucode/embedded.h"
 
 #include "base/module_bytes.h"
+#include "base/multi_search.h"
 #include "gpucode/host_sections.h"
 #include "gpucode/module_reader.h"
-#include "gpucode/signature_search.h"
 #include "gpucode/zstd_cubin.h"
 
 namespace cuwarden {
 namespace {
+
+enum class Signature { kFatbin, kElf, kZstd, kPtxVersion };
+constexpr std::array<Bytes, 4> kSignatures = {"\x50\xED\x55\xBA", "\x7F\x45\x4C\x46",
+                                              "\x28\xB5\x2F\xFD", ".version"};
 
 // Comments before ".version" are a few hundred bytes. Tools may add a licence.
 constexpr size_t kMaxPtxPreamble = 64 << 10;
@@ -38,7 +42,7 @@ class Finder {
       accept(whole(file_, 0, format));
     }
     size_t from = done_;
-    while (const auto hit = find_signature(file_, from)) {
+    while (const auto hit = search_any<kSignatures>(file_, from)) {
       if (auto module = examine(*hit)) accept(std::move(*module));
       from = std::max(done_, hit->offset + 1);
     }
@@ -52,8 +56,8 @@ class Finder {
     visit_(std::move(module));
   }
 
-  std::optional<EmbeddedModule> examine(SignatureHit hit) {
-    switch (hit.signature) {
+  std::optional<EmbeddedModule> examine(SearchHit hit) {
+    switch (static_cast<Signature>(hit.needle)) {
       case Signature::kFatbin:
         return fatbin_at(hit.offset);
       case Signature::kElf:

@@ -61,7 +61,6 @@ bool is_data(std::string_view line) {
 
 bool PtxDebugFilter::drops(std::string_view line, bool outside_braces) {
   if (state_ == State::kOutside) {
-    if (line[0] != '.') return false;
     if (!outside_braces || !consume(line, ".section .debug_")) {
       return is_location(line) || is_file(line);
     }

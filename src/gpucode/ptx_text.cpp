@@ -1,8 +1,6 @@
 #include "gpucode/ptx_text.h"
 
-#include <array>
-
-#include "base/bytes.h"
+#include "base/multi_search.h"
 #include "gpucode/ptx_debug.h"
 
 namespace cuwarden {
@@ -14,13 +12,16 @@ bool is_control(uint8_t c) {
   return (c < 0x20 && c != '\t') || c == 0x7F || c == 0xFF;
 }
 
-// The bytes that need more than copying.
-constexpr auto kSpecial = [] {
-  std::array<bool, 256> special{};
-  for (size_t c = 0; c < special.size(); ++c) special.at(c) = (c < 0x20 && c != '\t') || c >= 0x7F;
-  for (const char c : std::string_view("/\"{}#\\'")) special.at(c) = true;
-  return special;
-}();
+constexpr size_t kBlock = sizeof(__m128i);
+
+// One bit for each byte that needs more than copying: controls but the tab, non-ASCII, and these.
+unsigned special_bytes(__m128i block) {
+  __m128i special =
+      _mm_andnot_si128(bytes_equal(block, '\t'), _mm_cmplt_epi8(block, _mm_set1_epi8(' ')));
+#pragma GCC unroll 8
+  for (const char c : std::string_view("/\"{}#\\'\x7F")) special |= bytes_equal(block, c);
+  return _mm_movemask_epi8(special);
+}
 
 // Another lexer could end a comment or a string elsewhere if it has these in it.
 bool has_control(std::string_view text) {
@@ -30,7 +31,7 @@ bool has_control(std::string_view text) {
 class Stripper {
  public:
   explicit Stripper(std::string_view source) : rest_(source) {
-    result_.text.resize(source.size() + 1);
+    result_.text.resize(source.size() + 1 + kBlock);
     out_ = line_start_ = result_.text.data();
   }
 
@@ -46,18 +47,31 @@ class Stripper {
   }
 
  private:
-  // Copies up to the next special byte, and says whether there is one. This is the hot loop, so it
-  // folds white space without branching.
+  // Copies up to the next special byte, with white space folded, and says whether there is one.
+  // A scan spends a tenth of its time here, so it takes a block at a time.
   bool copy_plain() {
     const char* in = rest_.data();
     const char* const end = in + rest_.size();
     char* out = out_;
-    bool after_space = out == line_start_ || out[-1] == ' ';
-    for (; in != end && !kSpecial[static_cast<uint8_t>(*in)]; ++in) {
-      const bool space = static_cast<uint8_t>(*in) <= ' ';
-      *out = std::max(*in, ' ');
-      out += 1 - (static_cast<int>(space) & static_cast<int>(after_space));
-      after_space = space;
+    unsigned after_space = out == line_start_ || out[-1] == ' ' ? 1 : 0;
+    while (true) {
+      __m128i block = _mm_setzero_si128();  // Past the end, NULs stop the copy.
+      if (static_cast<size_t>(end - in) >= kBlock) {
+        block = load_block(in);
+      } else {
+        std::memcpy(&block, in, end - in);
+      }
+      const unsigned special = special_bytes(block);
+      block = _mm_max_epu8(block, _mm_set1_epi8(' '));
+      const unsigned spaces = _mm_movemask_epi8(bytes_equal(block, ' ')) & ~special;
+      const unsigned stops = special | (spaces & (spaces << 1 | after_space)) | 1U << kBlock;
+      const int count = __builtin_ctz(stops);
+      std::memcpy(out, &block, kBlock);
+      in += count;
+      out += count;
+      if ((special >> count & 1) != 0) break;
+      after_space = count == kBlock ? spaces >> (kBlock - 1) : 1;
+      in += __builtin_ctz(~(spaces >> count));
     }
     out_ = out;
     rest_.remove_prefix(in - rest_.data());
@@ -116,7 +130,7 @@ class Stripper {
   void end_line() {
     if (out_ != line_start_ && out_[-1] == ' ') --out_;
     const std::string_view line(line_start_, out_ - line_start_);
-    if (line.empty() || debug_.drops(line, depth_ == 0)) {
+    if (line.empty() || ((line[0] == '.' || debug_.is_open()) && debug_.drops(line, depth_ == 0))) {
       out_ = line_start_;
     } else {
       for (const size_t at : braces_) count_brace(at);

@@ -7,7 +7,7 @@ Verdict verdict_of(VerdictKind kind, const BaselineFile& baseline, std::string r
   Verdict verdict;
   verdict.kind = kind;
   verdict.reason = std::move(reason);
-  verdict.workload = baseline.trust().header.workload;
+  verdict.workload = baseline.header().workload;
   verdict.baseline = baseline.digest();
   return verdict;
 }
@@ -16,7 +16,7 @@ Verdict verdict_of(VerdictKind kind, const BaselineFile& baseline, std::string r
 
 Judge::Judge(Baselines baselines) : baselines_(std::move(baselines)) {
   for (const auto& baseline : baselines_) {
-    for (const Revocation& revocation : baseline->trust().revocations) {
+    for (const Revocation& revocation : baseline->revocations()) {
       const Forbidden forbidden{baseline.get(), &revocation};
       revoked_modules_.emplace(revocation.module, forbidden);
       for (const Digest& code : revocation.code) revoked_code_.emplace(code, forbidden);
@@ -26,10 +26,10 @@ Judge::Judge(Baselines baselines) : baselines_(std::move(baselines)) {
 
 std::optional<Judge::Known> Judge::look_up(const Digest& digest, Time time) const {
   for (const auto& baseline : baselines_) {
-    const auto found = baseline->trust().modules.find(digest);
-    if (found == baseline->trust().modules.end() || !found->second.is_trusted_at(time)) continue;
+    const ModuleRecord* record = baseline->find(digest);
+    if (record == nullptr || !record->is_trusted_at(time)) continue;
     return Known{verdict_of(VerdictKind::kKnown, *baseline, "its digest is in the baseline"),
-                 &found->second};
+                 record};
   }
   return std::nullopt;
 }
@@ -127,18 +127,18 @@ Verdict Judge::explain_mismatch(const Digest& digest, const ModuleRecord& module
 
 const BaselineFile* Judge::holder_of(const Digest& digest) const {
   for (const auto& baseline : baselines_) {
-    if (baseline->trust().modules.contains(digest)) return baseline.get();
+    if (baseline->find(digest) != nullptr) return baseline.get();
   }
   return nullptr;
 }
 
 void Judge::index_images() const {
   for (const auto& baseline : baselines_) {
-    for (const auto& [digest, record] : baseline->trust().modules) {
+    baseline->for_each_module([&](const Digest&, const ModuleRecord& record) {
       for (const ImageIdentity& image : record.images) {
         images_.emplace(image.code, TrustedImage{baseline.get(), &record, &image});
       }
-    }
+    });
   }
 }
 

@@ -30,7 +30,7 @@ class Judge {
                       Time time) const;
 
   const Baselines& baselines() const { return baselines_; }
-  const std::string& workload() const { return baselines_.front()->trust().header.workload; }
+  const std::string& workload() const { return baselines_.front()->header().workload; }
 
  private:
   struct TrustedImage {

@@ -2,10 +2,11 @@
 
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, INPUTS, Warden, need
+from harness import BUILD, CLIENT, GOOD, INPUTS, PROGRAM, Warden, need, need_root
 
 DRIVER_VERSIONS = ["575", "590", "595"]
 
@@ -71,3 +72,16 @@ def real(tmp_path, driver):
 def standin(tmp_path):
     """Workloads find the stand-in driver, whose loads succeed and are logged."""
     return Warden(tmp_path, BUILD / "tests/standin/libcuda.so.1")
+
+
+@pytest.fixture
+def public(driver):
+    """A folder that any user can reach, with the program, a client and the real driver."""
+    need_root()
+    with tempfile.TemporaryDirectory() as name:
+        for file in (PROGRAM, CLIENT, GOOD, driver):
+            shutil.copy(file, name)
+        os.chmod(name, 0o777)
+        warden = Warden(Path(name), Path(name) / driver.name).trust(GOOD)
+        warden.env.pop("TMPDIR", None)
+        yield warden

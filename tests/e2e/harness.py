@@ -30,6 +30,7 @@ LOAD_CALLS = [
     "cuLibraryLoadFromFile",
 ]
 NOT_PERMITTED = 800
+NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 # Only a hang takes this long.
 TIMEOUT = 300
 

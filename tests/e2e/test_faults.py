@@ -4,7 +4,18 @@ import os
 import signal
 
 import pytest
-from harness import BUILD, CLIENT, FIXTURES, FOREIGN, GOOD, NOT_PERMITTED, loading, python
+from harness import (
+    BUILD,
+    CLIENT,
+    FIXTURES,
+    FOREIGN,
+    GOOD,
+    NOBODY,
+    NOT_PERMITTED,
+    loading,
+    need,
+    python,
+)
 
 CUBIN = FIXTURES / "sm_90.cubin"
 BAD_LOADS = {
@@ -167,3 +178,17 @@ def test_events_that_cannot_be_written_are_an_error(standin):
     result = standin("run", *arguments)
     assert (result.status, result.answers) == (125, [0])
     assert "No space left on device" in result.err
+
+
+def test_large_modules_of_a_process_that_cannot_be_read_from_outside(public):
+    large = [
+        public.write(name, (FIXTURES / "sm_90.ptx").read_text() + f"// {name}\n" * 500_000)
+        for name in "ab"
+    ]
+    hidden = "import ctypes, sys; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0)\n"  # PR_SET_DUMPABLE
+    hidden += "load = ctypes.CDLL('libcuda.so.1').cuModuleLoadData\n"
+    hidden += "for name in 'ab': load(None, open(name, 'rb').read())"
+    public.scan(large[0]).succeeded()
+    line = public.run_line([need("/usr/bin/python3", "the system's Python"), "-c", hidden])
+    result = public.plain(["./cuwarden", *line[1:]], **NOBODY).succeeded()
+    assert result.verdicts == ["known", "equivalent"]

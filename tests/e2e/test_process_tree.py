@@ -6,15 +6,13 @@ import shutil
 import signal
 import subprocess
 import sys
-import tempfile
 import uuid
 from pathlib import Path
 
 import pytest
-from harness import BUILD, CLIENT, FOREIGN, GOOD, PROGRAM, Warden, need, need_root, python
+from harness import BUILD, CLIENT, FOREIGN, GOOD, NOBODY, PROGRAM, need, need_root, python
 
 STATIC = BUILD / "tests/launcher-static"
-NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 
 
 def pids(result):
@@ -120,19 +118,6 @@ def test_a_daemon_is_reported_and_left_running(standin):
 def test_a_nested_run_sees_each_load_once(standin):
     inner = [PROGRAM, "run", "--baseline", standin.baseline, "--", CLIENT, GOOD]
     assert "6 modules checked: 6 known" in standin.trust(GOOD).run(inner).err
-
-
-@pytest.fixture
-def public(driver):
-    """A folder that any user can reach, with the program, a client and the real driver."""
-    need_root()
-    with tempfile.TemporaryDirectory() as name:
-        for file in (PROGRAM, CLIENT, GOOD, driver):
-            shutil.copy(file, name)
-        os.chmod(name, 0o777)
-        warden = Warden(Path(name), Path(name) / driver.name).trust(GOOD)
-        warden.env.pop("TMPDIR", None)
-        yield warden
 
 
 def test_without_root(public):

@@ -39,7 +39,8 @@ def test_cublas_is_known_until_one_bit_flips(real, cuda_library):
             for address in registered_wrappers("{library}"):
                 fatbin = ctypes.c_size_t.from_address(address + 8).value
                 size = 16 + ctypes.c_uint64.from_address(fatbin + 8).value
-                if "{victim["digest"]}".endswith(hashlib.sha256(ctypes.string_at(fatbin, size)).hexdigest()):
+                digest = hashlib.sha256(ctypes.string_at(fatbin, size)).hexdigest()
+                if "{victim["digest"]}".endswith(digest):
                     address = wrapper(place(read("{tampered}")))
                 load(address, "cuLibraryLoadData")
         """)

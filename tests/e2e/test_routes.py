@@ -96,7 +96,8 @@ def test_cuda_11_private_table(warden):
 
 def test_other_calls_go_straight_to_the_driver(warden):
     code = """
-        for address in symbol("cuLaunchKernel"), look_up(symbol("cuGetProcAddress_v2"), "cuLaunchKernel"):
+        looked_up = look_up(symbol("cuGetProcAddress_v2"), "cuLaunchKernel")
+        for address in symbol("cuLaunchKernel"), looked_up:
             info = (ctypes.c_char_p * 4)()
             ctypes.CDLL(None).dladdr(ctypes.c_void_p(address), info)
             print(os.path.basename(info[0].decode()))

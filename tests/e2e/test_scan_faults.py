@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import zstandard
 from containers import Link, tar, zip_of
-from harness import FOREIGN, GOOD, PROGRAM, Warden, digest_of, need_root
+from harness import FOREIGN, GOOD, NOBODY, PROGRAM, Warden, digest_of, need_root
 
 MODULE = GOOD.read_bytes()
 
@@ -100,7 +100,7 @@ def test_unreadable_files_and_folders():
         for path in ("secret.so", "closed"):
             (warden.folder / "in" / path).chmod(0)
         command = ["./cuwarden", "verify", "in", "--baseline", warden.baseline]
-        result = warden.plain(command, user=65534, group=65534, extra_groups=[])
+        result = warden.plain(command, **NOBODY)
     assert result.status == 2
     for path in ("secret.so", "closed"):
         assert f"uncovered: in/{path}: Permission denied" in result.err

@@ -26,7 +26,7 @@ std::string error_after(std::string_view from, std::string_view to) {
 TEST(BaselineFile, ComesBackWhole) {
   const BaselineFile file = must(BaselineFile::parse(sample()));
   EXPECT_EQ(file.digest(), sha256(sample()));
-  EXPECT_EQ(file.trust().header.serial, 7);
+  EXPECT_EQ(file.header().serial, 7);
   EXPECT_EQ(must(encode_baseline(must(file.read_whole()))), sample());
 }
 

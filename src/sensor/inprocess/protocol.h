@@ -60,7 +60,7 @@ inline constexpr int kHeartbeatMilliseconds = 250;
 
 // A connection starts with the sensor's secret, which the parent answers with its own. Then each
 // load is a sequence of parts, one for each module. Each header is followed by `path_size` bytes
-// of a path, and then, unless a file descriptor came with it, by `size` bytes of the module.
+// of a path, or by the `size` bytes of the module if it `has_bytes`.
 struct PartHeader {
   uint64_t address;
   uint64_t size;
@@ -71,7 +71,7 @@ struct PartHeader {
   uint8_t api;
   uint8_t is_path;
   uint8_t is_last;
-  uint8_t is_repeat;  // Sent in answer to kRepeat.
+  uint8_t has_bytes;
 };
 
 // A control message with one file descriptor. It starts as cmsghdr does.
@@ -85,7 +85,10 @@ struct PassedFile {
 inline constexpr uint32_t kMaxPathSize = 4096;
 inline constexpr uint64_t kMaxLoadSize = 2ULL << 30;
 
-// The parent hashes a large load as it streams past, and asks for it again if it must look inside.
+// The parent reads a larger module straight from the process, which saves a copy and many wake-ups.
+// Where it may not, it answers kRepeat, and gets the bytes through the socket.
+inline constexpr uint64_t kMaxSentUnasked = 16 << 10;
+
 enum class Answer : char { kAllow = 'a', kDeny = 'd', kRepeat = 'r' };
 
 }  // namespace cuwarden::protocol

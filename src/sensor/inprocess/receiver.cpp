@@ -11,10 +11,7 @@ namespace {
 using protocol::Answer;
 using protocol::PartHeader;
 
-// Small enough to stay in the processor's cache between the copy and the hash.
 constexpr size_t kWindowSize = 128 << 10;
-// Up to here, keeping a copy costs less than asking again would.
-constexpr size_t kAlwaysKept = 256 << 10;
 constexpr size_t kMaxIdleBuffer = 8 << 20;
 
 pid_t peer_of(int socket) {
@@ -26,7 +23,12 @@ pid_t peer_of(int socket) {
 }  // namespace
 
 Receiver::Receiver(int socket, const RunFiles& files, protocol::Mode mode, LoadHandler& handler)
-    : socket_(socket), files_(files), mode_(mode), handler_(handler), memory_(peer_of(socket)) {}
+    : socket_(socket),
+      files_(files),
+      mode_(mode),
+      handler_(handler),
+      memory_(peer_of(socket)),
+      remote_(peer_of(socket)) {}
 
 void Receiver::serve() {
   // The process proves itself first, or anyone could connect and learn the parent's secret.
@@ -46,15 +48,20 @@ bool Receiver::serve_load() {
   load_.time = now();
   for (size_t i = 0; i < parts_.size(); ++i) {
     LoadedModule& module = load_.modules[i];
+    Part& part = parts_[i];
+    if (part.is_in_place) module.digest = remote_.hash(part.address, module.size);
+    if (part.is_in_place && !module.digest) return send(bytes_of(Answer::kRepeat));
     if (!module.digest) continue;
     const bool needed = handler_.needs_bytes(*module.digest, load_.time);
-    if (const auto kept_at = parts_[i].kept_at) {
-      module.bytes = kept_.bytes().substr(*kept_at, module.size);
-    } else if (needed) {
+    if (needed && part.is_in_place && !copy_from_process(module, part))
       return send(bytes_of(Answer::kRepeat));
-    }
     // Only while the process waits is the address sure to mean the same thing.
-    if (needed || handler_.needs_every_origin()) find_origin(module, parts_[i].address);
+    if (needed || handler_.needs_every_origin()) find_origin(module, part.address);
+  }
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    LoadedModule& module = load_.modules[i];
+    if (const auto kept_at = parts_[i].kept_at)
+      module.bytes = kept_.bytes().substr(*kept_at, module.size);
   }
   if (mode_ == protocol::Mode::kLearn && load_.driver_path.empty()) {
     load_.driver_path = memory_.find(driver_address_).value_or(Mapping{}).path;
@@ -67,8 +74,8 @@ bool Receiver::serve_load() {
   return answered;
 }
 
-// A load that breaks off is dropped: its process has died before the driver got it, or sends it
-// again, or counts it as lost.
+// A load that breaks off is dropped: its process has died before the driver got it, or counts it as
+// lost.
 bool Receiver::receive_load() {
   load_.modules.clear();
   parts_.clear();
@@ -110,21 +117,24 @@ bool Receiver::receive_part(const PartHeader& header, LoadedModule& module, Part
 }
 
 bool Receiver::receive_bytes(const PartHeader& header, LoadedModule& module, Part& part) {
-  const size_t start = kept_.size();
-  if (header.is_repeat != 0 || start + header.size <= kAlwaysKept) {
-    if (!kept_.resize(start + header.size)) return false;
-    part.kept_at = start;
-  }
-  Sha256 hash;
-  for (uint64_t done = 0; done < header.size;) {
-    const Bytes piece = take_some(header.size - done);
-    if (piece.empty()) return false;
-    hash.add(piece);
-    if (part.kept_at) piece.copy(kept_.data() + start + done, piece.size());
-    done += piece.size();
-  }
-  module.digest = hash.digest();
   module.size = header.size;
+  part.is_in_place = header.has_bytes == 0;
+  if (part.is_in_place) return true;
+  const size_t start = kept_.size();
+  if (!kept_.resize(start + module.size) || !take(kept_.data() + start, module.size)) return false;
+  part.kept_at = start;
+  module.digest = sha256(kept_.bytes().substr(start));
+  return true;
+}
+
+// The copy is hashed again, so that the digest is always that of the bytes that are judged.
+bool Receiver::copy_from_process(LoadedModule& module, Part& part) {
+  const size_t start = kept_.size();
+  if (!kept_.resize(start + module.size) ||
+      !remote_.read(kept_.data() + start, part.address, module.size))
+    return false;
+  part.kept_at = start;
+  module.digest = sha256(kept_.bytes().substr(start));
   return true;
 }
 

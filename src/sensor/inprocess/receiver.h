@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "sensor/inprocess/remote_memory.h"
 #include "sensor/inprocess/run_files.h"
 #include "sensor/load_handler.h"
 #include "sensor/proc.h"
@@ -19,12 +20,14 @@ class Receiver {
   struct Part {
     uint64_t address;
     std::optional<size_t> kept_at;
+    bool is_in_place = false;  // Its bytes were not sent.
   };
 
   bool serve_load();
   bool receive_load();
   bool receive_part(const protocol::PartHeader& header, LoadedModule& module, Part& part);
   bool receive_bytes(const protocol::PartHeader& header, LoadedModule& module, Part& part);
+  bool copy_from_process(LoadedModule& module, Part& part);
   Status read_passed_file(LoadedModule& module, Part& part);
   void find_origin(LoadedModule& module, uint64_t address);
 
@@ -41,6 +44,7 @@ class Receiver {
   Load load_;
   std::vector<Part> parts_;
   MemoryMap memory_;
+  RemoteMemory remote_;
   uint64_t driver_address_ = 0;
 
   Buffer window_;

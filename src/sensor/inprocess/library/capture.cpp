@@ -42,12 +42,10 @@ struct Probe {
 // Sends one load, once.
 class Transfer {
  public:
-  // The kernel finds holes in a module for free while it copies, but only by giving up half way.
-  // The second try is `careful`, and looks first.
-  Transfer(Connection& connection, const LoadCall& load, bool repeat, bool careful)
-      : connection_(connection), load_(load), repeat_(repeat), careful_(careful) {}
+  Transfer(Connection& connection, const LoadCall& load, bool repeat)
+      : connection_(connection), load_(load), repeat_(repeat) {}
 
-  Sent send() {
+  bool send() {
     if (load_.is_path) return send_file();
     cw_wrapper wrapper{};
     if (!probe_.read(load_.input, wrapper.magic) || wrapper.magic != CW_WRAPPER_MAGIC) {
@@ -63,8 +61,8 @@ class Transfer {
       const bool listed = list == 0 || (probe_.read(list + index * sizeof next, next) &&
                                         index + 2 < CW_MAX_MODULES_PER_LOAD);
       const bool last = listed && next == 0;
-      const Sent sent = send_module(module, last);
-      if (sent != Sent::kYes || last) return sent;
+      const bool sent = send_module(module, last);
+      if (!sent || last) return sent;
       if (!listed) return send_fault(CW_FAULT_BAD_WRAPPER);
       module = next;
     }
@@ -78,11 +76,14 @@ class Transfer {
     part.api = load_.api;
     part.is_path = load_.is_path ? 1 : 0;
     part.is_last = last ? 1 : 0;
-    part.is_repeat = repeat_ ? 1 : 0;
     return part;
   }
 
-  Sent send_fault(cw_fault fault) { return connection_.send(header(fault, true), {}); }
+  bool send_fault(cw_fault fault) { return connection_.send(header(fault, true), {}); }
+
+  bool sends_bytes(uint64_t size) const {
+    return size != 0 && (repeat_ || size <= protocol::kMaxSentUnasked);
+  }
 
   cw_extent measure(const char* start) const {
     if (start == nullptr) return {0, CW_FAULT_NULL};
@@ -90,24 +91,24 @@ class Transfer {
     const cw_extent extent = cw_measure(start, Probe::readable, &probe_);
     if (extent.fault != CW_FAULT_NONE) return {0, extent.fault};
     if (total_ + extent.size > protocol::kMaxLoadSize) return {0, CW_FAULT_OVERSIZED};
-    if (careful_ && readable_bytes(start, extent.size) < extent.size)
+    if (sends_bytes(extent.size) && Probe::readable(&probe_, start, extent.size) < extent.size)
       return {0, CW_FAULT_TRUNCATED};
     return extent;
   }
 
-  Sent send_module(uintptr_t address, bool last) {
+  bool send_module(uintptr_t address, bool last) {
     const char* start = pointer_to<const char>(address);
     const cw_extent extent = measure(start);
     total_ += extent.size;
     PartHeader part = header(extent.fault, last);
     part.address = address;
     part.size = extent.size;
-    // The kernel refuses some wild addresses even with a size of 0.
-    return connection_.send(part, {extent.size != 0 ? start : nullptr, extent.size});
+    part.has_bytes = sends_bytes(extent.size) ? 1 : 0;
+    return connection_.send(part, part.has_bytes != 0 ? std::string_view(start, extent.size) : "");
   }
 
   // Opened here, where the path means what it will mean to the driver.
-  Sent send_file() {
+  bool send_file() {
     if (load_.input == 0) return send_fault(CW_FAULT_NULL);
     const std::string_view path =
         readable_string(pointer_to<const char>(load_.input), protocol::kMaxPathSize);
@@ -128,7 +129,7 @@ class Transfer {
       part.error_number = static_cast<int32_t>(-fd);
       return connection_.send(part, path);
     }
-    const Sent sent = connection_.send(part, path, static_cast<int>(fd));
+    const bool sent = connection_.send(part, path, static_cast<int>(fd));
     call(SYS_close, fd);
     return sent;
   }
@@ -138,38 +139,30 @@ class Transfer {
   Probe probe_;
   uint64_t total_ = 0;
   bool repeat_;
-  bool careful_;
 };
 
-enum class Outcome { kAllowed, kDenied, kHole, kLost };
-
-Outcome exchange(const LoadCall& load, bool careful) {
+// Gives kRepeat if there was no verdict.
+Answer exchange(const LoadCall& load) {
   Connection connection;
-  if (!connection.open()) return Outcome::kLost;
+  Answer answer = Answer::kRepeat;
+  if (!connection.open()) return answer;
   for (const bool repeat : {false, true}) {
-    const Sent sent = Transfer(connection, load, repeat, careful).send();
-    if (sent != Sent::kYes) return sent == Sent::kHole ? Outcome::kHole : Outcome::kLost;
-    Answer answer{};
-    if (!connection.receive(&answer, sizeof answer)) return Outcome::kLost;
-    if (answer != Answer::kRepeat) {
-      return answer == Answer::kAllow ? Outcome::kAllowed : Outcome::kDenied;
+    if (!Transfer(connection, load, repeat).send() || !connection.receive(&answer, sizeof answer) ||
+        answer != Answer::kRepeat) {
+      break;
     }
   }
-  return Outcome::kLost;
+  return answer;
 }
 
 }  // namespace
 
 bool report_load(const LoadCall& load) {
   protocol::Board* board = settings().board;
-  Outcome outcome = Outcome::kLost;
-  if (board != nullptr) {
-    outcome = exchange(load, false);
-    if (outcome == Outcome::kHole) outcome = exchange(load, true);
-    if (outcome != Outcome::kAllowed && outcome != Outcome::kDenied) ++board->lost;
-  }
+  const Answer answer = board != nullptr ? exchange(load) : Answer::kRepeat;
+  if (board != nullptr && answer == Answer::kRepeat) ++board->lost;
   // Without a verdict, a run that enforces fails closed and any other goes on.
-  return settings().mode != protocol::Mode::kEnforce || outcome == Outcome::kAllowed;
+  return settings().mode != protocol::Mode::kEnforce || answer == Answer::kAllow;
 }
 
 }  // namespace cuwarden::sensor

@@ -113,7 +113,7 @@ bool Connection::connect_to(const std::array<char, 108>& name) {
   return result == 0;
 }
 
-Sent Connection::send(const protocol::PartHeader& header, std::string_view body, int passed_fd) {
+bool Connection::send(const protocol::PartHeader& header, std::string_view body, int passed_fd) {
   std::array<iovec, 2> pieces{{{const_cast<protocol::PartHeader*>(&header), sizeof header},
                                {const_cast<char*>(body.data()), body.size()}}};
   protocol::PassedFile rights{CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS, passed_fd};
@@ -128,7 +128,7 @@ Sent Connection::send(const protocol::PartHeader& header, std::string_view body,
     if (should_retry(result)) continue;
     if (result < 0) {
       close();
-      return result == -EFAULT ? Sent::kHole : Sent::kFailed;
+      return false;
     }
     message.msg_control = nullptr;
     message.msg_controllen = 0;
@@ -139,7 +139,7 @@ Sent Connection::send(const protocol::PartHeader& header, std::string_view body,
       sent -= step;
     }
   }
-  return Sent::kYes;
+  return true;
 }
 
 bool Connection::receive(void* into, size_t size) {

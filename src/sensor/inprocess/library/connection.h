@@ -4,8 +4,6 @@
 
 namespace cuwarden::sensor {
 
-enum class Sent { kYes, kHole, kFailed };
-
 struct ConnectionSlot;
 
 // One thread's use of a socket to the parent. Sockets are kept for the next load, as connecting
@@ -18,8 +16,8 @@ class Connection {
   ~Connection();
 
   bool open();
-  // `passed_fd` travels with the header. kHole means that part of `body` could not be read.
-  Sent send(const protocol::PartHeader& header, std::string_view body, int passed_fd = -1);
+  // `passed_fd` travels with the header.
+  bool send(const protocol::PartHeader& header, std::string_view body, int passed_fd = -1);
   bool receive(void* into, size_t size);
 
  private:

@@ -37,10 +37,12 @@ void* memchr(const void* start, int value, size_t size) {
   const char* at = static_cast<const char*>(start);
   const char* const end = at + size;
   const __m128i wanted = _mm_set1_epi8(static_cast<char>(value));
-  for (; end - at >= 16; at += 16) {
-    const __m128i block = _mm_loadu_si128(reinterpret_cast<const __m128i*>(at));
-    if (_mm_movemask_epi8(_mm_cmpeq_epi8(block, wanted)) != 0) break;
-  }
+  const auto matches = [&](int block) {
+    return _mm_cmpeq_epi8(_mm_loadu_si128(reinterpret_cast<const __m128i*>(at) + block), wanted);
+  };
+  while (end - at >= 64 &&
+         _mm_movemask_epi8(matches(0) | matches(1) | matches(2) | matches(3)) == 0)
+    at += 64;
   for (; at != end; ++at) {
     if (*at == static_cast<char>(value)) return const_cast<char*>(at);
   }
