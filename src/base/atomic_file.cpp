@@ -93,13 +93,25 @@ Status check_writable(const std::string& path) {
   return Draft(path).create(0600).about("cannot write " + path);
 }
 
-Result<FileDescriptor> lock_for_update(const std::string& path) {
-  // The file itself is replaced on each write, so the lock is on its folder.
-  FileDescriptor folder = TRY(open_file(resolve(path).parent_path(), O_RDONLY | O_DIRECTORY));
-  // Some network file systems have no locks. Writes there are still atomic.
-  while (flock(folder.get(), LOCK_EX) != 0 && errno == EINTR) {
+// The file itself is replaced on each write, so the lock is on another beside it. Where that cannot
+// be had, as on some network file systems, writes are still atomic.
+UpdateLock::UpdateLock(const std::string& path) {
+  const fs::path target = resolve(path);
+  path_ = target.parent_path() / ("." + target.filename().string() + ".lock");
+  while (true) {
+    file_ = FileDescriptor(open(path_.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
+    if (!file_ || flock(file_.get(), LOCK_EX) != 0) return;
+    // The last holder removes the file, and a lock on that one would exclude nobody.
+    struct stat locked {};
+    struct stat named {};
+    if (fstat(file_.get(), &locked) == 0 && stat(path_.c_str(), &named) == 0 &&
+        locked.st_ino == named.st_ino)
+      return;
   }
-  return folder;
+}
+
+UpdateLock::~UpdateLock() {
+  if (file_) unlink(path_.c_str());
 }
 
 }  // namespace cuwarden

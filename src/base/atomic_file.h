@@ -13,7 +13,17 @@ Status write_atomically(const std::string& path, Bytes content, mode_t new_file_
 // Finds out before long work whether `write_atomically` can succeed.
 Status check_writable(const std::string& path);
 
-// Serialises read-change-write cycles on `path` between processes, until the handle is dropped.
-Result<FileDescriptor> lock_for_update(const std::string& path);
+// Serialises read-change-write cycles on a file between processes.
+class UpdateLock {
+ public:
+  explicit UpdateLock(const std::string& path);
+  UpdateLock(const UpdateLock&) = delete;
+  UpdateLock& operator=(const UpdateLock&) = delete;
+  ~UpdateLock();
+
+ private:
+  std::string path_;
+  FileDescriptor file_;
+};
 
 }  // namespace cuwarden

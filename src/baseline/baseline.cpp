@@ -36,6 +36,14 @@ ModuleDetail detail_of(const Module& module) {
 
 }  // namespace
 
+std::set<Digest> ModuleRecord::code_digests() const {
+  std::set<Digest> digests;
+  for (const ImageIdentity& image : images) {
+    if (image.holds_code) digests.insert(image.code);
+  }
+  return digests;
+}
+
 bool ModuleRecord::is_trusted_at(Time time) const {
   return std::any_of(sources.begin(), sources.end(),
                      [&](const Source& source) { return !source.until || time <= *source.until; });

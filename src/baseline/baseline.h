@@ -58,6 +58,8 @@ struct ModuleRecord {
 
   // True if it was approved by its digest, without its bytes at hand.
   bool is_digest_only() const { return format == Format::kOther; }
+  // Of the images that hold code. The others are alike across unrelated modules, and do no harm.
+  std::set<Digest> code_digests() const;
   // False once it rests only on approvals that have run out.
   bool is_trusted_at(Time time) const;
 };

@@ -68,13 +68,13 @@ class RecordReader {
 Status check_compatible(const JsonObject& header) {
   const uint64_t version = header.number("version");
   if (version > kBaselineVersion) {
-    return fail("it has format version {}, and this cuwarden reads up to {}; upgrade cuwarden",
-                version, kBaselineVersion);
+    return fail("it has format version {}, and this cuwarden reads up to {}; {}", version,
+                kBaselineVersion, kUpgradeAdvice);
   }
   if (version == 0) header.reject("version");
   if (header.text("scheme") != kCodeScheme) {
-    return fail("its digest scheme \"{}\" is not known; upgrade cuwarden",
-                shorten(header.text("scheme"), 20));
+    return fail("its digest scheme \"{}\" is not known; {}", shorten(header.text("scheme"), 20),
+                kUpgradeAdvice);
   }
   return Ok{};
 }

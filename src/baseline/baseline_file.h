@@ -10,6 +10,9 @@
 
 namespace cuwarden {
 
+// How the error ends when a file comes from a later release.
+inline constexpr std::string_view kUpgradeAdvice = "upgrade cuwarden";
+
 // A baseline as read from disk. A run needs few of its records, so each is parsed at first use, and
 // the kernel detail, which is far larger, stays packed until a mismatch needs explaining. Threads
 // may share it.

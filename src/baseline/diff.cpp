@@ -13,14 +13,14 @@ struct Side {
   std::map<Digest, const ModuleRecord*> modules;
 };
 
-// libcublas.so.12 and libcublas.so.13 are one group.
+// libcublas.so.12 and libcublas.so.13 are one group, as are op.cpython-311.so and op.abi3.so.
 std::string group_of(const Source& source) {
   if (!source.package.empty()) return source.package;
   if (source.how == kApproved) return "(approved)";
   if (source.path.empty()) return "(built at run time)";
   const std::string name = source.path.substr(source.path.rfind('/') + 1);
-  const size_t suffix = name.find(".so.");
-  return suffix == std::string::npos ? name : name.substr(0, suffix + 3);
+  const bool is_library = name.ends_with(".so") || name.find(".so.") != std::string::npos;
+  return is_library ? name.substr(0, name.find('.')) + ".so" : name;
 }
 
 std::map<std::string, Side> by_package(const Baseline& baseline) {
@@ -38,6 +38,27 @@ std::map<std::string, Side> by_package(const Baseline& baseline) {
     }
   }
   return sides;
+}
+
+// Files that only one side has may be the same ones under new names, so they are compared together.
+void join_renamed_files(std::map<std::string, Side>& before, std::map<std::string, Side>& after) {
+  const auto unpaired = [](const auto& sides, const auto& others) {
+    std::vector<std::string> names;
+    for (const auto& [name, side] : sides) {
+      if (side.versions.empty() && !name.starts_with('(') && !others.contains(name))
+        names.push_back(name);
+    }
+    return names;
+  };
+  const auto gather = [](auto& sides, const std::vector<std::string>& names) {
+    for (const std::string& name : names)
+      sides["(other files)"].modules.merge(sides.extract(name).mapped().modules);
+  };
+  const std::vector<std::string> gone = unpaired(before, after);
+  const std::vector<std::string> added = unpaired(after, before);
+  if (gone.empty() || added.empty()) return;
+  gather(before, gone);
+  gather(after, added);
 }
 
 template <class T>
@@ -159,18 +180,20 @@ std::set<Approval> approvals_of(const Baseline& baseline) {
 }  // namespace
 
 bool BaselineDiff::is_empty() const {
-  return approvals.added.empty() && approvals.removed.empty() && revocations.added.empty() &&
-         revocations.removed.empty() &&
-         std::all_of(packages.begin(), packages.end(),
-                     [](const PackageDiff& package) { return package.has_same_modules(); });
+  return same_modules && approvals.added.empty() && approvals.removed.empty() &&
+         revocations.added.empty() && revocations.removed.empty();
 }
 
 BaselineDiff diff_baselines(const Baseline& before, const Baseline& after) {
   std::map<std::string, Side> old_sides = by_package(before);
   std::map<std::string, Side> new_sides = by_package(after);
+  join_renamed_files(old_sides, new_sides);
   for (const auto& [name, side] : old_sides) new_sides.try_emplace(name);
 
   BaselineDiff diff;
+  diff.same_modules = std::equal(
+      before.modules.begin(), before.modules.end(), after.modules.begin(), after.modules.end(),
+      [](const auto& left, const auto& right) { return left.first == right.first; });
   for (const auto& [name, new_side] : new_sides) {
     const Side& old_side = old_sides[name];
     PackageDiff& package = diff.packages.emplace_back();

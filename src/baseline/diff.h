@@ -43,6 +43,7 @@ struct Changes {
 
 struct BaselineDiff {
   std::vector<PackageDiff> packages;
+  bool same_modules = false;
   Changes<Approval> approvals;
   Changes<Revocation> revocations;
 

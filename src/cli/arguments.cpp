@@ -152,6 +152,7 @@ void add_decision(CLI::App& command, DecisionOptions& options) {
       ->required();
   command.add_option("--reason", options.reason, "Why");
   command.add_option("--by", options.by, "Who decided; by default, the user's login name");
+  command.add_flag("--undo", options.undo, "Withdraw the earlier decision on these modules");
   add_labels(command, options.labels);
 }
 
@@ -167,7 +168,6 @@ void add_baseline_decisions(CLI::App& baseline, Action& action) {
       *baseline.add_subcommand("revoke", "Forbid modules, and rebuilt copies of them");
   auto& revocation = bind(revoke, action, revoke_modules);
   add_decision(revoke, revocation);
-  revoke.add_flag("--undo", revocation.undo, "Withdraw the revocation of these modules");
 }
 
 void add_baseline_signing(CLI::App& baseline, Action& action) {

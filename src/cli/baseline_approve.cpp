@@ -19,9 +19,44 @@ Status check_not_revoked(const Digest& digest, const ModuleRecord& record,
   return Ok{};
 }
 
+// Gives how many there were. A module that has no other source leaves the baseline.
+size_t remove_approvals(Baseline& baseline, const Baseline& targets) {
+  size_t removed = 0;
+  size_t still_trusted = 0;
+  for (const auto& [digest, record] : targets.modules) {
+    const auto found = baseline.modules.find(digest);
+    if (found == baseline.modules.end()) continue;
+    removed += std::erase_if(found->second.sources,
+                             [](const Source& source) { return source.how == kApproved; });
+    if (found->second.sources.empty()) {
+      baseline.modules.erase(found);
+    } else {
+      ++still_trusted;
+    }
+  }
+  if (still_trusted != 0) {
+    tell(fmt::format(
+        "warning: whatever the approval says, the baseline trusts {} from a scan or a learned run",
+        counted(still_trusted, "module")));
+  }
+  return removed;
+}
+
+Result<int> withdraw(const DecisionOptions& options) {
+  size_t count = 0;
+  TRY(update_baseline(options.baseline, options.labels, [&](Baseline& baseline) -> Status {
+    count = remove_approvals(baseline, TRY(resolve_targets(options.targets, baseline, {})));
+    if (count == 0) return fail("the baseline has no such approval");
+    return Ok{};
+  }));
+  tell(fmt::format("withdrew {} from {}", counted(count, "approval"), options.baseline));
+  return kExitClean;
+}
+
 }  // namespace
 
 Result<int> approve_modules(const DecisionOptions& options) {
+  if (options.undo) return withdraw(options);
   const Source approval = TRY(decision_of(options));
   size_t count = 0;
   size_t by_digest = 0;
@@ -32,6 +67,8 @@ Result<int> approve_modules(const DecisionOptions& options) {
       ++count;
       if (record.is_digest_only()) ++by_digest;
     }
+    // The new one takes the place of earlier ones, so that it can also shorten them.
+    remove_approvals(baseline, approved);
     baseline.absorb(std::move(approved));
     return Ok{};
   }));

@@ -19,8 +19,8 @@ void merge_labels(BaselineHeader& merged, const BaselineHeader& other) {
 
 Result<int> merge_baselines(const MergeOptions& options) {
   const Destination& destination = options.destination;
-  TRY(check_writable(destination.output));
-  const FileDescriptor lock = TRY(lock_for_update(destination.output));
+  TRY(check_output(destination.output));
+  const UpdateLock lock(destination.output);
   Baseline merged = TRY(read_baseline(options.baselines.front()));
   for (size_t i = 1; i < options.baselines.size(); ++i) {
     Baseline other = TRY(read_baseline(options.baselines[i]));
@@ -34,6 +34,7 @@ Result<int> merge_baselines(const MergeOptions& options) {
   }
   if (!destination.workload.empty()) merged.header.workload = destination.workload;
   TRY(check_workload_name(merged.header.workload));
+  inherit_from_replaced(destination.output, merged);
   TRY(save_baseline(destination.output, destination.labels, merged));
   tell(fmt::format("{}: merged {} and {} into {}", merged.header.workload,
                    counted(merged.modules.size(), "module"),

@@ -28,16 +28,12 @@ Result<size_t> add_revocations(Baseline& baseline, const Baseline& targets,
   std::set<Digest> all_code;
   size_t count = 0;
   for (const auto& [digest, record] : targets.modules) {
-    Revocation revocation{digest, {}, decision.by, decision.reason};
-    // Images without code are alike across unrelated modules, and can do no harm.
-    for (const ImageIdentity& image : record.images) {
-      if (image.holds_code) revocation.code.insert(image.code);
-    }
+    Revocation revocation{digest, record.code_digests(), decision.by, decision.reason};
     if (record.is_digest_only()) {
-      tell(
-          fmt::format("warning: the baseline does not have {}, so only those exact bytes are "
-                      "revoked; give the file to cover rebuilds too",
-                      digest_text(digest)));
+      tell(fmt::format(
+          "warning: no module in the baseline has the digest {}, so only a module of exactly those "
+          "bytes is revoked; give the file to cover its images and rebuilds too",
+          digest_text(digest)));
     } else if (revocation.code.empty()) {
       continue;
     }

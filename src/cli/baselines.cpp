@@ -6,6 +6,12 @@
 
 namespace cuwarden {
 
+std::string workloads_of(const Judge& judge) {
+  std::set<std::string> names;
+  for (const auto& baseline : judge.baselines()) names.insert(baseline->header().workload);
+  return join(names, " + ");
+}
+
 Status check_not_expired(const std::string& path, const BaselineHeader& header) {
   if (!header.expires || !header.has_expired(now())) return Ok{};
   return fail("{}: it expired at {}", path, time_text(*header.expires));

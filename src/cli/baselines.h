@@ -9,6 +9,9 @@ namespace cuwarden {
 // signed, before parsing it, and one that has expired.
 Result<Judge::Baselines> open_baselines(const Reference& reference);
 
+// "train", or "base + train" where the baselines belong to several.
+std::string workloads_of(const Judge& judge);
+
 Status check_not_expired(const std::string& path, const BaselineHeader& header);
 void warn_if_incomplete(const std::string& path, const BaselineHeader& header);
 

@@ -98,7 +98,7 @@ struct DecisionOptions {
   std::string by;
   std::string reason;
   std::optional<std::string> until;  // For `approve`.
-  bool undo = false;                 // For `revoke`.
+  bool undo = false;
   Labels labels;
 };
 Result<int> approve_modules(const DecisionOptions& options);

@@ -30,7 +30,8 @@ Result<int> learn(const LearnOptions& options) {
   const Tally tally = publisher->tally();
   if (learned.modules.empty()) {
     tell(fmt::format(
-        "{}: no GPU module was seen to load{}, so {} was not written{}", destination.workload,
+        "{}: no {}GPU module was seen to load{}, so {} was not written{}", destination.workload,
+        tally.modules() != 0 ? "readable " : "",
         watched.ending.status == 0 ? "" : ", and the command " + watched.ending.describe(),
         destination.output, unentered_remark(watched)));
     return pass_on(watched.ending, kExitOwnError);

@@ -1,3 +1,5 @@
+#include <filesystem>
+
 #include "cli/baselines.h"
 #include "cli/commands.h"
 #include "cli/watched.h"
@@ -7,6 +9,12 @@ namespace cuwarden {
 
 Result<int> run(const RunOptions& options) {
   const Judge judge(TRY(open_baselines(options.reference)));
+  for (const std::string& baseline : options.reference.baselines) {
+    std::error_code ignored;
+    if (options.events && std::filesystem::equivalent(*options.events, baseline, ignored)) {
+      return fail("--events names the baseline {}, which that would damage", baseline);
+    }
+  }
   const auto publisher = TRY(make_publisher(options.events));
   Checker checker(judge, *publisher, {options.enforce, options.events.has_value()});
   const Watched watched = TRY(
@@ -16,7 +24,7 @@ Result<int> run(const RunOptions& options) {
 
   const Tally tally = publisher->tally();
   const bool intact = publisher->is_intact();
-  tell(fmt::format("{}: {}{}{}", judge.workload(),
+  tell(fmt::format("{}: {}{}{}", workloads_of(judge),
                    tally.is_empty() ? "no GPU module was loaded" : tally.describe(),
                    unentered_remark(watched), intact ? "" : "; some events could not be written"));
   if (tally.findings() != 0 && options.error_exitcode != 0) {

@@ -106,9 +106,12 @@ Baseline take_baseline(Scanned& scanned, const Source& source) {
 }
 
 std::string skipped_remark(const ScanResult& result) {
-  return result.skipped.empty()
-             ? ""
-             : fmt::format("; {} skipped", counted(result.skipped.size(), "path"));
+  std::string text;
+  if (!result.skipped.empty())
+    text += fmt::format("; {} skipped", counted(result.skipped.size(), "path"));
+  if (result.excluded != 0) text += fmt::format("; {} excluded", counted(result.excluded, "path"));
+  if (!result.unread.empty()) text += "; --exclude leaves out what need not be read";
+  return text;
 }
 
 }  // namespace cuwarden

@@ -21,7 +21,7 @@ Result<Scanned> scan_inputs(const Inputs& inputs, const Judge* judge = nullptr, 
 // Moves the readable modules into a baseline, and lists the others as unread.
 Baseline take_baseline(Scanned& scanned, const Source& source);
 
-// ", 2 skipped", for the end of a summary.
+// "; 2 paths skipped", for the end of a summary.
 std::string skipped_remark(const ScanResult& result);
 
 }  // namespace cuwarden

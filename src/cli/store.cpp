@@ -3,9 +3,12 @@
 #include <unistd.h>
 
 #include "base/atomic_file.h"
+#include "base/mapped_file.h"
+#include "base/module_bytes.h"
 #include "base/text.h"
 #include "baseline/baseline_file.h"
 #include "baseline/signature.h"
+#include "gpucode/module_reader.h"
 #include "sinks/terminal.h"
 
 namespace cuwarden {
@@ -44,17 +47,44 @@ Result<Baseline> starting_point(const Destination& destination) {
   return existing;
 }
 
-// A new scan or learn must not quietly allow again what somebody forbade.
-void keep_revocations(const Destination& destination, Baseline& baseline) {
-  if (destination.append || !exists(destination.output)) return;
-  const auto old = BaselineFile::open(destination.output);
-  if (!old || old->header().workload != destination.workload || old->revocations().empty()) return;
-  baseline.revocations = old->revocations();
-  tell(fmt::format("kept the {} of {}", counted(baseline.revocations.size(), "revocation"),
-                   destination.output));
+// A slip of the hand must not cost a library, nor a baseline that this version cannot read.
+Status check_replaceable(const std::string& path) {
+  const auto file = MappedFile::open(path);
+  if (!file) return Ok{};
+  if (content_of(file->bytes()) != CW_TEXT || format_of(file->bytes()) != Format::kOther) {
+    return fail("{} is a program or GPU code, so it is not replaced with a baseline", path);
+  }
+  if (const auto old = BaselineFile::open(path);
+      !old && old.error().message.ends_with(kUpgradeAdvice))
+    return old.error();
+  return Ok{};
 }
 
 }  // namespace
+
+void inherit_from_replaced(const std::string& path, Baseline& baseline) {
+  const auto bytes = read_baseline_bytes(path);
+  if (!bytes || bytes->empty()) return;
+  const auto old = BaselineFile::parse(*bytes);
+  if (!old)
+    return tell(
+        fmt::format("warning: nothing is kept of the old {}: {}", path, old.error().message));
+  const size_t before = baseline.revocations.size();
+  baseline.revocations.insert(old->revocations().begin(), old->revocations().end());
+  if (baseline.revocations.size() > before) {
+    tell(fmt::format("kept the {} of {}",
+                     counted(baseline.revocations.size() - before, "revocation"), path));
+  }
+  size_t dropped = 0;
+  old->for_each_module([&](const Digest& digest, const ModuleRecord& record) {
+    const auto is_approval = [](const Source& source) { return source.how == kApproved; };
+    if (!baseline.modules.contains(digest))
+      dropped += std::count_if(record.sources.begin(), record.sources.end(), is_approval);
+  });
+  if (dropped != 0)
+    tell(fmt::format("warning: the {} of the old {} will be gone", counted(dropped, "approval"),
+                     path));
+}
 
 Result<Time> parse_time_option(std::string_view flag, const std::string& text) {
   const auto time = parse_time(text);
@@ -64,22 +94,27 @@ Result<Time> parse_time_option(std::string_view flag, const std::string& text) {
   return *time;
 }
 
+Status check_output(const std::string& path) {
+  TRY(check_writable(path));
+  return check_replaceable(path);
+}
+
 Status check_destination(const Destination& destination) {
   TRY(check_workload_name(destination.workload));
-  TRY(check_writable(destination.output));
+  TRY(check_output(destination.output));
   Baseline start = TRY(starting_point(destination));
   return apply(destination.labels, start.header);
 }
 
 Result<std::string> store_found(const Destination& destination, Baseline found, bool fell_short) {
   // Ranks of one job may append at the same time, so the file is read again under the lock.
-  const FileDescriptor lock = TRY(lock_for_update(destination.output));
+  const UpdateLock lock(destination.output);
   Baseline baseline = TRY(starting_point(destination));
-  keep_revocations(destination, baseline);
   const size_t before = baseline.modules.size();
   const size_t count = found.modules.size();
   const std::string reasons = join(found.header.incomplete, ", and ");
   baseline.absorb(std::move(found));
+  if (!destination.append) inherit_from_replaced(destination.output, baseline);
 
   const std::string path = destination.output + (fell_short ? ".incomplete" : "");
   TRY(save_baseline(path, destination.labels, baseline));
@@ -92,7 +127,7 @@ Result<std::string> store_found(const Destination& destination, Baseline found, 
 
 Status update_baseline(const std::string& path, const Labels& labels,
                        const std::function<Status(Baseline&)>& change) {
-  const FileDescriptor lock = TRY(lock_for_update(path));
+  const UpdateLock lock(path);
   Baseline baseline = TRY(read_baseline(path));
   TRY(change(baseline));
   return save_baseline(path, labels, baseline);

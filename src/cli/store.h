@@ -10,7 +10,12 @@
 namespace cuwarden {
 
 // Tries all that can fail, before work that may take hours.
+Status check_output(const std::string& path);
 Status check_destination(const Destination& destination);
+
+// Replacing a baseline must not quietly allow again what somebody forbade. So this keeps the
+// revocations of the one at `path`, and says what else is lost.
+void inherit_from_replaced(const std::string& path, Baseline& baseline);
 
 // Writes what `learn` or `scan` found, and returns what to tell of it, such as "3 modules into
 // FILE". What `fell_short` never replaces a good baseline: it goes to FILE.incomplete.

@@ -37,7 +37,7 @@ Result<int> verify(const VerifyOptions& options) {
         Gap{.reason = unread.message, .path = unread.path, .workload = judge.workload()});
   }
   const Tally tally = publisher->tally();
-  tell(fmt::format("{}: {}{}", judge.workload(),
+  tell(fmt::format("{}: {}{}", workloads_of(judge),
                    tally.is_empty() ? "no GPU code was found" : tally.describe(),
                    skipped_remark(scanned)));
   if (!scanned.unread.empty() || !publisher->is_intact()) return kExitError;

@@ -9,6 +9,8 @@ inline constexpr uint64_t kMaxImageSize = 1ULL << 30;
 inline constexpr uint64_t kMaxUnpackedModuleSize = 4ULL << 30;
 inline constexpr uint64_t kMaxImagesPerModule = 1 << 16;
 inline constexpr uint64_t kMaxKernelsPerModule = 1 << 20;
+// Top-level blocks, braces on one line, and debug labels.
+inline constexpr uint64_t kMaxPtxItems = 1 << 21;
 inline constexpr uint64_t kMaxNameSize = 64 << 10;
 
 }  // namespace cuwarden

@@ -2,47 +2,101 @@
 
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
+#include <unistd.h>
 
 #include <csetjmp>
+#include <csignal>
+#include <ctime>
 
 #include "gpucode/anonymous_names.h"
 
+// libstdc++'s demangler refuses names over 1,024 bytes, which real kernels have. And with back
+// references a short name can ask for any amount of output, or of searching that gives none.
+// libiberty's callback form allocates nothing, so it can simply be left when it passes a limit.
+
+// NOLINTBEGIN(cert-err52-cpp)
 namespace cuwarden {
 namespace {
 
-// libstdc++'s demangler refuses names over 1,024 bytes, which real kernels have, and follows back
-// references until memory runs out. libiberty's callback form can be given limits of our own.
 constexpr size_t kMaxMangledSize = 4096;
 constexpr size_t kMaxDemangledSize = 64 << 10;
+// Real names take microseconds.
+constexpr long kMaxCpuNanoseconds = 20'000'000;
 
-struct Output {
-  std::string text;
-  std::jmp_buf too_long{};
+struct Attempt {
+  std::array<char, kMaxDemangledSize> text;
+  size_t size = 0;
+  sigjmp_buf give_up{};
 };
 
+thread_local Attempt* volatile running = nullptr;
+
 void append(const char* piece, size_t size, void* context) {
-  auto* output = static_cast<Output*>(context);
-  // NOLINTNEXTLINE(cert-err52-cpp): the only way out of C code that allocates nothing
-  if (output->text.size() + size > kMaxDemangledSize) std::longjmp(output->too_long, 1);
-  output->text.append(piece, size);
+  auto* attempt = static_cast<Attempt*>(context);
+  if (attempt->size + size > kMaxDemangledSize) siglongjmp(attempt->give_up, 1);
+  attempt->size += std::string_view(piece, size).copy(attempt->text.data() + attempt->size, size);
 }
 
-bool demangle_into(const char* name, Output* output) {
-  if (setjmp(output->too_long) != 0) return false;  // NOLINT(cert-err52-cpp)
-  return cplus_demangle_v3_callback(name, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, append,
-                                    output) != 0;
+void on_timeout(int /*number*/, siginfo_t* info, void* /*context*/) {
+  if (info->si_code == SI_TIMER && running != nullptr) siglongjmp(running->give_up, 1);
+}
+
+// Interrupts this thread once it has used its share of processor time.
+class CpuLimit {
+ public:
+  CpuLimit() {
+    struct sigaction action {};
+    action.sa_sigaction = on_timeout;
+    action.sa_flags = SA_SIGINFO | SA_RESTART;
+    sigaction(SIGRTMAX, &action, nullptr);
+    sigset_t own;
+    sigemptyset(&own);
+    sigaddset(&own, SIGRTMAX);
+    pthread_sigmask(SIG_UNBLOCK, &own, &mask_before_);
+    sigevent event{};
+    event.sigev_notify = SIGEV_THREAD_ID;
+    event.sigev_signo = SIGRTMAX;
+    event._sigev_un._tid = gettid();
+    is_set_ = timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer_) == 0;
+    const itimerspec limit{{}, {0, kMaxCpuNanoseconds}};
+    if (is_set_) timer_settime(timer_, 0, &limit, nullptr);
+  }
+  CpuLimit(const CpuLimit&) = delete;
+  CpuLimit& operator=(const CpuLimit&) = delete;
+  ~CpuLimit() {
+    if (is_set_) timer_delete(timer_);
+    pthread_sigmask(SIG_SETMASK, &mask_before_, nullptr);
+  }
+
+  bool is_set() const { return is_set_; }
+
+ private:
+  sigset_t mask_before_{};
+  timer_t timer_{};
+  bool is_set_ = false;
+};
+
+bool demangle_into(const char* name, Attempt* attempt) {
+  volatile bool done = false;
+  if (sigsetjmp(attempt->give_up, 0) == 0) {
+    running = attempt;
+    done = cplus_demangle_v3_callback(name, DMGL_PARAMS | DMGL_ANSI | DMGL_NO_RECURSE_LIMIT, append,
+                                      attempt) != 0;
+  }
+  running = nullptr;
+  return done;
 }
 
 }  // namespace
 
 std::string demangle(std::string_view name) {
   std::string stable = stable_name(name);
-  Output output;
-  if (stable.starts_with("_Z") && stable.size() <= kMaxMangledSize &&
-      demangle_into(stable.c_str(), &output)) {
-    return output.text;
-  }
-  return stable;
+  if (!stable.starts_with("_Z") || stable.size() > kMaxMangledSize) return stable;
+  Attempt attempt;
+  const CpuLimit limit;
+  if (!limit.is_set() || !demangle_into(stable.c_str(), &attempt)) return stable;
+  return {attempt.text.data(), attempt.size};
 }
 
 }  // namespace cuwarden
+// NOLINTEND(cert-err52-cpp)

@@ -2,6 +2,7 @@
 
 #include "base/module_bytes.h"
 #include "base/multi_search.h"
+#include "base/text.h"
 #include "gpucode/host_sections.h"
 #include "gpucode/module_reader.h"
 #include "gpucode/zstd_cubin.h"
@@ -15,6 +16,8 @@ constexpr std::array<Bytes, 4> kSignatures = {"\x50\xED\x55\xBA", "\x7F\x45\x4C\
 
 // Comments before ".version" are a few hundred bytes. Tools may add a licence.
 constexpr size_t kMaxPtxPreamble = 64 << 10;
+// Real files have none or a few, and rejecting one can take a walk over 65,536 entries.
+constexpr size_t kMaxLookAlikes = 500;
 
 EmbeddedModule whole(Bytes file, uint64_t offset, Format format) {
   EmbeddedModule module;
@@ -38,13 +41,20 @@ class Finder {
 
   // Returns where the modules lie.
   std::vector<FileRange> run() && {
-    if (const Format format = format_of(file_); format != Format::kOther) {
+    if (const Format format = format_of(file_);
+        format != Format::kOther || content_of(file_) == CW_TILE_IR) {
       accept(whole(file_, 0, format));
     }
     size_t from = done_;
     while (const auto hit = search_any<kSignatures>(file_, from)) {
       if (auto module = examine(*hit)) accept(std::move(*module));
       from = std::max(done_, hit->offset + 1);
+      if (look_alikes_ > kMaxLookAlikes) {
+        accept(
+            {.offset = from,
+             .fault = fmt::format("the search stopped after {} damaged modules", kMaxLookAlikes)});
+        break;
+      }
     }
     return std::move(found_);
   }
@@ -70,17 +80,21 @@ class Finder {
     return std::nullopt;
   }
 
-  std::optional<EmbeddedModule> fatbin_at(size_t offset) const {
+  std::optional<EmbeddedModule> fatbin_at(size_t offset) {
     EmbeddedModule module = whole(file_, offset, Format::kFatbin);
-    if (!module.fault.empty() || !has_entry_chain(module.stored)) return std::nullopt;
-    return module;
+    if (!module.fault.empty()) return std::nullopt;
+    if (has_entry_chain(module.stored)) return module;
+    ++look_alikes_;
+    return std::nullopt;
   }
 
-  std::optional<EmbeddedModule> cubin_at(size_t offset) const {
-    if (format_of(file_.substr(offset)) != Format::kCubin) return std::nullopt;
+  std::optional<EmbeddedModule> cubin_at(size_t offset) {
+    const auto header = read_at<cw_elf_header>(file_, offset);
+    if (!header || cw_is_cubin_header(&*header) == 0) return std::nullopt;
     EmbeddedModule module = whole(file_, offset, Format::kCubin);
-    if (!module.fault.empty()) return std::nullopt;
-    return module;
+    if (module.fault.empty()) return module;
+    ++look_alikes_;
+    return std::nullopt;
   }
 
   // PTX in a program is a C string, so it ends at a NUL; in CuPy's cache it ends with the file.
@@ -104,7 +118,7 @@ class Finder {
       return std::nullopt;
     }
     // Outside a program, what follows the PTX is likely more source code, not part of it.
-    if (!read->images.front().canonical && content_of(file_) != CW_ELF) return std::nullopt;
+    if (!read->images.front().canonical && !is_compiled(file_)) return std::nullopt;
     return whole(file_, start, Format::kPtx);
   }
 
@@ -113,8 +127,7 @@ class Finder {
   }
 
   static bool is_plain_arch(std::string_view arch) {
-    return arch.starts_with("sm_") && arch.size() > 3 &&
-           arch.find_first_not_of("0123456789af", 3) == std::string_view::npos;
+    return (consume(arch, "sm_") || consume(arch, "compute_")) && consists_of(arch, "0123456789af");
   }
 
   Bytes file_;
@@ -122,6 +135,7 @@ class Finder {
   std::vector<FileRange> found_;
   ZstdCubinProbe zstd_cubins_;
   size_t done_ = 0;
+  size_t look_alikes_ = 0;
   size_t text_checked_ = 0;
 };
 
@@ -152,6 +166,10 @@ void visit_damage(Bytes file, const std::vector<FileRange>& modules, const Visit
 }
 
 }  // namespace
+
+bool is_compiled(Bytes head) {
+  return content_of(head) != CW_TEXT || head.starts_with("!<arch>");
+}
 
 Result<Bytes> EmbeddedModule::unpack(Unpacker& unpacker) const {
   if (!fault.empty()) return Error{fault};

@@ -23,6 +23,9 @@ struct EmbeddedModule {
   Result<Bytes> unpack(Unpacker& unpacker) const;
 };
 
+// Whether a file starts as a program, a library, a static archive or a binary module does.
+bool is_compiled(Bytes head);
+
 // Finds the modules in any file, by content. The file may itself be one. Each is handed over as it
 // is found, so that work on it can start; damage between them comes last.
 void for_each_module(Bytes file, const std::function<void(EmbeddedModule)>& visit);

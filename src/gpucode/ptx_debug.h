@@ -12,6 +12,7 @@ class PtxDebugFilter {
   // `line` has no comments, and single spaces.
   bool drops(std::string_view line, bool outside_braces);
 
+  size_t label_count() const { return labels_.size(); }
   bool is_open() const { return state_ != State::kOutside; }
 
   // Whether all that was dropped was well formed, and nothing in `kept` refers into it.

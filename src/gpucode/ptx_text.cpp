@@ -1,6 +1,7 @@
 #include "gpucode/ptx_text.h"
 
 #include "base/multi_search.h"
+#include "gpucode/bounds.h"
 #include "gpucode/ptx_debug.h"
 
 namespace cuwarden {
@@ -36,7 +37,12 @@ class Stripper {
   }
 
   Result<PtxText> run() && {
-    while (copy_plain()) take_special();
+    while (copy_plain()) {
+      take_special();
+      if (braces_.size() + result_.blocks.size() + debug_.label_count() > kMaxPtxItems) {
+        return fail("its PTX has more than the limit of {} blocks and debug labels", kMaxPtxItems);
+      }
+    }
     end_line();
     result_.text.resize(out_ - result_.text.data());
     require(debug_.is_inert_in(result_.text));

@@ -3,19 +3,20 @@
 #include <archive.h>
 #include <archive_entry.h>
 
-#include <array>
 #include <clocale>
+
+#include "base/text.h"
 
 namespace cuwarden {
 namespace {
-
-using namespace std::string_view_literals;
 
 // Real packages and layers unpack to less than ten times their size; a bomb to a thousand and more.
 constexpr uint64_t kAlwaysAllowed = 256 << 20;
 constexpr uint64_t kMaxRatio = 250;
 constexpr uint64_t kMaxMembers = 5'000'000;
 constexpr size_t kMaxNameSize = 4096;
+// Longer holes in sparse files are cut to this. No module has such a run of zeros.
+constexpr uint64_t kMaxHole = 64 << 20;
 constexpr size_t kBlockSize = 256 << 10;
 
 std::string text_or_empty(const char* text) {
@@ -38,20 +39,13 @@ Member::Kind kind_of(archive_entry* entry) {
 
 }  // namespace
 
-bool looks_like_archive(Bytes head) {
-  constexpr std::array kMagics = {"PK\x03\x04"sv, "\x1F\x8B\x08"sv, "BZh"sv,
-                                  "\xFD\x37\x7A\x58\x5A\x00"sv, "\x28\xB5\x2F\xFD"sv};
-  return slice(head, 257, 5) == "ustar" ||
-         std::any_of(kMagics.begin(), kMagics.end(),
-                     [&](Bytes magic) { return head.starts_with(magic); });
-}
-
 void decode_names_as_utf8() {
   // Without this locale a member can lose its name, but is still scanned.
   (void)setlocale(LC_CTYPE, "C.UTF-8");
 }
 
-ArchiveReader::ArchiveReader() : handle_(archive_read_new()) {
+ArchiveReader::ArchiveReader(const ArchiveReader* outer)
+    : handle_(archive_read_new()), outermost_(outer != nullptr ? outer->outermost_ : this) {
   if (handle_ == nullptr) throw std::bad_alloc();
   // Only what is built in: for other filters libarchive would run a program.
   archive_read_support_filter_gzip(handle_);
@@ -62,16 +56,17 @@ ArchiveReader::ArchiveReader() : handle_(archive_read_new()) {
   archive_read_support_format_zip(handle_);
   archive_read_support_format_raw(handle_);
   archive_read_support_format_empty(handle_);
-  // Otherwise members named "._*" are folded into their neighbours, unseen.
-  archive_read_set_options(handle_, "!mac-ext");
+  // Otherwise members named "._*", and any after the first end mark, would go unseen.
+  archive_read_set_options(handle_, "!mac-ext,tar:read_concatenated_archives");
 }
 
 ArchiveReader::~ArchiveReader() {
   archive_read_free(handle_);
 }
 
-Result<std::unique_ptr<ArchiveReader>> ArchiveReader::from_memory(Bytes bytes) {
-  std::unique_ptr<ArchiveReader> reader(new ArchiveReader);
+Result<std::unique_ptr<ArchiveReader>> ArchiveReader::from_memory(Bytes bytes,
+                                                                  const ArchiveReader* outer) {
+  std::unique_ptr<ArchiveReader> reader(new ArchiveReader(outer));
   if (archive_read_open_memory2(reader->handle_, bytes.data(), bytes.size(), kBlockSize) !=
       ARCHIVE_OK) {
     return reader->last_error();
@@ -81,8 +76,7 @@ Result<std::unique_ptr<ArchiveReader>> ArchiveReader::from_memory(Bytes bytes) {
 
 Result<std::unique_ptr<ArchiveReader>> ArchiveReader::from_stream(Source source,
                                                                   const ArchiveReader* outer) {
-  std::unique_ptr<ArchiveReader> reader(new ArchiveReader);
-  if (outer != nullptr) reader->outermost_ = outer->outermost_;
+  std::unique_ptr<ArchiveReader> reader(new ArchiveReader(outer));
   reader->source_ = std::move(source);
   reader->block_.resize(kBlockSize);
   if (archive_read_open(reader->handle_, reader.get(), nullptr, refill, nullptr) != ARCHIVE_OK) {
@@ -108,10 +102,8 @@ Result<std::optional<Member>> ArchiveReader::next() {
     return fail("it has more than the limit of {} members", kMaxMembers);
 
   Member member;
-  if (archive_format(handle_) == ARCHIVE_FORMAT_RAW) {
-    if (archive_filter_count(handle_) < 2) return fail("the archive is damaged");
-    return std::optional(member);
-  }
+  position_ = {};
+  if (archive_format(handle_) == ARCHIVE_FORMAT_RAW) return std::optional(member);
   member.kind = kind_of(entry);
   member.name = text_or_empty(archive_entry_pathname(entry));
   if (member.name.empty()) member.name = "(a name that cannot be decoded)";
@@ -122,21 +114,49 @@ Result<std::optional<Member>> ArchiveReader::next() {
     return fail("a member's name is longer than the limit of {} bytes", kMaxNameSize);
   }
   if (archive_entry_size_is_set(entry) != 0) member.size = archive_entry_size(entry);
+  if (archive_format(handle_) == ARCHIVE_FORMAT_ZIP && member.kind != Member::Kind::kFile) {
+    member.hides_data = member.kind == Member::Kind::kSymbolicLink
+                            ? printable(member.target) != member.target
+                            : member.size.value_or(0) != 0;
+  }
   TRY(count_unpacked(kArchiveHeadSize + member.name.size() + member.target.size()));
   return std::optional(member);
+}
+
+bool ArchiveReader::is_compressed() const {
+  return archive_filter_count(handle_) > 1;
 }
 
 Result<size_t> ArchiveReader::read(char* into, size_t size) {
   size_t filled = 0;
   while (filled < size) {
-    const la_ssize_t count =
-        archive_read_data(handle_, into + filled, std::min(size - filled, kBlockSize));
-    if (count < 0) return last_error();
-    if (count == 0) break;
-    filled += count;
-    TRY(count_unpacked(count));
+    if (position_.hole == 0 && position_.block.empty()) {
+      if (position_.ended) break;
+      TRY(next_block());
+    }
+    const size_t zeros = std::min(position_.hole, size - filled);
+    std::fill_n(into + filled, zeros, '\0');
+    position_.hole -= zeros;
+    filled += zeros;
+    const size_t copied = position_.block.copy(into + filled, size - filled);
+    position_.block.remove_prefix(copied);
+    filled += copied;
   }
   return filled;
+}
+
+Status ArchiveReader::next_block() {
+  const void* block = nullptr;
+  size_t size = 0;
+  la_int64_t start = 0;
+  const int status = archive_read_data_block(handle_, &block, &size, &start);
+  if (status != ARCHIVE_OK && status != ARCHIVE_EOF) return last_error();
+  position_.ended = status == ARCHIVE_EOF;
+  const uint64_t offset = std::max<uint64_t>(std::max<la_int64_t>(start, 0), position_.offset);
+  position_.hole = std::min(offset - position_.offset, kMaxHole);
+  position_.block = position_.ended ? Bytes() : Bytes(static_cast<const char*>(block), size);
+  position_.offset = offset + position_.block.size();
+  return count_unpacked(position_.hole + position_.block.size());
 }
 
 Status ArchiveReader::count_unpacked(uint64_t size) {

@@ -1,8 +1,5 @@
 #include "scan/archive_scanner.h"
 
-#include "base/module_bytes.h"
-#include "scan/metadata.h"
-
 namespace cuwarden {
 namespace {
 
@@ -18,7 +15,8 @@ constexpr size_t kFirstBufferSize = 64 << 10;
 Result<bool> fill(ArchiveReader& reader, Buffer& buffer, size_t limit, size_t expected) {
   while (buffer.size() < limit) {
     const size_t filled = buffer.size();
-    TRY(buffer.resize(std::min(limit, std::max({2 * filled, kFirstBufferSize, expected + 1}))));
+    TRY(buffer.resize(
+        std::min(limit, std::max({2 * filled, kFirstBufferSize, std::min(expected, limit) + 1}))));
     const size_t wanted = buffer.size() - filled;
     const size_t count = TRY(reader.read(buffer.data() + filled, wanted));
     TRY(buffer.resize(filled + count));
@@ -27,7 +25,7 @@ Result<bool> fill(ArchiveReader& reader, Buffer& buffer, size_t limit, size_t ex
   return false;
 }
 
-// Skipping is left to libarchive nowhere, as it would unpack without limit.
+// libarchive would skip the rest of a member by unpacking it without limit.
 Status discard(ArchiveReader& reader) {
   std::array<char, 16 << 10> space;
   while (TRY(reader.read(space.data(), space.size())) != 0) {
@@ -35,94 +33,128 @@ Status discard(ArchiveReader& reader) {
   return Ok{};
 }
 
-bool is_package_or_layer(std::string_view path) {
-  constexpr std::array kEndings = {".whl", ".egg",    ".conda",   ".zip",    ".jar",    ".tar",
-                                   ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst"};
-  return is_image_blob(path) ||
-         std::any_of(kEndings.begin(), kEndings.end(),
-                     [&](const char* ending) { return path.ends_with(ending); });
+Result<std::string> read_head(ArchiveReader& reader) {
+  std::string head(kArchiveHeadSize, '\0');
+  head.resize(TRY(reader.read(head.data(), head.size())));
+  return head;
+}
+
+Error too_large() {
+  return fail("it is larger than the limit of {} GiB", kMaxProgramSize >> 30);
+}
+
+std::shared_ptr<Node> node_for(const Member& member, const std::string& path, const Tree& tree) {
+  auto node = std::make_shared<Node>();
+  if (member.kind == Member::Kind::kHardLink) {
+    const auto [first, last] = tree.equal_range(normal_path(member.target));
+    if (first != last) return std::prev(last)->second;
+    node->hard_link_target = normal_path(member.target);
+  }
+  if (path == ".." || path.starts_with("../"))
+    node->faults.emplace_back("its name leads out of the archive");
+  if (member.hides_data)
+    node->faults.emplace_back("it has contents, but is marked as no regular file");
+  node->is_folder = member.kind == Member::Kind::kFolder;
+  if (member.kind == Member::Kind::kSymbolicLink) node->link_target = member.target;
+  return node;
 }
 
 }  // namespace
 
-bool is_archive_to_open(std::string_view path, Bytes head) {
-  return is_package_or_layer(path) && looks_like_archive(head);
-}
-
-void ArchiveScanner::scan(Result<std::unique_ptr<ArchiveReader>> reader, Node& node, int depth) {
+void ArchiveScanner::scan(Result<std::unique_ptr<ArchiveReader>> reader, FileKind kind, Node& node,
+                          int depth) {
   node.members = std::make_unique<Tree>();
-  const Status scanned = reader ? scan_members(**reader, node, depth) : reader.error();
+  const auto first = reader ? (*reader)->next() : reader.error();
+  Status scanned = Ok{};
+  if (!first) {
+    if (kind != FileKind::kCompressed) scanned = first.error();
+  } else if (const std::optional<Member>& member = *first) {
+    scanned = member->name.empty() ? scan_unnamed(**reader, kind, node)
+                                   : scan_members(**reader, *member, node, depth);
+  }
   if (!scanned) node.faults.push_back(scanned.error().message);
 }
 
-Status ArchiveScanner::scan_members(ArchiveReader& reader, Node& archive, int depth) {
-  Tree& tree = *archive.members;
-  while (const auto member = TRY(reader.next())) {
+Status ArchiveScanner::scan_members(ArchiveReader& reader, Member first, Node& archive, int depth) {
+  for (std::optional member = std::move(first); member; member = TRY(reader.next())) {
     const std::string path = normal_path(member->name);
-    auto node = std::make_shared<Node>();
-    if (member->kind == Member::Kind::kHardLink) {
-      const auto [first, last] = tree.equal_range(normal_path(member->target));
-      if (first != last) node = std::prev(last)->second;
-    }
     // It joins the tree first, as other threads may be filling it in when an error ends this one.
-    tree.emplace(path, node);
-    if (path == ".." || path.starts_with("../"))
-      node->faults.emplace_back("its name leads out of the archive");
-    if (member->kind == Member::Kind::kFolder) node->is_folder = true;
-    if (member->kind == Member::Kind::kSymbolicLink) node->link_target = member->target;
-    if (member->kind == Member::Kind::kFile && !is_excluded(options_, path)) {
-      const Status scanned = scan_file(reader, *member, *node, depth);
-      if (!scanned) return path.empty() ? scanned : Status(scanned).about(path);
-    }
-    if (member->kind != Member::Kind::kFolder) TRY(discard(reader));
+    Node& node = *archive.members->emplace(path, node_for(*member, path, *archive.members))->second;
+    if (member->kind == Member::Kind::kFile)
+      TRY(scan_file(reader, *member, node, depth).about(path));
+    TRY(discard(reader));
   }
   return Ok{};
 }
 
+Status ArchiveScanner::scan_unnamed(ArchiveReader& reader, FileKind kind, Node& archive) {
+  if (kind == FileKind::kZip || (kind == FileKind::kArchive && !reader.is_compressed()))
+    return fail("the archive is damaged");
+  const auto head = read_head(reader);
+  if (kind == FileKind::kCompressed &&
+      (!head || !(is_compiled(*head) || format_of(*head) == Format::kPtx)))
+    return Ok{};
+  if (!head) return head.error();
+  if (kind_of_file("", *head, true) != FileKind::kPlain)
+    return fail("it is packed in a way that cuwarden cannot read");
+  return search_file(reader, {}, *head,
+                     *archive.members->emplace("", std::make_shared<Node>())->second);
+}
+
 Status ArchiveScanner::scan_file(ArchiveReader& reader, const Member& member, Node& node,
                                  int depth) {
-  std::string head(kArchiveHeadSize, '\0');
-  head.resize(TRY(reader.read(head.data(), head.size())));
-  if (!is_archive_to_open(member.name, head)) return search_file(reader, member, head, node);
-  if (depth == kMaxNesting) {
+  const std::string path = normal_path(member.name);
+  const std::string head = TRY(read_head(reader));
+  const FileKind kind = kind_of_file(path, head, false);
+  // An excluded file is still searched, as a hard link may give it a name that is not excluded.
+  if (kind == FileKind::kPlain) return search_file(reader, member, head, node);
+  if (kind == FileKind::kUnsupported) {
+    node.is_unsupported = true;
+  } else if (is_excluded(context_.options, path) && !is_image_part(path)) {
+    node.faults.emplace_back("it is an archive that was excluded under another name");
+  } else if (depth == kMaxNesting) {
     node.faults.push_back(
         fmt::format("archives are nested deeper than the limit of {}", kMaxNesting));
-    return Ok{};
+  } else if (kind == FileKind::kZip) {
+    Buffer zip;
+    TRY(zip.resize(head.size()));
+    head.copy(zip.data(), head.size());
+    if (!TRY(fill(reader, zip, kMaxProgramSize, member.size.value_or(0)))) return too_large();
+    scan(ArchiveReader::from_memory(zip.bytes(), &reader), kind, node, depth + 1);
+  } else {
+    Bytes unread = head;
+    const auto source = [&](char* into, size_t size) -> Result<size_t> {
+      const size_t copied = unread.copy(into, size);
+      unread.remove_prefix(copied);
+      return copied + TRY(reader.read(into + copied, size - copied));
+    };
+    scan(ArchiveReader::from_stream(source, &reader), kind, node, depth + 1);
   }
-  Bytes unread = head;
-  const auto source = [&](char* into, size_t size) -> Result<size_t> {
-    const size_t copied = unread.copy(into, size);
-    unread.remove_prefix(copied);
-    return copied + TRY(reader.read(into + copied, size - copied));
-  };
-  scan(ArchiveReader::from_stream(source, &reader), node, depth + 1);
   return Ok{};
 }
 
 Status ArchiveScanner::search_file(ArchiveReader& reader, const Member& member, Bytes head,
                                    Node& node) {
-  const bool is_program = content_of(head) != CW_TEXT || head.starts_with("!<arch>");
+  const bool is_program = is_compiled(head);
   const size_t limit = is_program ? kMaxProgramSize : kWindowSize;
   std::shared_ptr<Buffer> window;
   Bytes carried = head;
   for (uint64_t offset = 0;;) {
-    pool_.drain(worker_);
+    context_.pool.drain(worker_);
     auto next = std::make_shared<Buffer>();
     TRY(next->resize(carried.size()));
     carried.copy(next->data(), carried.size());
     window = std::move(next);
-    const bool ended =
-        TRY(fill(reader, *window, limit, std::min<uint64_t>(member.size.value_or(0), limit)));
-    if (!ended && is_program)
-      return fail("it is larger than the limit of {} GiB", kMaxProgramSize >> 30);
+    const bool ended = TRY(fill(reader, *window, limit, member.size.value_or(0)));
+    if (!ended && is_program) return too_large();
     if (ended) {
-      if (offset == 0) keep_if_metadata(normal_path(member.name), window->bytes(), node);
-      finder_.search(window->bytes(), window, node, offset);
+      if (offset == 0) context_.metadata.offer(normal_path(member.name), window->bytes(), node);
+      context_.finder.search(window->bytes(), window, node, offset);
       return Ok{};
     }
     constexpr uint64_t kStep = kWindowSize - kWindowOverlap;
     const uint64_t done =
-        std::max(kStep, finder_.search(window->bytes(), window, node, offset, kStep));
+        std::max(kStep, context_.finder.search(window->bytes(), window, node, offset, kStep));
     carried = window->bytes().substr(done);
     offset += done;
   }

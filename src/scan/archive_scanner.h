@@ -2,29 +2,34 @@
 
 #include "scan/archive_reader.h"
 #include "scan/code_finder.h"
+#include "scan/file_kind.h"
+#include "scan/metadata.h"
 
 namespace cuwarden {
 
-// Whether an archive that is met on the way is one to look into. Checkpoints, data sets and manual
-// pages are archives too, and unpacking those would cost much and find nothing.
-bool is_archive_to_open(std::string_view path, Bytes head);
+// What all threads of a scan share.
+struct ScanContext {
+  const ScanOptions& options;
+  WorkPool& pool;
+  CodeFinder& finder;
+  MetadataKeeper& metadata;
+};
 
 // Fills a node with what an archive holds, and what the archives in it hold.
 class ArchiveScanner {
  public:
-  ArchiveScanner(const ScanOptions& options, WorkPool& pool, CodeFinder& finder, Worker& worker)
-      : options_(options), pool_(pool), finder_(finder), worker_(worker) {}
+  ArchiveScanner(const ScanContext& context, Worker& worker) : context_(context), worker_(worker) {}
 
-  void scan(Result<std::unique_ptr<ArchiveReader>> reader, Node& node, int depth = 1);
+  void scan(Result<std::unique_ptr<ArchiveReader>> reader, FileKind kind, Node& node,
+            int depth = 1);
 
  private:
-  Status scan_members(ArchiveReader& reader, Node& archive, int depth);
+  Status scan_members(ArchiveReader& reader, Member first, Node& archive, int depth);
+  Status scan_unnamed(ArchiveReader& reader, FileKind kind, Node& archive);
   Status scan_file(ArchiveReader& reader, const Member& member, Node& node, int depth);
   Status search_file(ArchiveReader& reader, const Member& member, Bytes head, Node& node);
 
-  const ScanOptions& options_;
-  WorkPool& pool_;
-  CodeFinder& finder_;
+  const ScanContext& context_;
   Worker& worker_;
 };
 

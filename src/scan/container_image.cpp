@@ -16,7 +16,12 @@ void erase_below(Tree& tree, const std::string& folder) {
 }
 
 // As the OCI image specification has it: deletions concern only the layers below.
-void apply_layer(const Tree& layer, Tree& files) {
+void apply_layer(Tree layer, Tree& files) {
+  for (auto& [path, node] : layer) {
+    if (node->hard_link_target.empty()) continue;
+    const auto [first, last] = files.equal_range(node->hard_link_target);
+    if (first != last) node = std::prev(last)->second;
+  }
   for (const auto& [path, node] : layer) {
     const std::string folder(folder_of(path));
     std::string_view name = file_name_of(path);

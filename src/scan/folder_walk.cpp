@@ -1,13 +1,17 @@
 #include "scan/folder_walk.h"
 
 #include <dirent.h>
+#include <fnmatch.h>
 #include <linux/magic.h>
 #include <sys/vfs.h>
 
 #include <filesystem>
 #include <set>
 
-#include "base/file.h"
+#include "base/mapped_file.h"
+#include "gpucode/embedded.h"
+#include "scan/file_kind.h"
+#include "scan/metadata.h"
 
 namespace cuwarden {
 namespace {
@@ -18,6 +22,17 @@ bool is_kernel_interface(const std::string& folder) {
   struct statfs system {};
   return statfs(folder.c_str(), &system) == 0 &&
          (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC);
+}
+
+// Every virtualenv links to its interpreter, which is no reason to call a scan incomplete.
+bool may_hold_code(const std::string& path) {
+  std::error_code ignored;
+  if (is_kernel_interface(path)) return false;
+  if (!fs::is_regular_file(path, ignored)) return fs::is_directory(path, ignored);
+  const auto file = MappedFile::open(path);
+  if (!file) return true;
+  return kind_of_file(path, file->bytes(), false) != FileKind::kPlain ||
+         !find_modules(file->bytes()).empty();
 }
 
 // Sorted, so that it is always the same one of two ways into a folder that is taken.
@@ -66,7 +81,10 @@ class Walk {
 
   void visit(const std::string& relative) {
     const std::string path = path_below(root_, relative);
-    if (is_excluded(options_, path)) return;
+    if (is_excluded_here(path, relative)) {
+      ++remarks_.excluded;
+      return;
+    }
     struct stat status {};
     if (lstat(path.c_str(), &status) != 0)
       return remarks_.unread.push_back({path, error_text(errno)});
@@ -80,6 +98,17 @@ class Walk {
                  : S_ISSOCK(status.st_mode) ? "it is a socket"
                                             : "it is a device");
     }
+  }
+
+  // Folders above the root count only in a pattern that spells them out from the start.
+  bool is_excluded_here(const std::string& path, const std::string& relative) const {
+    const auto spells_out = [&](const std::string& pattern) {
+      return pattern.starts_with(path_below(root_, "")) &&
+             fnmatch(pattern.c_str(), path.c_str(), 0) == 0;
+    };
+    return (is_excluded(options_, relative) && !is_image_part(relative)) ||
+           (root_ != "." &&
+            std::any_of(options_.excludes.begin(), options_.excludes.end(), spells_out));
   }
 
   // If so, `status` becomes that of the link's target.
@@ -97,14 +126,17 @@ class Walk {
     } else if (error) {
       if (error == std::errc::permission_denied)
         skip(path, "it is a link that cannot be followed: " + error.message());
+    } else if ((fs::canonical(fs::path(path).parent_path() / ".", error) / "")
+                   .string()
+                   .starts_with(real)) {
+      skip(path, "it is a link that loops back to a folder above it");
     } else if (real.starts_with(real_root_)) {
       add_node(relative)->link_target = *target;
-      const std::string folder = fs::canonical(fs::path(path).parent_path() / ".", error) / "";
-      if (folder.starts_with(real)) skip(path, "it is a link that loops back to a folder above it");
     } else if (options_.follow_links) {
       return stat(path.c_str(), &status) == 0;
-    } else {
-      skip(path, "it links to " + *target + ", outside the folder; --follow-links scans that too");
+    } else if (may_hold_code(path)) {
+      remarks_.unread.push_back(
+          {path, "it links to " + *target + ", outside the folder; --follow-links scans that too"});
     }
     return false;
   }

@@ -1,6 +1,7 @@
 #include "scan/listing.h"
 
 #include "scan/container_image.h"
+#include "scan/file_kind.h"
 #include "scan/folder_walk.h"
 #include "scan/packages.h"
 
@@ -12,10 +13,13 @@ constexpr uint64_t kMaxListed = 20'000'000;
 
 class Lister {
  public:
-  explicit Lister(ScanResult& result) : result_(result) {}
+  Lister(const ScanOptions& options, ScanResult& result) : options_(options), result_(result) {}
 
   void list(const Node& node, const std::string& path, const Package& package) {
     for (const std::string& fault : node.faults) result_.unread.push_back({path, fault});
+    if (!node.hard_link_target.empty())
+      result_.unread.push_back({path, "it is a hard link to a file that is missing"});
+    if (node.is_unsupported) result_.skipped.push_back({path, std::string(kUnsupportedAdvice)});
     if (node.modules && spend(node.modules->size(), path)) {
       FileWithCode file{path, package, {node.modules->begin(), node.modules->end()}};
       std::stable_sort(
@@ -43,8 +47,12 @@ class Lister {
     }
     const PackageOwners owners(tree, package);
     for (const auto& [name, node] : tree) {
-      if (!node->modules && !node->members && node->faults.empty()) continue;
-      if (!found.layers.contains(node.get())) list(*node, below(name), owners.owner_of(name));
+      if (node->is_ordinary() || found.layers.contains(node.get())) continue;
+      if (is_excluded(options_, name)) {
+        ++result_.excluded;
+      } else {
+        list(*node, below(name), owners.owner_of(name));
+      }
     }
   }
 
@@ -57,14 +65,16 @@ class Lister {
     return false;
   }
 
+  const ScanOptions& options_;
   ScanResult& result_;
   uint64_t listed_ = 0;
 };
 
 }  // namespace
 
-void list_node(const Node& node, const std::string& path, ScanResult& result) {
-  Lister(result).list(node, path, {});
+void list_node(const Node& node, const std::string& path, const ScanOptions& options,
+               ScanResult& result) {
+  Lister(options, result).list(node, path, {});
 }
 
 }  // namespace cuwarden

@@ -5,6 +5,7 @@
 namespace cuwarden {
 
 // Adds to `result` what a finished scan found in or below `node`, which is shown as `path`.
-void list_node(const Node& node, const std::string& path, ScanResult& result);
+void list_node(const Node& node, const std::string& path, const ScanOptions& options,
+               ScanResult& result);
 
 }  // namespace cuwarden

@@ -31,7 +31,10 @@ struct OpenFile {
 class Scan {
  public:
   Scan(const ScanOptions& options, ModuleCollector& collector, ScanProgress& progress)
-      : options_(options), progress_(progress), finder_(pool_, collector, progress) {}
+      : options_(options),
+        progress_(progress),
+        finder_(pool_, collector, progress),
+        context_{options, pool_, finder_, metadata_} {}
 
   Status add_root(std::string path) {
     const bool is_stream = path == kStandardInput || is_registry_reference(path);
@@ -59,7 +62,7 @@ class Scan {
       const Status scanned = scan_file(files_[index], worker);
       if (!scanned) files_[index].node->faults = {scanned.error().message};
     }));
-    for (const auto& [path, node] : roots_) list_node(node, path, result_);
+    for (const auto& [path, node] : roots_) list_node(node, path, options_, result_);
     std::stable_sort(result_.files.begin(), result_.files.end(),
                      [](const auto& left, const auto& right) { return left.path < right.path; });
     std::sort(result_.unread.begin(), result_.unread.end());
@@ -84,12 +87,16 @@ class Scan {
     if (!mapped) return Error{mapped.error().message.substr(file.path.size() + 2)};
     const auto open = std::make_shared<OpenFile>(std::move(*mapped), node);
     const Bytes bytes = open->file.bytes();
-    if (file.was_named ? looks_like_archive(bytes) : is_archive_to_open(file.relative, bytes)) {
-      ArchiveScanner(options_, pool_, finder_, worker)
-          .scan(ArchiveReader::from_memory(bytes), node);
-    } else {
-      keep_if_metadata(file.relative, bytes, node);
+    const FileKind kind = kind_of_file(file.relative, bytes, file.was_named);
+    if (kind == FileKind::kPlain) {
+      metadata_.offer(file.relative, bytes, node);
       finder_.search(bytes, open, node);
+    } else if (kind != FileKind::kUnsupported) {
+      ArchiveScanner(context_, worker).scan(ArchiveReader::from_memory(bytes, nullptr), kind, node);
+    } else if (file.was_named) {
+      return Error{std::string(kUnsupportedAdvice)};
+    } else {
+      node.is_unsupported = true;
     }
     return Ok{};
   }
@@ -100,8 +107,8 @@ class Scan {
       if (count < 0) return Error{error_text(errno)};
       return static_cast<size_t>(count);
     };
-    ArchiveScanner(options_, pool_, finder_, worker)
-        .scan(ArchiveReader::from_stream(source, nullptr), node);
+    ArchiveScanner(context_, worker)
+        .scan(ArchiveReader::from_stream(source, nullptr), FileKind::kPlain, node);
     if (node.members->empty() && node.faults.empty()) node.faults.emplace_back("it is empty");
   }
 
@@ -112,6 +119,8 @@ class Scan {
   ScanResult result_;
   WorkPool pool_;
   CodeFinder finder_;
+  MetadataKeeper metadata_;
+  ScanContext context_;
 };
 
 }  // namespace

@@ -49,6 +49,7 @@ struct ScanResult {
   std::vector<FileWithCode> files;
   std::vector<Remark> unread;   // These may hold GPU code that was not seen.
   std::vector<Remark> skipped;  // Devices, links and the like.
+  uint64_t excluded = 0;
 };
 
 // Decides which modules are looked into, and takes what is in them. It is called from many threads.

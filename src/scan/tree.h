@@ -17,12 +17,20 @@ using Tree = std::multimap<std::string, std::shared_ptr<Node>>;
 struct Node {
   bool is_folder = false;
   bool is_blank = false;  // Only a few zeros, which is a tar file without members.
+  bool is_unsupported = false;
   std::string link_target;
+  std::string hard_link_target;  // Set while its archive does not have that file.
   // Filled in by other threads, so its elements must not move.
   std::unique_ptr<std::deque<ModuleSighting>> modules;
   std::vector<std::string> faults;
   std::optional<std::string> text;  // Kept for the metadata of packages and container images.
   std::unique_ptr<Tree> members;    // Set if it is an archive.
+
+  // Whether there is nothing to say of it.
+  bool is_ordinary() const {
+    return !modules && (!members || members->empty()) && faults.empty() &&
+           hard_link_target.empty() && !is_unsupported;
+  }
 };
 
 // Every level of nesting costs a decompressor. A wheel in a layer of a saved image is three deep.
@@ -44,7 +52,7 @@ inline std::string_view file_name_of(std::string_view path) {
 // Without ".", empty parts, and the ".." that can be resolved.
 std::string normal_path(std::string_view path);
 
-// A pattern matches a path if it matches all of it, or any run of its parts.
+// `path` is relative to its folder or archive. A pattern can match any run of its parts.
 bool is_excluded(const ScanOptions& options, const std::string& path);
 
 }  // namespace cuwarden

@@ -40,6 +40,15 @@ std::string backing_file(std::string_view name) {
   return std::string(is_file ? name : "");
 }
 
+std::vector<int> list_numbers(const char* path) {
+  std::vector<int> numbers;
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(path), closedir);
+  while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
+    if (const auto number = parse_number<int>(entry->d_name)) numbers.push_back(*number);
+  }
+  return numbers;
+}
+
 std::optional<Time> boot_time() {
   static const std::optional<Time> kBoot = []() -> std::optional<Time> {
     const auto text = read_file("/proc/stat", kMaxProcFileSize);
@@ -60,12 +69,11 @@ std::string proc_path(pid_t pid, std::string_view file) {
 }
 
 std::vector<pid_t> list_processes() {
-  std::vector<pid_t> pids;
-  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir("/proc"), closedir);
-  while (const dirent* entry = folder ? readdir(folder.get()) : nullptr) {
-    if (const auto pid = parse_number<pid_t>(entry->d_name)) pids.push_back(*pid);
-  }
-  return pids;
+  return list_numbers("/proc");
+}
+
+std::vector<int> list_own_descriptors() {
+  return list_numbers("/proc/self/fd");
 }
 
 std::optional<ProcessStatus> read_status(pid_t pid) {

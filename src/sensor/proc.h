@@ -17,6 +17,7 @@ struct ProcessStatus {
 
 std::string proc_path(pid_t pid, std::string_view file);
 std::vector<pid_t> list_processes();
+std::vector<int> list_own_descriptors();
 std::optional<ProcessStatus> read_status(pid_t pid);
 Process describe_process(pid_t pid);
 

@@ -20,6 +20,12 @@ Judge::Judge(Baselines baselines) : baselines_(std::move(baselines)) {
       const Forbidden forbidden{baseline.get(), &revocation};
       revoked_modules_.emplace(revocation.module, forbidden);
       for (const Digest& code : revocation.code) revoked_code_.emplace(code, forbidden);
+      // It may have been revoked by its digest alone, in a baseline that did not have it.
+      for (const auto& other : baselines_) {
+        const ModuleRecord* record = other->find(revocation.module);
+        if (record == nullptr) continue;
+        for (const Digest& code : record->code_digests()) revoked_code_.emplace(code, forbidden);
+      }
     }
   }
 }

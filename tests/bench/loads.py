@@ -8,6 +8,7 @@ from pathlib import Path
 
 from measure import BUILD, DRIVER, PROGRAM, ROOT, Row, run, side_by_side
 
+TIMES = ["load", "round_trip", "sha256"]
 SIZES = [4 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20]
 
 
@@ -31,12 +32,13 @@ def measure(folder: Path) -> Iterator[Row]:
         lines = run([*watch, *flags, "--", BUILD / "tests/load-bench", DRIVER, *modules])
         for module, line in zip(modules, lines.splitlines(), strict=True):
             times = json.loads(line)
-            allowed = 2 * times["round_trip_ns"] + 1.2 * times["sha256_ns"]
+            load, round_trip, sha256 = (times[f"{name}_ns"] / 1000 for name in TIMES)
+            allowed = 2 * round_trip + 1.2 * sha256
             yield Row(
-                f"known {module.suffix[1:]} of {times['size'] >> 10} KiB {' '.join(flags[:1])}".strip(),
-                f"{times['load_ns'] / 1000:.0f} µs, {times['load_ns'] / allowed:.2f} of the target",
-                f"2 × {times['round_trip_ns'] / 1000:.0f} µs + 1.2 × {times['sha256_ns'] / 1000:.0f} µs",
-                times["load_ns"] <= allowed,
+                " ".join([f"known {module.suffix[1:]} of {times['size'] >> 10} KiB", *flags[:1]]),
+                f"{load:.0f} µs, {load / allowed:.2f} of the target",
+                f"2 × {round_trip:.0f} µs + 1.2 × {sha256:.0f} µs",
+                load <= allowed,
             )
 
     alone, watched = side_by_side([["/bin/true"], [*watch, "--", "/bin/true"]], 201)

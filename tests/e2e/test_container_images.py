@@ -143,3 +143,10 @@ def test_posing_as_a_container_image_hides_nothing(cuwarden):
         "hidden.cubin": (FIXTURES / "sm_35.cubin").read_bytes(),
     }
     assert cuwarden.verify(cuwarden.write_tree("env", files)).status == 1
+
+
+def test_a_hard_link_into_a_lower_layer_and_excludes_that_match_the_layout(cuwarden):
+    link = Link("a.so", tarfile.LNKTYPE)
+    cuwarden.write_tree("image", oci_layout([{"a.so": MODULE}, {"b.so": link}, {".wh.a.so": b""}]))
+    cuwarden.scan("image", "--exclude", "*.json").succeeded()
+    assert [s["path"] for s in cuwarden.sources().popitem()[1]] == ["image!/b.so"]

@@ -167,9 +167,30 @@ def test_a_storm_of_signals_loses_nothing(standin):
 
 def test_a_library_with_much_static_tls_still_starts(standin):
     standin.trust(GOOD).env["LD_PRELOAD"] = str(BUILD / "tests/libclient-static-tls.so")
-    result = standin.run(["sh", "-c", f"cat /proc/$$/comm >&2; {CLIENT} {GOOD}"]).succeeded()
+    script = standin.write(
+        "job.sh", f'#!/bin/sh -e\necho $(cat /proc/$$/comm) "$@" >&2\n{CLIENT} {GOOD}'
+    )
+    script.chmod(0o755)
+    result = standin.run([script, "argument"]).succeeded()
     assert result.verdicts == ["known"] * 6
-    assert result.err.startswith("sh\n")
+    assert result.err.startswith("job.sh argument\n")
+    assert standin.run(["/lib64/ld-linux-x86-64.so.2", CLIENT, GOOD]).verdicts == ["known"] * 6
+
+
+def test_other_uses_of_thread_local_storage(standin):
+    def build(name, source, *flags):
+        standin.write(f"{name}.c", source)
+        standin.plain(["cc", f"{name}.c", "-o", name, *flags]).succeeded()
+        return standin.folder / name
+
+    library = build("libown.so", "__thread char own[8192];", "-shared", "-fPIC")
+    program = build("program", "extern __thread char own[]; int main() { return own[1]; }", library)
+    assert standin.trust(GOOD).run([program]).succeeded().gaps == []
+
+    source = "__thread char own[8] __attribute__((aligned(128))); char* use() { return own; }"
+    aligned = build("aligned.so", source, "-shared", "-fPIC", "-ftls-model=initial-exec")
+    (gap,) = standin.run(["env", f"LD_PRELOAD={aligned}", "true"]).succeeded().gaps
+    assert "runs unchecked" in gap["reason"]
 
 
 def test_events_that_cannot_be_written_are_an_error(standin):

@@ -138,9 +138,9 @@ def test_a_setuid_command_is_a_finding(public):
     program = shutil.copy(BUILD / "tests/launcher", public.folder / "setuid")
     os.chown(program, 65533, 65533)
     os.chmod(program, 0o4755)
-    line = public.run_line([program, "none"])
-    result = public.plain(["./cuwarden", *line[1:]], **NOBODY).succeeded()
-    assert [gap["type"] for gap in result.gaps] == ["uncovered"]
+    for command in [program, "none"], ["sh", "-c", f"{program} none; true"]:
+        result = public.plain(["./cuwarden", *public.run_line(command)[1:]], **NOBODY).succeeded()
+        assert [gap["type"] for gap in result.gaps] == ["uncovered"]
 
 
 @pytest.mark.parametrize("has_tmp", [True, False], ids=["with tmp", "read-only"])
@@ -180,3 +180,40 @@ def test_as_the_entry_point_of_a_container(real, has_tmp):
     assert [event["verdict"] for event in events] == ["unknown"] * 6
     assert events[0]["process"]["exe"] == "/client-lazy"
     assert events[0]["container"] == {"id": container_id}
+
+
+@pytest.mark.parametrize("call", ["os.system(command)", "libc.pclose(libc.popen(command, b'w'))"])
+def test_a_shell_started_by_the_c_library_after_clearing_the_environment(standin, call):
+    result = standin.trust(GOOD).run(
+        python(f"""
+            libc = ctypes.CDLL(None)
+            libc.popen.restype = type("File", (ctypes.c_void_p,), {{}})
+            os.environ.clear()
+            command = b"LD_LIBRARY_PATH={standin.driver.parent} {CLIENT} {FOREIGN}"
+            {call}
+        """)
+    )
+    assert result.verdicts == ["unknown"] * 6
+
+
+def test_a_job_that_empties_its_temporary_folder(standin, tmp_path_factory):
+    temporary = tmp_path_factory.mktemp("t")
+    standin.trust(GOOD).env["TMPDIR"] = str(temporary)
+    script = f"rm -r {temporary}/cuwarden-*; {CLIENT} {FOREIGN}"
+    result = standin.run(["sh", "-c", script], "--enforce")
+    assert (result.answers, result.gaps) == ([800] * 6, [])
+
+
+def test_a_sandbox_that_hides_the_sensor_is_a_finding(standin, tmp_path_factory):
+    need_root()
+    temporary = tmp_path_factory.mktemp("t")
+    standin.trust(GOOD).env["TMPDIR"] = str(temporary)
+    script = f"mount -t tmpfs own {temporary}; {CLIENT} {GOOD}"
+    result = standin.run(["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script])
+    assert result.answers == [0] * 6 and "ld.so" not in result.err
+    assert "out of reach" in result.gaps[0]["reason"]
+
+
+def test_becoming_a_static_program_counts_even_after_running_it_as_a_helper(standin):
+    result = standin.trust(GOOD).run(["sh", "-c", f"{STATIC} none; exec {STATIC} none"])
+    assert [gap["type"] for gap in result.gaps] == ["uncovered"]

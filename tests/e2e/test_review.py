@@ -175,3 +175,32 @@ def test_mistakes_change_nothing(cuwarden):
     edit(cuwarden, "revoke", "--undo", GOOD).refused(2, "no such revocation")
     cuwarden.scan(FOREIGN, "--serial", "-1").refused(2, "--serial")
     assert cuwarden.baseline.read_bytes() == before
+
+
+def test_a_list_of_revoked_digests_covers_rebuilds_that_another_baseline_vouches_for(cuwarden):
+    trusting = scan_as(cuwarden, "trusting", DEMO / "model.fatbin")
+    cuwarden.scan(GOOD).succeeded()
+    edit(cuwarden, "revoke", digest_of(DEMO / "model.fatbin"), *WHY).succeeded()
+    rebuilt = DEMO / "model-rebuilt.fatbin"
+    assert cuwarden.verify(rebuilt, "--baseline", trusting).verdicts == ["revoked"]
+    cuwarden("baseline", "merge", trusting, "-o", cuwarden.baseline).succeeded()
+    assert cuwarden.verify(rebuilt).verdicts == ["revoked"]
+
+
+def test_an_approval_can_be_shortened_and_withdrawn(cuwarden):
+    cuwarden.scan(GOOD).succeeded()
+    for change in ([*WHY, "--until", "2001-01-01"], ["--undo"]):
+        edit(cuwarden, "approve", FOREIGN, *WHY).succeeded()
+        assert cuwarden.verify(FOREIGN).verdicts == ["known"]
+        edit(cuwarden, "approve", FOREIGN, *change).succeeded()
+        assert cuwarden.verify(FOREIGN).verdicts == ["unknown"]
+    edit(cuwarden, "approve", FOREIGN, *WHY).succeeded()
+    assert "the 1 approval of the old" in cuwarden.scan(GOOD).err
+
+
+def test_diff_sees_through_a_renamed_file(cuwarden):
+    old = scan_as(cuwarden, "old", DEMO / "model.fatbin")
+    new = scan_as(cuwarden, "new", DEMO / "model-tampered.fatbin")
+    assert "0 kernels new, 1 changed" in cuwarden("baseline", "diff", old, new).out
+    cuwarden.scan(cuwarden.write("renamed", (DEMO / "model.fatbin").read_bytes())).succeeded()
+    assert cuwarden("baseline", "diff", "--exit-code", old, cuwarden.baseline).status == 0

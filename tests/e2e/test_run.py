@@ -3,12 +3,13 @@
 import os
 import pty
 import re
+import select
 import signal
 import socket
 
 import pytest
 from formats import flip_bit
-from harness import FIXTURES, FOREIGN, GOOD, ROOT, digest_of, loading, python
+from harness import FIXTURES, FOREIGN, GOOD, PROGRAM, ROOT, digest_of, loading, python
 
 TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
 
@@ -202,3 +203,50 @@ def test_the_demo(request, fixture):
         "1 denied",
     ]:
         assert words in shown
+
+
+def test_job_control_in_an_interactive_shell(standin):
+    terminal, inside = pty.openpty()
+    streams = dict.fromkeys(["stdin", "stdout", "stderr"], inside)
+    shell = standin.trust(GOOD).start(["setsid", "--ctty", "bash", "--norc", "-i"], **streams)
+    run = f"{PROGRAM} run --baseline {standin.baseline} --"
+
+    def type_until(keys, expected):
+        os.write(terminal, keys.encode())
+        shown = b""
+        while expected.encode() not in shown:
+            assert select.select([terminal], [], [], 60)[0], shown
+            shown += os.read(terminal, 4096)
+
+    try:
+        # `timeout` starts a process group of its own.
+        for before in ("", "timeout 100"):
+            type_until(f"{run} {before} sh -c 'echo $((6 * 7)); exec sed s/in/out/'\n", "42")
+            type_until("first in\n", "first out")
+            type_until("\x1a", "Stopped")
+            type_until("fg\n", "sed")
+            type_until("second in\n", "second out")
+            type_until("\x03", "no GPU module was loaded")
+        type_until(f"{run} sh -c 'kill -TSTP $$; echo $((6 * 8))'\n", "Stopped")
+        type_until("fg\n", "48")
+    finally:
+        os.close(terminal)
+        os.close(inside)
+        shell.kill()
+        shell.wait()
+
+
+def test_a_pipe_ends_when_the_command_closes_it(standin):
+    reading, writing = os.pipe()
+    command = python(f"os.close({writing}); input()")
+    process = standin.trust(GOOD).start(standin.run_line(command), pass_fds=[writing])
+    os.close(writing)
+    assert select.select([reading], [], [], 60)[0] and os.read(reading, 1) == b""
+    standin.finish(process, "\n").succeeded()
+
+
+def test_events_never_go_into_the_baseline(standin):
+    baseline = standin.trust(GOOD).baseline
+    standin("run", "--baseline", baseline, "--events", baseline, "--", "true").refused(
+        125, "damage"
+    )

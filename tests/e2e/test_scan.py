@@ -5,11 +5,12 @@ import json
 import os
 import pty
 import subprocess
+import tarfile
 from collections import Counter
 
 import pytest
 import zstandard
-from containers import conda_index, conda_package, installed_wheel, oci_layout, tar, zip_of
+from containers import Link, conda_index, conda_package, installed_wheel, oci_layout, tar, zip_of
 from formats import elf_sections, flip_bit
 from harness import FIXTURES, FOREIGN, GOOD, PROGRAM, digest_of, loading, python
 
@@ -219,3 +220,32 @@ def test_scan_then_learn_covers_code_built_at_run_time(standin):
     assert standin.run(loading(GOOD, FOREIGN)).verdicts == ["known", "unknown"]
     standin.learn(loading(FOREIGN), "--append").succeeded()
     assert standin.run(loading(GOOD, FOREIGN)).verdicts == ["known", "known"]
+
+
+BAD = FOREIGN.read_bytes()
+HIDING = {
+    "prefixed.whl": b"x" + zip_of({"op.so": BAD}),
+    "two-wheels.tar": tar({"a.whl": zip_of({"op.so": MODULE}) + zip_of({"op.so": BAD})}),
+    "two-tars.tgz": gzip.compress(tar({"a.so": MODULE}) + tar({"b.so": BAD})),
+    "no-ending": tar({"op.so": BAD}, "xz"),
+    "k.fatbin.gz": gzip.compress(BAD),
+    "inner.tar": tar({"k.fatbin.zst": zstandard.compress(BAD)}),
+    "apple.tar": tar({"._op.so": BAD, "op.so": MODULE}),
+    "linked.tar": tar({"cache/op.so": BAD, "env/op.so": Link("cache/op.so", tarfile.LNKTYPE)}),
+}
+
+
+@pytest.mark.parametrize("name", HIDING)
+def test_no_wrapping_hides_code(cuwarden, name):
+    cuwarden.scan(GOOD).succeeded()
+    cuwarden.write_tree("cache/in", {name: HIDING[name], "page.gz": gzip.compress(b"text")[:-9]})
+    result = cuwarden.verify("cache/in", "--exclude", "cache")
+    assert (result.status, result.verdicts.count("unknown")) == (1, 1), result.err
+
+
+def test_a_sparse_file_is_no_bomb(cuwarden):
+    folder = cuwarden.write_tree("root", {"lastlog": b"", "op.so": MODULE})
+    os.truncate(folder / "lastlog", 200 << 30)
+    cuwarden.plain(["tar", "cSzf", "root.tgz", "root/lastlog", "root/op.so"]).succeeded()
+    cuwarden.scan("root.tgz").succeeded()
+    assert list(cuwarden.sources()) == [digest_of(MODULE)]

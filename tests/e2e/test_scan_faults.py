@@ -1,12 +1,15 @@
 """Bad and hostile input gets a clear message, and the old baseline stays whole."""
 
+import io
 import os
 import resource
 import shutil
 import signal
+import sys
 import tarfile
 import tempfile
 import time
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -29,7 +32,21 @@ def nested(depth):
     return tar({"inner.tar": nested(depth - 1)}) if depth else MODULE
 
 
+def wheel_with_mode(mode):
+    member = zipfile.ZipInfo("op.so")
+    member.external_attr = mode << 16
+    output = io.BytesIO()
+    with zipfile.ZipFile(output, "w") as wheel:
+        wheel.writestr(member, MODULE)
+    return output.getvalue()
+
+
 BAD_FILES = {
+    "folder.whl": (lambda: wheel_with_mode(0o040755), "marked as no regular file"),
+    "device.whl": (lambda: wheel_with_mode(0o020644), "marked as no regular file"),
+    "link.whl": (lambda: wheel_with_mode(0o120777), "marked as no regular file"),
+    "text.whl": (lambda: b"not a wheel", "damaged"),
+    "dangling.tar": (lambda: tar({"a.so": Link("b.so", tarfile.LNKTYPE)}), "hard link"),
     "bomb.tar.zst": (lambda: bomb(64 << 30), "archive bomb"),
     "deep.tar": (lambda: nested(9), "nested deeper than the limit of 6"),
     "escape.tar": (lambda: tar({"a/../../evil.so": MODULE}), "leads out of the archive"),
@@ -65,7 +82,7 @@ def test_a_bad_file_is_listed_and_replaces_nothing(cuwarden, name):
 def test_special_files_and_links_are_skipped_by_name(cuwarden):
     folder = cuwarden.write_tree("in", {"good.fatbin": MODULE})
     os.mkfifo(folder / "fifo")
-    links = {"a": "b", "b": "a", "up": ".", "outside.so": FOREIGN, "inside.so": "good.fatbin"}
+    links = {"a": "b", "b": "a", "up": ".", "python": sys.executable, "inside.so": "good.fatbin"}
     for name, target in links.items():
         (folder / name).symlink_to(target)
     special = {
@@ -78,13 +95,18 @@ def test_special_files_and_links_are_skipped_by_name(cuwarden):
     result = cuwarden.scan("in").succeeded()
     for words in ["fifo: it is a FIFO", "a: it is a loop of links", "up: it is a link that loops"]:
         assert f"skipped in/{words}" in result.err
-    assert "outside.so: it links to" in result.err and result.summary.endswith("5 paths skipped")
+    assert result.summary.endswith("4 paths skipped")
     assert cuwarden.sources() == {digest_of(MODULE): [{"how": "scan", "path": "in/good.fatbin"}]}
+    (folder / "outside.so").symlink_to(FOREIGN)
+    unfollowed = cuwarden.verify("in")
+    assert (unfollowed.status, unfollowed.gaps[0]["path"]) == (2, "in/outside.so")
     assert cuwarden.verify("in", "--follow-links").verdicts == ["known", "unknown"]
 
     cuwarden.scan("in/fifo").refused(2, "not a regular file")
     cuwarden.scan("/dev/zero").refused(2, "not a regular file")
     cuwarden.scan("in/a").refused(2, "levels of symbolic links")
+    cuwarden.write("a.deb", "!<arch>\ndebian-binary")
+    assert "unpack it first" in cuwarden.verify("a.deb").gaps[0]["reason"]
     cuwarden.scan("missing").refused(2, "No such file")
     cuwarden.scan("in/special.tar").refused(2, "no GPU code was found")
 
@@ -157,3 +179,11 @@ def test_a_full_disk(cuwarden):
     result = cuwarden.plain(["unshare", "--mount", "sh", "-c", script]).succeeded()
     assert result.out == "2 b\n"
     assert result.err == "cuwarden: cannot write disk/b: No space left on device\n"
+
+
+def test_an_output_that_is_something_else_is_not_replaced(cuwarden):
+    cuwarden.baseline = cuwarden.write("op.fatbin", MODULE)
+    cuwarden.scan("op.fatbin").refused(2, "not replaced")
+    header = b'{"type":"cuwarden-baseline","version":2}'
+    cuwarden.baseline = cuwarden.write("newer", zstandard.compress(header))
+    cuwarden.scan(GOOD).refused(2, "upgrade cuwarden")

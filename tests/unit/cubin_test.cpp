@@ -137,6 +137,15 @@ TEST(Demangle, TakesLongNamesAndStopsAtExponentialOnes) {
     doubling += std::string("S0_IS") + last + "_S" + last + "_E";
   }
   EXPECT_EQ(demangle(doubling), doubling);
+
+  // In a pack expansion it searches, and prints nothing meanwhile.
+  std::string searching = "_Z1fDp1CI1A1BIS0_S0_E";
+  for (const char last : std::string_view("23456789ABCDEFGHIJKLMNOPQRSTUVWXYZ")) {
+    searching += std::string("S1_IS") + last + "_S" + last + "_E";
+  }
+  searching += "E";
+  EXPECT_EQ(demangle(searching), searching);
+  EXPECT_EQ(demangle("_Z1fv"), "f()");
 }
 
 }  // namespace

@@ -95,6 +95,23 @@ TEST(Extent, FindsTheEndOfEachFormatAndNoticesEveryTruncation) {
   EXPECT_EQ(must(leading_module(Bytes("text\0more", 9))), "text");
 }
 
+TEST(Embedded, GivesUpOnEndlessLookAlikesAndSaysSo) {
+  std::string look_alike = fatbin({{"eight..."}});
+  put(look_alike, kFirstEntry + 8, uint64_t{999});
+  std::string file = "host";
+  for (int i = 0; i < 600; ++i) file += look_alike;
+  const auto found = find_modules(file);
+  ASSERT_EQ(found.size(), 1);
+  EXPECT_THAT(found[0].fault, HasSubstr("the search stopped"));
+}
+
+TEST(Embedded, FindsUnusualPtxInPrograms) {
+  for (const std::string& text :
+       {replaced(ptx({"k"}), "sm_90", "compute_90"), ptx({"k"}) + "# 5 \"a\"\n"}) {
+    EXPECT_EQ(find_modules(std::string("!<arch>\n\0", 9) + text + '\0').size(), 1) << text;
+  }
+}
+
 TEST(Embedded, FindsEveryFormAmongOtherData) {
   const std::string noise = std::string("\x50\xED\x55\xBA\x01\x00\x10\x00\x40\0\0\0\0\0\0\0", 16) +
                             "\x7F" + "ELF .version %d" + '\0' + zstd("no cubin") +

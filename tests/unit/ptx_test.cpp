@@ -57,6 +57,12 @@ TEST(Ptx, ADebugSectionCountsOnceCodeRefersToIt) {
   EXPECT_NE(using_label("secret:\n.b8 1"), using_label("secret:\n.b8 2"));
 }
 
+TEST(Ptx, RefusesEndlessBlocks) {
+  std::string text = ptx({"k"});
+  for (int i = 0; i < 1'100'000; ++i) text += "{}";
+  EXPECT_THAT(error_of(ModuleReader().read(text)), HasSubstr("more than the limit"));
+}
+
 TEST(Ptx, RefusesWhatIsCutShort) {
   const std::string text = ptx({"k"});
   EXPECT_THAT(error_of(ModuleReader().read(text.substr(0, text.size() - 5))),

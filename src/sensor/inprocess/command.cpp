@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "base/file.h"
+#include "sensor/proc.h"
 
 namespace cuwarden {
 namespace {
@@ -29,6 +29,10 @@ void let_go_of_streams() {
   if (const auto null = open_file("/dev/null", O_RDWR)) {
     dup2(null->get(), STDIN_FILENO);
     dup2(null->get(), STDOUT_FILENO);
+  }
+  // All that this process opened itself is close-on-exec.
+  for (const int fd : list_own_descriptors()) {
+    if (fd > STDERR_FILENO && fcntl(fd, F_GETFD) == 0) close(fd);
   }
 }
 
@@ -58,8 +62,6 @@ std::string Ending::describe() const {
 
 Command::Command() {
   sigfillset(&held_);
-  // Job control stops the whole group, and this process has to stop with it.
-  for (const int number : {SIGTSTP, SIGTTIN, SIGTTOU}) sigdelset(&held_, number);
   pthread_sigmask(SIG_BLOCK, &held_, &original_mask_);
   // While SIGCHLD is ignored, the command's status would be thrown away.
   const struct sigaction by_default {};
@@ -98,7 +100,10 @@ Status Command::start(const std::vector<std::string>& arguments,
 Ending Command::wait() {
   for (reap(); !ended_; reap()) {
     siginfo_t info{};
-    if (sigwaitinfo(&held_, &info) > 0 && should_pass_on(info)) kill(pid_, info.si_signo);
+    // Nothing announces a new process group, so on a terminal it has to be looked for.
+    const timespec patience{job_.has_terminal() ? 0 : 3600, 100'000'000};
+    if (sigtimedwait(&held_, &info, &patience) > 0) pass_on(info);
+    job_.follow(pid_);
   }
   return ending_;
 }
@@ -123,22 +128,32 @@ void Command::stop_holding_signals() {
 
 void Command::reap() {
   int status = 0;
-  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
     if (pid != pid_ || ended_) continue;
+    if (WIFSTOPPED(status)) {
+      job_.mirror_stop(WSTOPSIG(status));
+      continue;
+    }
     ended_ = true;
     ending_.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     ending_.status = WIFSIGNALED(status) ? kSignalBase + WTERMSIG(status) : WEXITSTATUS(status);
   }
 }
 
-bool Command::should_pass_on(const siginfo_t& info) const {
-  if (info.si_signo == SIGCHLD) return false;
-  // A terminal signals the whole group, so the command has it already. Only a hang-up goes to the
-  // session's leader alone. Timers set before this program started are the command's.
-  if (info.si_code == SI_KERNEL) {
-    return info.si_signo == SIGALRM || (info.si_signo == SIGHUP && getsid(0) == getpid());
+void Command::pass_on(const siginfo_t& info) const {
+  const int number = info.si_signo;
+  if (number == SIGCHLD) return;
+  const bool from_terminal = info.si_code == SI_KERNEL && number != SIGALRM;
+  const bool has_own_group = getpgid(pid_) == pid_;
+  if (has_own_group && (from_terminal || number == SIGCONT)) {
+    killpg(pid_, number);
+  } else if (from_terminal) {
+    // The whole group has it already. Only a hang-up goes to the session's leader alone.
+    if (number == SIGHUP && getsid(0) == getpid()) kill(pid_, number);
+  } else if (info.si_code == SI_KERNEL ||
+             (info.si_code <= 0 && info.si_pid != getpid() && info.si_pid != pid_)) {
+    kill(pid_, number);
   }
-  return info.si_code <= 0 && info.si_pid != getpid() && info.si_pid != pid_;
 }
 
 void die_like(const Ending& ending) {

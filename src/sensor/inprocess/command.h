@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/result.h"
+#include "sensor/inprocess/job_control.h"
 
 namespace cuwarden {
 
@@ -40,8 +40,9 @@ class Command {
 
  private:
   void reap();
-  bool should_pass_on(const siginfo_t& info) const;
+  void pass_on(const siginfo_t& info) const;
 
+  JobControl job_;
   sigset_t held_{};
   sigset_t original_mask_{};
   struct sigaction original_child_action_ {};

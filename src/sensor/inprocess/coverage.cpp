@@ -39,7 +39,7 @@ void Coverage::finish(const Process& command) {
         command);
   }
   if (board.unhooked != 0 && !saw_unhooked_) {
-    report("the sensor could not take over some of the driver's load calls", std::nullopt);
+    report("some loads could pass the sensor by", std::nullopt);
   }
   if (descendants_.any()) {
     const std::vector<pid_t> left = descendants_.list();
@@ -73,10 +73,6 @@ void Coverage::take_note(const protocol::Note& note) {
   } else if (note.kind == protocol::NoteKind::kUnhooked) {
     saw_unhooked_ = true;
     report(text, describe_process(note.pid));
-  } else if (note.pid == files_.board().command_pid) {
-    report("the command became " + text +
-               ", which the sensor cannot enter; its own loads were not checked",
-           describe_process(note.pid));
   } else {
     unentered_.insert(text);
   }

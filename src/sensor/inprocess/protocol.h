@@ -14,6 +14,14 @@ namespace cuwarden::protocol {
 inline constexpr std::string_view kSettingsVariable = "CUWARDEN_SENSOR";
 inline constexpr std::string_view kAuditVariable = "LD_AUDIT";
 
+inline constexpr size_t kBoardPathOffset = kSettingsVariable.size() + 2;
+
+// Room for the thread-local storage of common libraries, so that few programs need the fresh start
+// of static_tls.h. Each thread's stack pays for it, so it is small.
+inline constexpr std::string_view kTunablesVariable = "GLIBC_TUNABLES";
+inline constexpr std::string_view kTlsTunable = "glibc.rtld.optional_static_tls";
+inline constexpr uint64_t kTlsReserve = 1536;
+
 enum class Mode : char { kLearn = 'l', kReport = 'r', kEnforce = 'e' };
 
 // The driver's load calls. The last three are slots of the table that CUDA 11 runtimes use.
@@ -27,8 +35,8 @@ using Secret = std::array<char, 32>;
 
 enum class NoteKind : uint32_t {
   kEmpty,
-  kUnhooked,   // A way into the driver that the sensor could not take over.
-  kUnentered,  // A program was started that the sensor cannot enter.
+  kUnhooked,   // Loads can pass the sensor by.
+  kUnentered,  // A helper was started that the sensor cannot enter.
   kGpu,        // The architecture of a GPU.
 };
 
@@ -36,6 +44,16 @@ struct Note {
   std::atomic<NoteKind> kind;  // Written last.
   int32_t pid;
   std::array<char, 248> text;
+};
+
+struct Route {
+  std::array<char, 256> library;
+  std::array<char, 320> settings;  // "CUWARDEN_SENSOR=..."
+};
+
+struct FileId {
+  uint64_t device;
+  uint64_t inode;
 };
 
 // Memory that all processes of a run map. It tells them how to reach the parent, and takes what
@@ -46,7 +64,10 @@ struct Board {
   // A path works across network namespaces, an abstract name across mount namespaces.
   std::array<char, 108> socket_path;
   std::array<char, 108> abstract_name;
-  std::array<char, 256> library_path;
+  // Through the temporary folder, and through the parent's descriptors in /proc.
+  std::array<Route, 2> routes;
+  FileId library_file;
+  FileId board_file;
   std::atomic<int32_t> command_pid;
   std::atomic<uint32_t> command_entered;
   std::atomic<uint64_t> heartbeat;  // Moves while the parent can work.

@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kChunkSize = 128 << 10;
 constexpr size_t kChunksAhead = 16;
 // Below this, starting a thread costs more than it saves.
-constexpr size_t kFewChunks = 3;
+constexpr size_t kFewChunks = 12;
 
 // Copying costs a third of what hashing does. The caller's core is idle meanwhile, so a second
 // thread fetches the chunks after the first while this one hashes.

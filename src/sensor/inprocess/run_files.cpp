@@ -32,13 +32,13 @@ Status check_executable(const std::string& path) {
 
 }  // namespace
 
-Result<std::unique_ptr<RunFiles>> RunFiles::create() {
+Result<std::unique_ptr<RunFiles>> RunFiles::create(protocol::Mode mode) {
   const char* preferred = getenv("TMPDIR");
   Error first_error;
   for (const char* folder : {preferred != nullptr && *preferred == '/' ? preferred : "/tmp", "/tmp",
                              "/var/tmp", "/dev/shm", ""}) {
     std::unique_ptr<RunFiles> files(new RunFiles);
-    const Status ready = files->set_up(folder);
+    const Status ready = files->set_up(folder, mode);
     if (ready) return files;
     if (first_error.message.empty()) first_error = ready.error();
   }
@@ -52,25 +52,31 @@ RunFiles::~RunFiles() {
   if (!folder_.empty()) rmdir(folder_.c_str());
 }
 
-Status RunFiles::set_up(const std::string& parent_folder) {
+Status RunFiles::set_up(const std::string& parent_folder, protocol::Mode mode) {
   if (!parent_folder.empty()) TRY(make_folder(parent_folder));
-  library_path_ = TRY(add_file(std::string(kLibraryName), sensor_library_image(), 0555));
-  TRY(check_executable(library_path_));
+  const AddedFile library = TRY(add_file(std::string(kLibraryName), sensor_library_image(), 0555));
+  TRY(check_executable(library.paths[0]));
 
   // Children may change user, so the board is open to all, but under a name that others cannot
   // learn: the folder cannot be listed.
   board_name_ = "cuwarden-board-" + TRY(random_hex(16));
-  board_path_ = TRY(add_file(board_name_, std::string(sizeof *board_, '\0'), 0666));
+  const AddedFile board = TRY(add_file(board_name_, std::string(sizeof *board_, '\0'), 0666));
   void* mapped =
       mmap(nullptr, sizeof *board_, PROT_READ | PROT_WRITE, MAP_SHARED, held_.back().get(), 0);
-  if (mapped == MAP_FAILED) return system_error(board_path_);
+  if (mapped == MAP_FAILED) return system_error(board.paths[0]);
   board_ = static_cast<protocol::Board*>(mapped);
 
   fill(sensor_secret_, TRY(random_hex(16)));
   fill(parent_secret_, TRY(random_hex(16)));
   board_->sensor_secret = sensor_secret_;
   board_->parent_secret = parent_secret_;
-  fill(board_->library_path, library_path_);
+  board_->library_file = library.id;
+  board_->board_file = board.id;
+  for (size_t i = 0; i < board_->routes.size(); ++i) {
+    fill(board_->routes.at(i).library, library.paths.at(i));
+    fill(board_->routes.at(i).settings, fmt::format("{}={}{}", protocol::kSettingsVariable,
+                                                    static_cast<char>(mode), board.paths.at(i)));
+  }
   fill(board_->abstract_name, std::string(1, '\0') + "cuwarden-" + TRY(random_hex(8)));
   TRY(listen_on(board_->abstract_name));
   if (folder_.empty()) return Ok{};
@@ -83,10 +89,10 @@ Status RunFiles::set_up(const std::string& parent_folder) {
 }
 
 Status RunFiles::make_folder(const std::string& parent_folder) {
-  // The loader splits LD_AUDIT at colons, and expands dollars.
+  // The loader splits LD_AUDIT at colons, and expands dollars. A quote would end it in a shell.
   if (parent_folder.size() > kMaxFolderSize ||
-      parent_folder.find_first_of(":$") != std::string::npos) {
-    return fail("{}: the name is too long, or has ':' or '$' in it", parent_folder);
+      parent_folder.find_first_of(":$'") != std::string::npos) {
+    return fail("{}: the name is too long, or has one of :$' in it", parent_folder);
   }
   std::string folder = parent_folder + "/cuwarden-XXXXXX";
   if (mkdtemp(folder.data()) == nullptr) return system_error(parent_folder);
@@ -97,20 +103,26 @@ Status RunFiles::make_folder(const std::string& parent_folder) {
   return Ok{};
 }
 
-Result<std::string> RunFiles::add_file(const std::string& name, Bytes content, mode_t mode) {
+Result<RunFiles::AddedFile> RunFiles::add_file(const std::string& name, Bytes content,
+                                               mode_t mode) {
   std::string path;
   if (folder_.empty()) {
     FileDescriptor file(memfd_create(name.c_str(), MFD_CLOEXEC));
     if (!file) return system_error("memfd_create");
-    path = fmt::format("/proc/{}/fd/{}", TRY(read_link("/proc/self")), file.get());
     held_.push_back(std::move(file));
   } else {
     path = to_remove_.emplace_back(folder_ + "/" + name);
     held_.push_back(TRY(open_file(path, O_RDWR | O_CREAT | O_EXCL, mode)));
     if (fchmod(held_.back().get(), mode) != 0) return system_error(path);
   }
-  TRY(write_all(held_.back().get(), content).about(path));
-  return path;
+  const int fd = held_.back().get();
+  const auto self = read_link("/proc/self");
+  const std::string through_proc = self ? fmt::format("/proc/{}/fd/{}", *self, fd) : path;
+  if (path.empty()) path = through_proc;
+  TRY(write_all(fd, content).about(path));
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return system_error(path);
+  return AddedFile{{path, through_proc}, {status.st_dev, status.st_ino}};
 }
 
 Status RunFiles::listen_on(const std::array<char, 108>& name) {
@@ -126,10 +138,13 @@ Status RunFiles::listen_on(const std::array<char, 108>& name) {
   return Ok{};
 }
 
-std::vector<std::string> RunFiles::environment(protocol::Mode mode) const {
+std::vector<std::string> RunFiles::environment() const {
+  const protocol::Route& route = board_->routes[0];
+  const std::string tunables = std::string(protocol::kTunablesVariable) + "=";
+  std::string_view old_tunables;
   const std::string settings = std::string(protocol::kSettingsVariable) + "=";
   const std::string audit = std::string(protocol::kAuditVariable) + "=";
-  std::vector<std::string_view> auditors = {library_path_};
+  std::vector<std::string_view> auditors = {route.library.data()};
   const bool nested = getenv(std::string(protocol::kSettingsVariable).c_str()) != nullptr;
   std::vector<std::string> entries;
   for (char** next = environ; *next != nullptr; ++next) {
@@ -140,12 +155,18 @@ std::vector<std::string> RunFiles::environment(protocol::Mode mode) const {
         const bool is_sensor = other.ends_with(kLibraryName) || other.starts_with("/proc/");
         if (!nested || !is_sensor) auditors.push_back(other);
       }
+    } else if (consume(entry, tunables)) {
+      old_tunables = entry;
     } else if (!entry.starts_with(settings)) {
       entries.emplace_back(entry);
     }
   }
   entries.push_back(audit + join(auditors, ":"));
-  entries.push_back(settings + static_cast<char>(mode) + board_path_);
+  entries.emplace_back(route.settings.data());
+  // The last setting wins, so the user's own comes after.
+  entries.push_back(fmt::format("{}{}={}{}{}", tunables, protocol::kTlsTunable,
+                                protocol::kTlsReserve, old_tunables.empty() ? "" : ":",
+                                old_tunables));
   return entries;
 }
 

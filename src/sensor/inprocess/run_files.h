@@ -12,7 +12,7 @@ namespace cuwarden {
 // a temporary folder, or, where no folder can hold a library, in memory behind /proc.
 class RunFiles {
  public:
-  static Result<std::unique_ptr<RunFiles>> create();
+  static Result<std::unique_ptr<RunFiles>> create(protocol::Mode mode);
 
   RunFiles(const RunFiles&) = delete;
   RunFiles& operator=(const RunFiles&) = delete;
@@ -26,20 +26,22 @@ class RunFiles {
   const protocol::Secret& parent_secret() const { return parent_secret_; }
 
   // This process's environment, with the sensor added.
-  std::vector<std::string> environment(protocol::Mode mode) const;
+  std::vector<std::string> environment() const;
 
  private:
   RunFiles() = default;
 
-  Status set_up(const std::string& parent_folder);
+  Status set_up(const std::string& parent_folder, protocol::Mode mode);
   Status make_folder(const std::string& parent_folder);
-  Result<std::string> add_file(const std::string& name, Bytes content, mode_t mode);
+  struct AddedFile {
+    std::array<std::string, 2> paths;  // One for each route.
+    protocol::FileId id;
+  };
+  Result<AddedFile> add_file(const std::string& name, Bytes content, mode_t mode);
   Status listen_on(const std::array<char, 108>& name);
 
   std::string folder_;
-  std::string library_path_;
   std::string board_name_;
-  std::string board_path_;
   std::vector<std::string> to_remove_;
   std::vector<FileDescriptor> held_;
   std::vector<FileDescriptor> listeners_;

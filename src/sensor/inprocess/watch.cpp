@@ -16,7 +16,7 @@ constexpr std::chrono::milliseconds kOrphanPoll(20);
 Result<Watched> watch_command(const std::vector<std::string>& arguments, protocol::Mode mode,
                               LoadHandler& handler) {
   Command command;
-  const auto files = TRY(RunFiles::create());
+  const auto files = TRY(RunFiles::create(mode));
   Descendants descendants;
   Descendants orphans = descendants;
   Coverage coverage(*files, descendants, handler);
@@ -24,7 +24,7 @@ Result<Watched> watch_command(const std::vector<std::string>& arguments, protoco
   {
     Server server(*files, mode, handler, [&] { coverage.tick(); });
     TRY(server.start());
-    TRY(command.start(arguments, files->environment(mode), files->board().command_pid));
+    TRY(command.start(arguments, files->environment(), files->board().command_pid));
     watched.ending = command.wait();
     const auto deadline = std::chrono::steady_clock::now() + kOrphanGrace;
     while (orphans.any() && std::chrono::steady_clock::now() < deadline &&

@@ -15,8 +15,8 @@ namespace {
 bool starting = true;
 bool saw_program = false;
 
-[[gnu::constructor]] void start(int /*count*/, char** arguments, char** environment) {
-  read_settings(arguments, environment);
+[[gnu::constructor]] void start(int /*count*/, char** /*arguments*/, char** environment) {
+  read_settings(environment);
 }
 
 }  // namespace

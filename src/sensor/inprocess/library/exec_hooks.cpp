@@ -1,11 +1,11 @@
 #include "sensor/inprocess/library/exec_hooks.h"
 
-#include <unistd.h>
+#include <fcntl.h>
 
 #include <cstdarg>
 
+#include "sensor/inprocess/library/child_environment.h"
 #include "sensor/inprocess/library/program_check.h"
-#include "sensor/inprocess/library/settings.h"
 
 // These run after vfork and in signal handlers, so they write only to the stack and the board.
 
@@ -22,56 +22,64 @@ Exec* real_execve = nullptr;
 Exec* real_execvpe = nullptr;
 int (*real_fexecve)(int, Strings, Strings) = nullptr;
 int (*real_execveat)(int, const char*, Strings, Strings, int) = nullptr;
+int (*real_system)(const char*) = nullptr;
+void* (*real_popen)(const char*, const char*) = nullptr;
 // posix_spawn and posix_spawnp, each in two symbol versions.
 std::array<Spawn*, 4> real_spawns{};
-
-bool lists(std::string_view list, std::string_view item) {
-  while (!list.empty()) {
-    if (take_item(list, ':') == item) return true;
-  }
-  return false;
-}
 
 std::string_view search_path() {
   const std::string_view path = find_variable(*environment_variable, "PATH");
   return path.data() != nullptr ? path : "/bin:/usr/bin";
 }
 
-// Calls `start` with an environment that has the sensor. Where the library is out of reach, as
-// after the run or in a new root, it has it not: the loader would complain on standard error.
-template <class Start>
-int with_sensor(Strings environment, Start start) {
-  const protocol::Board* board = settings().board;
-  if (board == nullptr) return start(environment);
-  const std::string_view library = board->library_path.data();
-  const bool reachable = call(SYS_access, library.data(), R_OK) == 0;
-  std::string_view audit = find_variable(environment, protocol::kAuditVariable);
-  const bool has_settings = !find_variable(environment, protocol::kSettingsVariable).empty();
-  if (reachable ? has_settings && lists(audit, library) : !lists(audit, library)) {
-    return start(environment);
+const protocol::Route* route_for_child() {
+  const protocol::Route* route = find_route();
+  if (route == nullptr) {
+    post_note(protocol::NoteKind::kUnhooked,
+              "a program was started where the sensor's files are out of reach, as in a sandbox; "
+              "its loads were not checked");
   }
+  return route;
+}
 
-  const size_t size = protocol::kAuditVariable.size() + audit.size() + library.size() + 4;
-  TextBuilder variable(static_cast<char*>(__builtin_alloca(size)), size);
-  variable << protocol::kAuditVariable << "=" << (reachable ? library : "");
-  while (!audit.empty()) {
-    const std::string_view other = take_item(audit, ':');
-    if (other != library) variable << (variable.view().ends_with('=') ? "" : ":") << other;
-  }
+template <class Run>
+int with_sensor(Strings environment, Run start) {
+  if (settings().board == nullptr) return start(environment);
+  const protocol::Route* route = route_for_child();
+  return has_route(environment, route) ? start(environment)
+                                       : with_route(environment, route, "", start);
+}
 
-  const size_t old_count = count_entries(environment);
-  auto** entries = static_cast<char**>(__builtin_alloca((old_count + 3) * sizeof(char*)));
-  size_t count = 0;
-  for (char* entry : std::span(environment, old_count)) {
-    if (value_in(entry, protocol::kAuditVariable).data() == nullptr &&
-        value_in(entry, protocol::kSettingsVariable).data() == nullptr) {
-      entries[count++] = entry;
-    }
-  }
-  if (!variable.view().ends_with('=')) entries[count++] = variable.c_str();
-  if (reachable) entries[count++] = const_cast<char*>(settings().variable.data());
-  entries[count] = nullptr;
-  return start(entries);
+// system and popen give their shell `environ`, which other threads may be using. So the shell is
+// told to set the variables itself.
+template <class Run>
+auto with_sensor_in_shell(const char* command, Run start) {
+  const protocol::Route* route =
+      settings().board != nullptr && command != nullptr ? route_for_child() : nullptr;
+  if (route == nullptr || has_route(*environment_variable, route)) return start(command);
+  const size_t size = std::string_view(command).size() + 2 * sizeof *route;
+  TextBuilder script(static_cast<char*>(__builtin_alloca(size)), size);
+  script << "export '" << route->settings.data() << "' '";
+  write_audit_variable(script, "", route);
+  return start((script << "'; " << command).c_str());
+}
+
+int hooked_system(const char* command) {
+  return with_sensor_in_shell(command, real_system);
+}
+
+void* hooked_popen(const char* command, const char* mode) {
+  return with_sensor_in_shell(command,
+                              [&](const char* script) { return real_popen(script, mode); });
+}
+
+void note_if_unenterable_at(int folder, const char* path) {
+  const std::string_view name = readable_string(path, protocol::kMaxPathSize);
+  if (folder == AT_FDCWD || name.starts_with('/')) return note_if_unenterable(path);
+  std::array<char, 512> space;
+  TextBuilder whole(space.data(), space.size());
+  whole << "/proc/self/fd/" << static_cast<uint64_t>(folder) << (name.empty() ? "" : "/") << name;
+  note_if_unenterable(whole.c_str());
 }
 
 int hooked_execve(const char* path, Strings arguments, Strings environment) {
@@ -86,11 +94,13 @@ int hooked_execvpe(const char* name, Strings arguments, Strings environment) {
 }
 
 int hooked_fexecve(int fd, Strings arguments, Strings environment) {
+  note_if_unenterable_at(fd, "");
   return with_sensor(environment, [&](Strings with) { return real_fexecve(fd, arguments, with); });
 }
 
 int hooked_execveat(int folder, const char* path, Strings arguments, Strings environment,
                     int flags) {
+  note_if_unenterable_at(folder, path);
   return with_sensor(environment, [&](Strings with) {
     return real_execveat(folder, path, arguments, with, flags);
   });
@@ -123,7 +133,7 @@ int with_argument_list(const char* path, char* first, ...) {
 template <size_t kIndex>
 int hooked_spawn(void* pid, const char* path, const void* actions, const void* attributes,
                  Strings arguments, Strings environment) {
-  note_if_unenterable(path, kIndex < 2 ? std::string_view() : search_path());
+  note_if_unenterable(path, kIndex < 2 ? std::string_view() : search_path(), Start::kSpawn);
   return with_sensor(environment, [&](Strings with) {
     return real_spawns[kIndex](pid, path, actions, attributes, arguments, with);
   });
@@ -161,6 +171,8 @@ void hook_exec_calls(const LoadedObject& libc) {
   real_execvpe = hook(libc, libc.find("execvpe"), hooked_execvpe);
   real_fexecve = hook(libc, libc.find("fexecve"), hooked_fexecve);
   real_execveat = hook(libc, libc.find("execveat"), hooked_execveat);
+  real_system = hook(libc, libc.find("system"), hooked_system);
+  real_popen = hook(libc, libc.find("popen"), hooked_popen);
   hook(libc, libc.find("execv"), with_own_environment<hooked_execve>);
   hook(libc, libc.find("execvp"), with_own_environment<hooked_execvpe>);
   hook(libc, libc.find("execl"), with_argument_list<hooked_execve, false>);

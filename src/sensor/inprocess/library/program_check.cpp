@@ -46,8 +46,32 @@ std::string_view obstacle_in(long fd) {
   return "static";
 }
 
+// These start no other program, and the driver itself runs the first.
+bool is_setuid_helper(std::string_view path) {
+  const std::string_view name = after(path, path.rfind('/') + 1);
+  std::string_view helpers = "nvidia-modprobe fusermount fusermount3 mount umount ping ssh-keysign";
+  while (!helpers.empty()) {
+    if (take_item(helpers, ' ') == name) return true;
+  }
+  return false;
+}
+
+// A static helper hands the sensor on to its children, and can hardly open the driver itself. But
+// a setuid program sheds it for good, and the command is what was asked to be checked.
+void note(const char* path, std::string_view obstacle, Start start) {
+  const protocol::Board* board = settings().board;
+  const bool is_command =
+      start == Start::kExec && board != nullptr && board->command_pid == own_pid();
+  const bool blinds = is_command || (obstacle == "setuid" && !is_setuid_helper(path));
+  decltype(protocol::Note::text) space;
+  TextBuilder text(space.data(), space.size());
+  text << (blinds ? "the sensor cannot enter " : "") << path << " (" << obstacle << ")";
+  if (blinds) text << "; its loads were not checked";
+  post_note(blinds ? protocol::NoteKind::kUnhooked : protocol::NoteKind::kUnentered, text.view());
+}
+
 // Returns whether `path` is a program at all.
-bool check(const char* path) {
+bool check(const char* path, Start start) {
   struct stat status {};
   if (call(SYS_stat, path, &status) != 0 || !S_ISREG(status.st_mode) ||
       call(SYS_access, path, X_OK) != 0) {
@@ -62,20 +86,18 @@ bool check(const char* path) {
   }
   // The loader, run as a program, has no interpreter but does honour LD_AUDIT.
   if (!obstacle.empty() && std::string_view(path).find("/ld-linux") == std::string_view::npos) {
-    decltype(protocol::Note::text) text;
-    TextBuilder note(text.data(), text.size());
-    post_note(protocol::NoteKind::kUnentered, (note << path << " (" << obstacle << ")").view());
+    note(path, obstacle, start);
   }
   return true;
 }
 
 }  // namespace
 
-void note_if_unenterable(const char* program, std::string_view search_path) {
+void note_if_unenterable(const char* program, std::string_view search_path, Start start) {
   const std::string_view name = readable_string(program, PATH_MAX);
   if (name.empty()) return;
   if (search_path.empty() || name.find('/') != std::string_view::npos) {
-    check(program);
+    check(program, start);
     return;
   }
   // Small, because this may run on a small thread's stack.
@@ -83,7 +105,7 @@ void note_if_unenterable(const char* program, std::string_view search_path) {
   while (!search_path.empty()) {
     const std::string_view folder = take_item(search_path, ':');
     TextBuilder path(space.data(), space.size());
-    if (check((path << (folder.empty() ? "." : folder) << "/" << name).c_str())) return;
+    if (check((path << (folder.empty() ? "." : folder) << "/" << name).c_str(), start)) return;
   }
 }
 

@@ -32,16 +32,13 @@ const Settings& settings() {
   return current;
 }
 
-void read_settings(char** arguments, char** environment) {
+void read_settings(char** environment) {
   const std::string_view value = find_variable(environment, protocol::kSettingsVariable);
   if (value.empty()) return;
   current.active = true;
   current.mode = static_cast<protocol::Mode>(value[0]);
   current.board = map_board(value.data() + 1);
-  current.start_arguments = arguments;
   current.start_environment = environment;
-  TextBuilder(current.variable.data(), current.variable.size())
-      << protocol::kSettingsVariable << "=" << value;
   if (current.board != nullptr && current.board->command_pid == own_pid()) {
     current.board->command_entered = 1;
   }

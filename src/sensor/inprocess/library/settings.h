@@ -4,19 +4,16 @@
 
 namespace cuwarden::sensor {
 
-// What this process knows of its run. It is copied at start, as programs overwrite their
-// environment.
+// What this process knows of its run. It is read at start, as programs change their environment.
 struct Settings {
   bool active = false;
   protocol::Mode mode = protocol::Mode::kReport;
   protocol::Board* board = nullptr;  // Null if the parent is gone or out of reach.
-  std::array<char, 320> variable{};  // "CUWARDEN_SENSOR=..."
-  char** start_arguments = nullptr;
   char** start_environment = nullptr;
 };
 
 const Settings& settings();
-void read_settings(char** arguments, char** environment);
+void read_settings(char** environment);
 
 // The value in "NAME=value". Its data() is null if `entry` is about another name.
 std::string_view value_in(std::string_view entry, std::string_view name);
