@@ -33,3 +33,7 @@ add_executable(floor-bench bench/floor_bench.cpp)
 target_link_libraries(floor-bench PRIVATE cuwarden-core)
 add_executable(load-bench bench/load_bench.cpp)
 target_link_libraries(load-bench PRIVATE cuwarden-core ${CMAKE_DL_LIBS})
+
+# The GPU check compiles these itself. Here they get the same warnings and linting as the rest.
+add_library(gpu-check-sources OBJECT gpu/witness/witness.c gpu/standin/driver.c)
+target_include_directories(gpu-check-sources PRIVATE gpu/witness)

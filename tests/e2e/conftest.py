@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
@@ -9,6 +10,9 @@ import pytest
 from harness import BUILD, CLIENT, GOOD, INPUTS, PROGRAM, Warden, need, need_root
 
 DRIVER_VERSIONS = ["575", "590", "595"]
+
+# A background job starts with SIGINT ignored, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(wrapper=True)

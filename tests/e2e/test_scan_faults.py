@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 import zstandard
 from containers import Link, tar, zip_of
-from harness import FOREIGN, GOOD, NOBODY, PROGRAM, Warden, digest_of, need_root
+from harness import FOREIGN, GOOD, NOBODY, PROGRAM, TIMEOUT, Warden, digest_of, need_root
 
 MODULE = GOOD.read_bytes()
 
@@ -162,7 +162,7 @@ def test_an_interrupted_scan(cuwarden, number):
     before = cuwarden.baseline.read_bytes()
     process = start_blocked_scan(cuwarden)
     process.send_signal(number)
-    assert process.wait() == -number
+    assert process.wait(TIMEOUT) == -number
     assert cuwarden.baseline.read_bytes() == before
     assert sorted(os.listdir(cuwarden.folder)) == ["in", "train.baseline"]
 
