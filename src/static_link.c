@@ -5,7 +5,6 @@
 #include <netdb.h>
 #include <stddef.h>
 
-// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl*,readability-identifier-naming)
 void* __wrap_dlopen(void) {
   return NULL;
 }
@@ -17,4 +16,3 @@ int __wrap_getaddrinfo(void) {
 void* __wrap_gethostbyname(void) {
   return NULL;
 }
-// NOLINTEND(bugprone-reserved-identifier,cert-dcl*,readability-identifier-naming)

@@ -3,8 +3,6 @@
 /* Where a module ends. Load calls carry no length, so sensors and file readers must all work it
  * out alike. This is freestanding C: it uses no library and no header. */
 
-// NOLINTBEGIN(modernize-*)
-
 typedef unsigned char cw_u8;
 typedef unsigned short cw_u16;
 typedef unsigned int cw_u32;
@@ -217,5 +215,3 @@ CW_INLINE struct cw_extent cw_measure(const char* start, cw_readable readable,
       return cw_measure_text(start, readable, context);
   }
 }
-
-// NOLINTEND(modernize-*)

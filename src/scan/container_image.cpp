@@ -16,11 +16,13 @@ void erase_below(Tree& tree, const std::string& folder) {
 }
 
 // As the OCI image specification has it: deletions concern only the layers below.
-void apply_layer(Tree layer, Tree& files) {
-  for (auto& [path, node] : layer) {
-    if (node->hard_link_target.empty()) continue;
+void apply_layer(const Tree& members, Tree& files) {
+  Tree layer;
+  for (const auto& [path, node] : members) {
+    // A hard link can lead into a layer below.
     const auto [first, last] = files.equal_range(node->hard_link_target);
-    if (first != last) node = std::prev(last)->second;
+    const bool links_below = !node->hard_link_target.empty() && first != last;
+    layer.emplace_hint(layer.end(), path, links_below ? std::prev(last)->second : node);
   }
   for (const auto& [path, node] : layer) {
     const std::string folder(folder_of(path));

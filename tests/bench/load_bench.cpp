@@ -32,7 +32,7 @@ std::vector<uint64_t> time_side_by_side(const std::vector<std::function<void()>>
       const auto start = std::chrono::steady_clock::now();
       for (size_t i = 0; i < repeats; ++i) tasks[task]();
       const std::chrono::nanoseconds took = std::chrono::steady_clock::now() - start;
-      samples[task].push_back(took.count() / repeats);
+      samples[task].push_back(took.count() / std::max<size_t>(repeats, 1));
     }
   }
   std::vector<uint64_t> medians;

@@ -4,12 +4,33 @@ import json
 import random
 import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from measure import BUILD, DRIVER, PROGRAM, ROOT, Row, run, side_by_side
 
-TIMES = ["load", "round_trip", "sha256"]
+# Waking a process takes very uneven time in a virtual machine, so the median run is reported.
+RUNS = 5
 SIZES = [4 << 10, 64 << 10, 1 << 20, 16 << 20, 64 << 20]
+
+
+@dataclass
+class Times:
+    size: int
+    load_ns: int
+    sha256_ns: int
+    round_trip_ns: int
+
+    def share_of_target(self) -> float:
+        return self.load_ns / (2 * self.round_trip_ns + 1.2 * self.sha256_ns)
+
+    def row(self, words: list[str]) -> Row:
+        return Row(
+            " ".join(words),
+            f"{self.load_ns / 1000:.0f} µs, {self.share_of_target():.2f} of the target",
+            f"2 × {self.round_trip_ns / 1000:.0f} µs + 1.2 × {self.sha256_ns / 1000:.0f} µs",
+            self.share_of_target() <= 1,
+        )
 
 
 def fatbin_of_size(size: int) -> bytes:
@@ -29,17 +50,13 @@ def measure(folder: Path) -> Iterator[Row]:
     watch: list[str | Path] = [PROGRAM, "run", "--baseline", baseline, "--error-exitcode", "1"]
 
     for flags in ([], ["--enforce"], ["--events", str(folder / "events.jsonl")]):
-        lines = run([*watch, *flags, "--", BUILD / "tests/load-bench", DRIVER, *modules])
-        for module, line in zip(modules, lines.splitlines(), strict=True):
-            times = json.loads(line)
-            load, round_trip, sha256 = (times[f"{name}_ns"] / 1000 for name in TIMES)
-            allowed = 2 * round_trip + 1.2 * sha256
-            yield Row(
-                " ".join([f"known {module.suffix[1:]} of {times['size'] >> 10} KiB", *flags[:1]]),
-                f"{load:.0f} µs, {load / allowed:.2f} of the target",
-                f"2 × {round_trip:.0f} µs + 1.2 × {sha256:.0f} µs",
-                load <= allowed,
-            )
+        command = [*watch, *flags, "--", BUILD / "tests/load-bench", DRIVER, *modules]
+        runs = [
+            [Times(**json.loads(line)) for line in run(command).splitlines()] for _ in range(RUNS)
+        ]
+        for module, samples in zip(modules, zip(*runs, strict=True), strict=True):
+            times = sorted(samples, key=Times.share_of_target)[RUNS // 2]
+            yield times.row([f"known {module.suffix[1:]} of {times.size >> 10} KiB", *flags[:1]])
 
     alone, watched = side_by_side([["/bin/true"], [*watch, "--", "/bin/true"]], 201)
     added = 1000 * (watched - alone)

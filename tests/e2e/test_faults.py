@@ -12,6 +12,7 @@ from harness import (
     GOOD,
     NOBODY,
     NOT_PERMITTED,
+    digest_of,
     loading,
     need,
     python,
@@ -213,3 +214,11 @@ def test_large_modules_of_a_process_that_cannot_be_read_from_outside(public):
     line = public.run_line([need("/usr/bin/python3", "the system's Python"), "-c", hidden])
     result = public.plain(["./cuwarden", *line[1:]], **NOBODY).succeeded()
     assert result.verdicts == ["known", "equivalent"]
+
+
+def test_large_modules_of_every_length_get_their_own_digest(standin):
+    text = (FIXTURES / "sm_90.ptx").read_text() + "".join(f"//{n:x}\n" for n in range(800_000))
+    sizes = [16 << 10, (16 << 10) + 1, 64 << 10, (256 << 10) + 1, 2 << 20, (5 << 20) + 7]
+    modules = [standin.write(f"{size}.ptx", text[:size]) for size in sizes] * 5
+    events = standin.trust(GOOD).run(loading(*modules)).events
+    assert [event["module"]["digest"] for event in events] == [digest_of(m) for m in modules]

@@ -1,7 +1,7 @@
 // launcher HOW PROGRAM ARGUMENT starts a program with an empty environment, through the function
 // of the C library that HOW names. With "none" it only exits.
 
-#define _GNU_SOURCE  // NOLINT(bugprone-reserved-identifier,cert-dcl*)
+#define _GNU_SOURCE
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdlib.h>

@@ -2,79 +2,26 @@
 
 #include <sys/uio.h>
 
-#include <condition_variable>
-#include <functional>
-#include <mutex>
-#include <thread>
-
 namespace cuwarden {
 namespace {
 
 // Small enough to stay in the processor's cache between the copy and the hash.
-constexpr size_t kChunkSize = 128 << 10;
-constexpr size_t kChunksAhead = 16;
-// Below this, starting a thread costs more than it saves.
-constexpr size_t kFewChunks = 12;
-
-// Copying costs a third of what hashing does. The caller's core is idle meanwhile, so a second
-// thread fetches the chunks after the first while this one hashes.
-class ReadAhead {
- public:
-  using Fetch = std::function<bool(size_t chunk)>;
-
-  ReadAhead(size_t count, Fetch fetch) : fetch_(std::move(fetch)) {
-    try {
-      if (count > kFewChunks) thread_ = std::thread([this, count] { run(count); });
-    } catch (const std::system_error&) {
-      // `take` then does the fetching.
-    }
-  }
-  ReadAhead(const ReadAhead&) = delete;
-  ReadAhead& operator=(const ReadAhead&) = delete;
-  ~ReadAhead() {
-    if (!thread_.joinable()) return;
-    stop();
-    thread_.join();
-  }
-
-  // Chunks are taken in order, and taking one gives up those before it.
-  bool take(size_t chunk) {
-    if (chunk == 0 || !thread_.joinable()) return fetch_(chunk);
-    std::unique_lock lock(mutex_);
-    in_use_ = chunk;
-    if (chunk % (kChunksAhead / 2) == 0) changed_.notify_all();
-    changed_.wait(lock, [&] { return fetched_ > chunk || stopped_; });
-    return fetched_ > chunk;
-  }
-
- private:
-  void run(size_t count) {
-    for (size_t chunk = 1; chunk < count; ++chunk) {
-      if (!fetch_(chunk)) return stop();
-      std::unique_lock lock(mutex_);
-      fetched_ = chunk + 1;
-      changed_.notify_all();
-      changed_.wait(lock, [&] { return fetched_ < in_use_ + kChunksAhead || stopped_; });
-      if (stopped_) return;
-    }
-  }
-
-  void stop() {
-    const std::lock_guard lock(mutex_);
-    stopped_ = true;
-    changed_.notify_all();
-  }
-
-  Fetch fetch_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  size_t fetched_ = 1;
-  size_t in_use_ = 0;
-  bool stopped_ = false;
-  std::thread thread_;
-};
+constexpr size_t kChunkSize = 64 << 10;
+constexpr size_t kChunksAhead = 32;
+// Below this, waking a thread costs more than it saves.
+constexpr size_t kFewChunks = 3;
 
 }  // namespace
+
+RemoteMemory::~RemoteMemory() {
+  if (!helper_.joinable()) return;
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  helper_.join();
+}
 
 bool RemoteMemory::read(char* into, uint64_t address, size_t size) const {
   const iovec local{into, size};
@@ -86,21 +33,73 @@ bool RemoteMemory::read(char* into, uint64_t address, size_t size) const {
 std::optional<Digest> RemoteMemory::hash(uint64_t address, uint64_t size) {
   if (!chunks_.resize(kChunkSize * kChunksAhead)) return std::nullopt;
   const size_t count = (size + kChunkSize - 1) / kChunkSize;
-  const auto place = [&](size_t chunk) {
-    return chunks_.data() + chunk % kChunksAhead * kChunkSize;
-  };
-  const auto size_of = [&](size_t chunk) {
-    return std::min(kChunkSize, size - chunk * kChunkSize);
-  };
-  ReadAhead ahead(count, [&](size_t chunk) {
-    return read(place(chunk), address + chunk * kChunkSize, size_of(chunk));
-  });
+  {
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return job_.in_flight == SIZE_MAX; });
+    job_ = {address, size, count};
+  }
+  if (count > kFewChunks) start_helper();
   Sha256 hash;
   for (size_t chunk = 0; chunk < count; ++chunk) {
-    if (!ahead.take(chunk)) return std::nullopt;
-    hash.add({place(chunk), size_of(chunk)});
+    if (!take(chunk)) return std::nullopt;
+    hash.add({place_of(chunk), size_of(chunk)});
   }
   return hash.digest();
+}
+
+void RemoteMemory::start_helper() {
+  try {
+    if (!helper_.joinable()) helper_ = std::thread([this] { fetch_ahead(); });
+  } catch (const std::system_error&) {
+    // `take` then does all the fetching.
+  }
+}
+
+void RemoteMemory::fetch_ahead() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [&] {
+      return stopping_ ||
+             (!job_.failed && job_.claimed < std::min(job_.count, job_.hashing + kChunksAhead));
+    });
+    if (stopping_) return;
+    const size_t chunk = job_.in_flight = job_.claimed++;
+    lock.unlock();
+    const bool fetched = fetch(chunk);
+    lock.lock();
+    job_.failed = job_.failed || !fetched;
+    job_.in_flight = SIZE_MAX;
+    changed_.notify_all();
+  }
+}
+
+// Chunks are taken in order. One that the helper has not got to is fetched here, so a helper that
+// is slow to wake costs nothing.
+bool RemoteMemory::take(size_t chunk) {
+  std::unique_lock lock(mutex_);
+  job_.hashing = chunk;
+  if (job_.count > kFewChunks && chunk % (kChunksAhead / 2) == 0) changed_.notify_all();
+  if (job_.claimed == chunk) {
+    ++job_.claimed;
+    lock.unlock();
+    const bool fetched = fetch(chunk);
+    lock.lock();
+    job_.failed = job_.failed || !fetched;
+  }
+  changed_.wait(lock, [&] { return job_.in_flight != chunk; });
+  return !job_.failed;
+}
+
+bool RemoteMemory::fetch(size_t chunk) {
+  return read(place_of(chunk), job_.address + chunk * kChunkSize, size_of(chunk));
+}
+
+char* RemoteMemory::place_of(size_t chunk) {
+  return chunks_.data() + chunk % kChunksAhead * kChunkSize;
+}
+
+size_t RemoteMemory::size_of(size_t chunk) const {
+  return std::min(kChunkSize, job_.size - chunk * kChunkSize);
 }
 
 }  // namespace cuwarden

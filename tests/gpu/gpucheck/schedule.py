@@ -36,6 +36,9 @@ def scan(paths: list[Path], commands: Commands, scratch: Path, notes: list[str])
     baseline = scratch / "scanned.baseline"
     command: Arguments = [CUWARDEN, "scan", *paths, "--workload", DECLARED_NAME, "-o", baseline]
     finished = commands.run(command, scratch / "logs" / "scan.log")
+    if finished.status == SCAN_INCOMPLETE:
+        # A few unreadable files among all of a machine's packages do not spoil the check.
+        baseline = baseline.with_name(baseline.name + ".incomplete")
     if finished.status != SCAN_INCOMPLETE or not baseline.exists():
         finished.require_success()
     where = ", ".join(map(str, paths))

@@ -48,7 +48,6 @@ extern "C" {
   if (flag == LA_ACT_CONSISTENT && saw_program) starting = false;
 }
 
-// NOLINTNEXTLINE(readability-non-const-parameter): glibc's signature
 [[gnu::visibility("default")]] unsigned la_objclose(uintptr_t* cookie) {
   release_driver(*cookie);
   return 0;

@@ -33,8 +33,7 @@ inline long raw_call(long number, long a = 0, long b = 0, long c = 0, long d = 0
 // A system call. Errors come back as -errno.
 template <class... Args>
 long call(long number, Args... args) {
-  return raw_call(number,
-                  (long)args...);  // NOLINT(google-readability-casting): pointers and numbers
+  return raw_call(number, (long)args...);
 }
 
 template <class T>
