@@ -33,7 +33,7 @@ int main(int argc, char** argv) {
   void* context = NULL;
   if (init(0) == 0 && retain_context(&context, 0) == 0) use_context(context);
 
-  static char bytes[kMaxModuleSize];
+  char bytes[kMaxModuleSize];
   for (int i = 1; i < argc; ++i) {
     if (!read_module(argv[i], bytes)) {
       perror(argv[i]);

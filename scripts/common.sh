@@ -33,7 +33,7 @@ need_packages() {
   say "Installing ${missing[*]}"
   "${as_root[@]}" apt-get -qq update &&
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-      apt-get -qq install -y --no-install-recommends "${missing[@]}" >/dev/null
+      apt-get -qq install -y --no-remove --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 # need_python_packages NAME installs tests/requirements/NAME.txt, once for each version of it.

@@ -69,6 +69,7 @@ def test_route(warden, route):
     assert [event.get("api") for event in result.events] == LOAD_CALLS
     assert {event["module"]["digest"] for event in result.events} == {digest_of(GOOD)}
     assert result.verdicts == ["known"] * 6
+    assert {event["module"]["origin"] for event in result.events} == {"path", "memory"}
     assert result.answers == warden.plain(command).answers
     assert warden.run(ROUTES[route](FOREIGN), "--enforce").answers == [NOT_PERMITTED] * 6
 

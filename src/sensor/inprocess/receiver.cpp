@@ -167,7 +167,11 @@ void Receiver::find_origin(LoadedModule& module, uint64_t address) {
   if (module.origin) return;
   auto mapping = memory_.find(address);
   if (!mapping && module.digest) return;
-  const bool in_file = mapping && !mapping->path.empty() && !mapping->path.starts_with("/memfd:");
+  bool in_file = mapping && !mapping->path.empty() && !mapping->path.starts_with("/memfd:");
+  // A buffer in .bss can start in the last page of its program's file.
+  if (in_file && address + module.size > mapping->end) {
+    in_file = memory_.find(address + module.size - 1).value_or(Mapping{}).path == mapping->path;
+  }
   module.origin = in_file ? Origin::kMapping : Origin::kMemory;
   if (in_file) module.path = std::move(mapping->path);
 }
