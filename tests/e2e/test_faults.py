@@ -87,6 +87,11 @@ def test_enforcement_keeps_the_bytes_from_the_driver(standin):
     assert len(standin.driver_calls()) == 1
 
 
+def stop(process):
+    process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+
+
 def start_paused(warden, *flags):
     """Starts a workload that loads, waits for a line of input, and loads again."""
     code = f"""
@@ -112,9 +117,30 @@ def test_the_workload_outlives_a_killed_cuwarden(standin, flags, answer):
     assert (result.answers, result.err) == ([answer] * 20, "")
 
 
+def test_memory_that_was_reused_after_a_stall_is_not_judged(standin):
+    large = FIXTURES / "sm_100-lineinfo.cubin"
+    code = f"""
+        module = place(read("{large}"))
+        print(load(module), flush=True)
+        input()
+        load(module)
+        ctypes.memset(module, 1, 100)
+        print("reused", flush=True)
+        input()
+    """
+    process = standin.trust(large).start(standin.run_line(python(code)))
+    assert process.stdout.readline() == "0\n"
+    stop(process)
+    print("go", file=process.stdin, flush=True)
+    assert process.stdout.readline() == "reused\n"
+    process.send_signal(signal.SIGCONT)
+    result = standin.finish(process, "\n")
+    assert (result.verdicts, [gap["type"] for gap in result.gaps]) == (["known"], ["lost"])
+
+
 def test_a_stopped_cuwarden_loses_loads_and_says_so(standin):
     process = start_paused(standin, "--error-exitcode", "9")
-    process.send_signal(signal.SIGSTOP)
+    stop(process)
     print("go", file=process.stdin, flush=True)
     answers = process.stdout.readline().split()
     process.send_signal(signal.SIGCONT)

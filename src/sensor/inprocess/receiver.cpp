@@ -1,5 +1,6 @@
 #include "sensor/inprocess/receiver.h"
 
+#include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -18,6 +19,11 @@ pid_t peer_of(int socket) {
   ucred peer{};
   socklen_t size = sizeof peer;
   return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 ? peer.pid : 0;
+}
+
+bool has_hung_up(int socket) {
+  pollfd watched{socket, 0, 0};
+  return poll(&watched, 1, 0) > 0;
 }
 
 }  // namespace
@@ -53,15 +59,19 @@ bool Receiver::serve_load() {
     if (part.is_in_place && !module.digest) return send(bytes_of(Answer::kRepeat));
     if (!module.digest) continue;
     const bool needed = handler_.needs_bytes(*module.digest, load_.time);
-    if (needed && part.is_in_place && !copy_from_process(module, part))
-      return send(bytes_of(Answer::kRepeat));
+    if (needed && part.is_in_place) {
+      if (!copy_from_process(module, part)) return send(bytes_of(Answer::kRepeat));
+      // A process that gave up waiting has counted the load as lost, and may have reused the
+      // memory.
+      if (has_hung_up(socket_)) return false;
+    }
     // Only while the process waits is the address sure to mean the same thing.
     if (needed || handler_.needs_every_origin()) find_origin(module, part.address);
   }
   for (size_t i = 0; i < parts_.size(); ++i) {
     LoadedModule& module = load_.modules[i];
-    if (const auto kept_at = parts_[i].kept_at)
-      module.bytes = kept_.bytes().substr(*kept_at, module.size);
+    const auto kept_at = parts_[i].kept_at;
+    if (kept_at) module.bytes = kept_.bytes().substr(*kept_at, module.size);
   }
   if (mode_ == protocol::Mode::kLearn && load_.driver_path.empty()) {
     load_.driver_path = memory_.find(driver_address_).value_or(Mapping{}).path;
