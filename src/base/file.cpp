@@ -12,7 +12,8 @@
 namespace cuwarden {
 
 FileDescriptor::~FileDescriptor() {
-  if (fd_ >= 0) close(fd_);
+  // The analyser takes a TRY that returns early to destroy the variable that it was to initialise.
+  if (fd_ >= 0) close(fd_);  // NOLINT(clang-analyzer-core.UndefinedBinaryOperatorResult)
 }
 
 std::string error_text(int number) {

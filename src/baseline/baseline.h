@@ -9,6 +9,7 @@
 #include "base/result.h"
 #include "base/timestamp.h"
 #include "gpucode/module.h"
+#include "model/trait.h"
 
 namespace cuwarden {
 
@@ -53,8 +54,9 @@ struct ModuleRecord {
   uint64_t size = 0;
   std::vector<ImageIdentity> images;
   std::set<Source> sources;
-  std::set<Digest> packed;  // The digests of zstd frames that are known to hold it.
-  ModuleDetail detail;      // Empty while only a file's trust records have been read.
+  std::set<Digest> packed;          // The digests of zstd frames that are known to hold it.
+  ModuleDetail detail;              // Empty while only a file's trust records have been read.
+  std::vector<MiningTrait> traits;  // Only of a module that is being judged; never stored.
 
   // True if it was approved by its digest, without its bytes at hand.
   bool is_digest_only() const { return format == Format::kOther; }

@@ -163,6 +163,8 @@ void add_baseline_decisions(CLI::App& baseline, Action& action) {
   add_decision(approve, approval);
   approve.add_option("--until", approval.until, "The last day on which it holds")
       ->type_name("DATE");
+  approve.add_flag("--generator", approval.generator,
+                   "Name libraries, and trust the code that they generate at run time");
 
   CLI::App& revoke =
       *baseline.add_subcommand("revoke", "Forbid modules, and rebuilt copies of them");

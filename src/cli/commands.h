@@ -98,6 +98,7 @@ struct DecisionOptions {
   std::string by;
   std::string reason;
   std::optional<std::string> until;  // For `approve`.
+  bool generator = false;            // For `approve`: the targets are generator libraries.
   bool undo = false;
   Labels labels;
 };

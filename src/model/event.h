@@ -10,10 +10,10 @@
 
 namespace cuwarden {
 
-enum class Action { kAllowed, kDenied };
+enum class Action { kAllowed, kDenied, kKilled };
 
 inline std::string_view name_of(Action action) {
-  constexpr std::array<std::string_view, 2> kNames = {"allowed", "denied"};
+  constexpr std::array<std::string_view, 3> kNames = {"allowed", "denied", "killed"};
   return kNames.at(static_cast<size_t>(action));
 }
 
@@ -33,6 +33,8 @@ struct LoadEvent {
   ModuleFacts module;
   Verdict verdict;
   Action action = Action::kAllowed;
+  std::string caller;  // The file that made the call, where that is known.
+  uint64_t alert = 0;  // 0 unless it is stored.
 };
 
 // One module in a file, with its verdict.
@@ -44,10 +46,10 @@ struct FileEvent {
   Verdict verdict;
 };
 
-enum class GapKind { kUncovered, kLost };
+enum class GapKind { kUncovered, kLost, kUndeclared };
 
 inline std::string_view name_of(GapKind kind) {
-  constexpr std::array<std::string_view, 2> kNames = {"uncovered", "lost"};
+  constexpr std::array<std::string_view, 3> kNames = {"uncovered", "lost", "undeclared"};
   return kNames.at(static_cast<size_t>(kind));
 }
 
@@ -59,6 +61,22 @@ struct Gap {
   std::string path;    // For a file that could not be checked.
   uint64_t count = 0;  // For `lost`: how many loads.
   std::string workload;
+  // For `undeclared`: the module that had nothing to be checked against.
+  std::optional<ModuleFacts> module;
+  uint64_t load_id = 0;
+  std::string_view api;
+  Action action = Action::kAllowed;
+  uint64_t alert = 0;  // 0 unless it is stored.
+};
+
+// A change in what the agent works with, or a fault in it.
+struct Notice {
+  std::string_view type;    // What it is about: "baseline", "driver" or "agent".
+  std::string_view status;  // One word, for programs.
+  std::string reason;
+  std::string path;
+  std::string workload;
+  bool is_fault = false;
 };
 
 struct Event {
@@ -66,7 +84,7 @@ struct Event {
   std::string_view run_id;
   uint64_t seq = 0;
   Time time;
-  std::variant<LoadEvent, FileEvent, Gap> body;
+  std::variant<LoadEvent, FileEvent, Gap, Notice> body;
 };
 
 }  // namespace cuwarden

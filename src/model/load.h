@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -27,12 +28,21 @@ struct LoadedModule {
   std::string path;
 };
 
+// The file that holds a call's return address.
+struct Caller {
+  std::string path;  // Empty if no file does, or if the sensor had no need to look.
+  // Hashes the whole file, so ask only when it matters. Unset, or gives nothing, if the file cannot
+  // be read or is not what the process runs.
+  std::function<std::optional<Digest>()> digest;
+};
+
 // One call into the driver. A wrapper of version 2 hands over several modules at once.
 struct Load {
   std::string_view api;
   Time time;
   Process process;
   std::string driver_path;
+  Caller caller;
   std::vector<LoadedModule> modules;
 };
 

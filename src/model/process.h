@@ -4,16 +4,33 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "base/timestamp.h"
 
 namespace cuwarden {
 
+struct Ancestor {
+  pid_t pid = 0;
+  std::string name;
+};
+
+struct Container {
+  std::string id;  // Empty outside containers.
+  std::string name;
+  std::string image;
+  std::string image_digest;
+};
+
 struct Process {
   pid_t pid = 0;  // As cuwarden's own namespace sees it.
   std::optional<Time> start_time;
   std::string exe;
-  std::string container_id;
+  std::optional<uid_t> uid;
+  Container container;
+  // Evidence. A command line can hold secrets, so events leave these out.
+  std::vector<std::string> command;
+  std::vector<Ancestor> parents;  // The nearest first.
 };
 
 }  // namespace cuwarden

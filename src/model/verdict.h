@@ -6,20 +6,30 @@
 #include <vector>
 
 #include "base/sha256.h"
+#include "model/trait.h"
 
 namespace cuwarden {
 
-enum class VerdictKind { kKnown, kEquivalent, kModified, kUnknown, kUnreadable, kRevoked };
+enum class VerdictKind {
+  kKnown,
+  kEquivalent,
+  kModified,
+  kUnknown,
+  kUnreadable,
+  kRevoked,
+  kGenerated
+};
 
-inline constexpr std::array<std::string_view, 6> kVerdictNames = {
-    "known", "equivalent", "modified", "unknown", "unreadable", "revoked"};
+inline constexpr std::array<std::string_view, 7> kVerdictNames = {
+    "known", "equivalent", "modified", "unknown", "unreadable", "revoked", "generated"};
 
 inline std::string_view name_of(VerdictKind kind) {
   return kVerdictNames.at(static_cast<size_t>(kind));
 }
 
 inline bool is_finding(VerdictKind kind) {
-  return kind != VerdictKind::kKnown && kind != VerdictKind::kEquivalent;
+  return kind != VerdictKind::kKnown && kind != VerdictKind::kEquivalent &&
+         kind != VerdictKind::kGenerated;
 }
 
 // Kernels by their mangled names.
@@ -37,6 +47,7 @@ struct Verdict {
 
   // For findings: what the module holds.
   std::vector<std::string> kernels;
+  std::vector<MiningTrait> traits;
   // For `modified`: the baseline module that it is most like, and how it differs.
   std::optional<Digest> nearest;
   std::string nearest_path;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "monitor/alerting.h"
 #include "monitor/contents.h"
 #include "monitor/publisher.h"
 #include "sensor/load_handler.h"
@@ -15,10 +16,11 @@ class Checker : public LoadHandler {
   struct Options {
     bool enforce = false;
     bool records_every_load = false;
+    Recorder* recorder = nullptr;
   };
 
   Checker(const Judge& judge, Publisher& publisher, Options options)
-      : judge_(judge), publisher_(publisher), options_(options) {}
+      : judge_(judge), publisher_(publisher), options_(options), alerting_(options.recorder) {}
 
   bool needs_bytes(const Digest& digest, Time time) override {
     return !judge_.by_digest(digest, time);
@@ -29,11 +31,10 @@ class Checker : public LoadHandler {
   void wait_for_output() override { publisher_.wait_for_output(); }
 
  private:
-  LoadEvent check(const LoadedModule& module, Time time);
-
   const Judge& judge_;
   Publisher& publisher_;
   Options options_;
+  Alerting alerting_;
   ContentReader contents_;
   std::atomic<uint64_t> last_load_id_{0};
 };

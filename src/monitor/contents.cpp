@@ -1,6 +1,7 @@
 #include "monitor/contents.h"
 
 #include "gpucode/module_reader.h"
+#include "monitor/read_record.h"
 
 namespace cuwarden {
 namespace {
@@ -9,14 +10,6 @@ namespace {
 constexpr size_t kMaxCachedBytes = 64 << 20;
 // Each reader may unpack over 100 MB, and the job needs the cores too.
 constexpr unsigned kMaxReaders = 4;
-
-Result<ModuleRecord> read_record(Bytes bytes) {
-  try {
-    return record_of(TRY(ModuleReader().read(bytes)));
-  } catch (const std::bad_alloc&) {
-    return fail("there is not enough memory to read it");
-  }
-}
 
 Contents share(Result<ModuleRecord> contents) {
   return std::make_shared<const Result<ModuleRecord>>(std::move(contents));

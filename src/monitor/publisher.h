@@ -37,6 +37,7 @@ class Publisher {
   void count(const LoadEvent& load);
   void count(const FileEvent& file);
   void count(const Gap& gap);
+  void count(const Notice& /*notice*/) {}
 
   std::string host_;
   std::string run_id_;

@@ -101,7 +101,7 @@ Process describe_process(pid_t pid) {
   process.pid = pid;
   if (const auto exe = read_link(proc_path(pid, "exe"))) process.exe = *exe;
   if (const auto cgroups = read_file(proc_path(pid, "cgroup"), kMaxProcFileSize)) {
-    process.container_id = container_id_in(*cgroups);
+    process.container.id = container_id_in(*cgroups);
   }
   const auto status = read_status(pid);
   if (const auto boot = boot_time(); boot && status) {

@@ -26,9 +26,15 @@ void write_process(JsonLine& line, const Process& process) {
     line.field("pid", process.pid);
     if (process.start_time) line.field("start_time", time_text(*process.start_time));
     line.field_unless_empty("exe", process.exe);
+    if (process.uid) line.field("uid", *process.uid);
   });
-  if (process.container_id.empty()) return;
-  line.object("container", [&] { line.field("id", process.container_id); });
+  const Container& container = process.container;
+  if (container.id.empty()) return;
+  line.object("container", [&] {
+    line.field("id", container.id).field_unless_empty("name", container.name);
+    line.field_unless_empty("image", container.image);
+    line.field_unless_empty("image_digest", container.image_digest);
+  });
 }
 
 void write_verdict(JsonLine& line, const Verdict& verdict) {
@@ -38,6 +44,14 @@ void write_verdict(JsonLine& line, const Verdict& verdict) {
 
 void write_evidence(JsonLine& line, const Verdict& verdict) {
   write_kernels(line, "kernels", verdict.kernels);
+  if (!verdict.traits.empty()) {
+    line.objects(
+        "mining_traits",
+        std::span(verdict.traits).first(std::min(verdict.traits.size(), kMaxListedKernels)),
+        [&](const MiningTrait& trait) {
+          line.field("kernel", trait.kernel).field("sign", trait.sign);
+        });
+  }
   if (!verdict.nearest) return;
   line.object("nearest", [&] {
     line.field("digest", digest_text(*verdict.nearest));
@@ -61,6 +75,8 @@ void write_body(JsonLine& line, const LoadEvent& load) {
   line.field("action", name_of(load.action));
   line.object("module", [&] { write_module(line, load.module); });
   write_process(line, load.process);
+  line.field_unless_empty("caller", load.caller);
+  if (load.alert != 0) line.field("alert", load.alert);
   write_evidence(line, load.verdict);
 }
 
@@ -79,7 +95,19 @@ void write_body(JsonLine& line, const Gap& gap) {
   line.field("type", name_of(gap.kind)).field_unless_empty("workload", gap.workload);
   line.field("reason", gap.reason).field_unless_empty("path", gap.path);
   if (gap.kind == GapKind::kLost) line.field("count", gap.count);
+  if (gap.module) {
+    line.field("load_id", gap.load_id).field("api", gap.api);
+    line.object("module", [&] { write_module(line, *gap.module); });
+  }
+  if (gap.module || gap.action != Action::kAllowed) line.field("action", name_of(gap.action));
   if (gap.process) write_process(line, *gap.process);
+  if (gap.alert != 0) line.field("alert", gap.alert);
+}
+
+void write_body(JsonLine& line, const Notice& notice) {
+  line.field("type", notice.type).field("status", notice.status).flag("fault", notice.is_fault);
+  line.field_unless_empty("workload", notice.workload).field("reason", notice.reason);
+  line.field_unless_empty("path", notice.path);
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ namespace {
 // The job's own log must stay readable, whatever it loads.
 constexpr size_t kMaxShownFindings = 100;
 constexpr size_t kMaxShownKernels = 8;
+constexpr size_t kMaxShownTraits = 3;
 constexpr size_t kMaxShownName = 240;
 
 std::string headline(std::string_view text) {
@@ -30,8 +31,13 @@ std::string describe_origin(const ModuleFacts& module) {
 std::string describe_process(const Process& process) {
   std::string text = fmt::format("pid {}", process.pid);
   if (!process.exe.empty()) text += ", " + process.exe;
-  if (!process.container_id.empty()) text += ", in container " + process.container_id.substr(0, 12);
+  if (!process.container.id.empty()) text += ", in container " + process.container.id.substr(0, 12);
   return text;
+}
+
+std::string_view describe_action(Action action) {
+  if (action == Action::kDenied) return " (load denied)";
+  return action == Action::kKilled ? " (process killed)" : "";
 }
 
 // If standard error is gone, there is nobody left to tell.
@@ -53,9 +59,11 @@ Status TerminalSink::write(const Event& event) {
 std::string TerminalSink::describe(const LoadEvent& load) {
   if (!is_finding(load.verdict.kind)) return "";
   return describe_finding(
-      load.module, load.verdict, load.action == Action::kDenied ? " (load denied)" : "",
+      load.module, load.verdict, describe_action(load.action),
       detail("from", describe_origin(load.module)) +
-          detail("by", fmt::format("{}, with {}", describe_process(load.process), load.api)));
+          detail("by", fmt::format("{}, with {}", describe_process(load.process), load.api)) +
+          (load.caller.empty() ? "" : detail("caller", load.caller)) +
+          (load.alert == 0 ? "" : detail("alert", fmt::format("{}", load.alert))));
 }
 
 std::string TerminalSink::describe(const FileEvent& file) {
@@ -67,9 +75,15 @@ std::string TerminalSink::describe(const FileEvent& file) {
 }
 
 std::string TerminalSink::describe(const Gap& gap) {
-  return headline(fmt::format("{}: {}{}", name_of(gap.kind),
-                              gap.path.empty() ? "" : gap.path + ": ", gap.reason)) +
+  return headline(fmt::format("{}: {}{}{}", name_of(gap.kind),
+                              gap.path.empty() ? "" : gap.path + ": ", gap.reason,
+                              describe_action(gap.action))) +
          (gap.process ? detail("process", describe_process(*gap.process)) : "");
+}
+
+std::string TerminalSink::describe(const Notice& notice) {
+  return headline(fmt::format("{} {}: {}{}", notice.type, notice.status,
+                              notice.path.empty() ? "" : notice.path + ": ", notice.reason));
 }
 
 std::string TerminalSink::describe_finding(const ModuleFacts& module, const Verdict& verdict,
@@ -90,6 +104,12 @@ std::string TerminalSink::describe_finding(const ModuleFacts& module, const Verd
     text +=
         detail("nearest", digest_text(*verdict.nearest) +
                               (verdict.nearest_path.empty() ? "" : " in " + verdict.nearest_path));
+  }
+  for (size_t i = 0; i < std::min(verdict.traits.size(), kMaxShownTraits); ++i) {
+    const MiningTrait& trait = verdict.traits[i];
+    text += detail(
+        i == 0 ? "mining?" : "",
+        fmt::format("{}, in {}", trait.sign, shorten(demangle_(trait.kernel), kMaxShownName)));
   }
   const KernelChanges& changes = verdict.changes;
   const std::string changed = list_kernels("changed", changes.changed) +

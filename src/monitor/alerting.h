@@ -1,0 +1,25 @@
+#pragma once
+
+#include <atomic>
+
+#include "model/recorder.h"
+
+namespace cuwarden {
+
+// Gives findings their alerts. One that cannot be stored is still reported, without an alert.
+class Alerting {
+ public:
+  // With no recorder it does nothing.
+  explicit Alerting(Recorder* recorder) : recorder_(recorder) {}
+
+  void record(LoadEvent& event, std::optional<Bytes> bytes);
+  void record(Gap& gap);
+
+ private:
+  uint64_t alert_from(const Result<uint64_t>& recorded);
+
+  Recorder* recorder_;
+  std::atomic<bool> is_failing_{false};
+};
+
+}  // namespace cuwarden

@@ -1,0 +1,18 @@
+#include "monitor/judging.h"
+
+namespace cuwarden {
+
+LoadEvent judge_module(const Judge& judge, ContentReader& contents, const Load& load,
+                       const LoadedModule& module) {
+  LoadEvent event{.api = load.api, .process = load.process, .module = facts_of(module)};
+  event.caller = load.caller.path;
+  if (auto known = module.digest ? judge.by_digest(*module.digest, load.time) : std::nullopt) {
+    event.module.format = known->record->format;
+    event.verdict = std::move(known->verdict);
+  } else {
+    event.verdict = judge.by_contents(module.digest, *contents.read(module), load.time);
+  }
+  return event;
+}
+
+}  // namespace cuwarden
