@@ -12,5 +12,7 @@ inline constexpr uint64_t kMaxKernelsPerModule = 1 << 20;
 // Top-level blocks, braces on one line, and debug labels.
 inline constexpr uint64_t kMaxPtxItems = 1 << 21;
 inline constexpr uint64_t kMaxNameSize = 64 << 10;
+// Kernels of one module whose mining traits are listed.
+inline constexpr uint64_t kMaxMarkedKernels = 1024;
 
 }  // namespace cuwarden

@@ -82,14 +82,21 @@ Result<Cubin> parse_cubin(Bytes bytes) {
   return cubin;
 }
 
+Status check_overlap(const Cubin& cubin) {
+  uint64_t covered = 0;
+  for (const Section& section : cubin.sections) covered += section.data.size();
+  if (covered > 4 * cubin.bytes.size()) return fail("its sections overlap many times over");
+  return Ok{};
+}
+
 std::string cubin_arch(const Cubin& cubin) {
   const uint32_t flags = cubin.header.flags;
   if (cubin.abi_version() < 8) {
-    return fmt::format("sm_{}{}", flags & 0xFF, (flags & kAbi7SuffixAFlag) != 0 ? "a" : "");
+    return fmt::format("sm_{}{}", cubin.sm(), (flags & kAbi7SuffixAFlag) != 0 ? "a" : "");
   }
   // A cubin for sm_100f is the same as one for sm_100. Only its fatbin entry has the suffix.
   const bool suffix = (flags & kAbi8SuffixAFlag) != 0 || has_suffix_attribute(cubin);
-  return fmt::format("sm_{}{}", (flags >> 8) & 0xFF, suffix ? "a" : "");
+  return fmt::format("sm_{}{}", cubin.sm(), suffix ? "a" : "");
 }
 
 }  // namespace cuwarden

@@ -22,6 +22,8 @@ inline constexpr uint32_t kMercurySymbolSection = 0x70000085;
 inline constexpr uint32_t kCompatSection = 0x70000086;
 inline constexpr uint32_t kMercuryCallGraphSection = 0x7000008A;
 
+inline constexpr uint8_t kEntryPointMark = 0x10;  // In the `st_other` of a kernel's symbol.
+
 struct Section : cw_section_header {
   std::string_view title;  // Its name, looked up.
   Bytes data;              // Empty for the types that take no room.
@@ -45,10 +47,14 @@ struct Cubin {
   std::vector<cw_segment_header> segments;
 
   uint8_t abi_version() const { return header.ident[EI_ABIVERSION]; }
+  unsigned sm() const { return (abi_version() < 8 ? header.flags : header.flags >> 8) & 0xFF; }
 };
 
 // Every section and segment of the result lies within `bytes`.
 Result<Cubin> parse_cubin(Bytes bytes);
+
+// Twins cover some bytes twice. Far more overlap than that would make a small file hours of work.
+Status check_overlap(const Cubin& cubin);
 
 std::string cubin_arch(const Cubin& cubin);
 

@@ -7,16 +7,6 @@
 namespace cuwarden {
 namespace {
 
-constexpr uint8_t kEntryPointMark = 0x10;
-
-// Twins cover some bytes twice. Far more overlap than that would make a small file hours of work.
-Status check_overlap(const Cubin& cubin) {
-  uint64_t covered = 0;
-  for (const Section& section : cubin.sections) covered += section.data.size();
-  if (covered > 4 * cubin.bytes.size()) return fail("its sections overlap many times over");
-  return Ok{};
-}
-
 std::vector<Digest> hash_instructions(const Cubin& cubin) {
   std::vector<Digest> digests(cubin.sections.size());
   for (size_t index = 0; index < digests.size(); ++index) {

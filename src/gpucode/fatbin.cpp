@@ -184,4 +184,15 @@ Result<std::vector<FatbinEntry>> read_fatbin_entries(Bytes fatbin) {
   return entries;
 }
 
+Status check_unpacked_size(const std::vector<FatbinEntry>& entries) {
+  uint64_t unpacked = 0;
+  for (const FatbinEntry& entry : entries) {
+    unpacked += std::min(entry.unpacked_size, kMaxUnpackedModuleSize + 1);
+  }
+  if (unpacked > kMaxUnpackedModuleSize) {
+    return fail("it unpacks to more than the limit of {} MiB", kMaxUnpackedModuleSize >> 20);
+  }
+  return Ok{};
+}
+
 }  // namespace cuwarden

@@ -26,4 +26,6 @@ bool has_entry_chain(Bytes fatbin);
 
 Result<std::vector<FatbinEntry>> read_fatbin_entries(Bytes fatbin);
 
+Status check_unpacked_size(const std::vector<FatbinEntry>& entries);
+
 }  // namespace cuwarden

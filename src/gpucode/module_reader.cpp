@@ -48,13 +48,7 @@ Result<Module> ModuleReader::read(Bytes bytes) {
 
 Result<std::vector<Image>> ModuleReader::read_fatbin_images(Bytes bytes) {
   const std::vector<FatbinEntry> entries = TRY(read_fatbin_entries(bytes));
-  uint64_t unpacked = 0;
-  for (const FatbinEntry& entry : entries) {
-    unpacked += std::min(entry.unpacked_size, kMaxUnpackedModuleSize + 1);
-  }
-  if (unpacked > kMaxUnpackedModuleSize) {
-    return fail("it unpacks to more than the limit of {} MiB", kMaxUnpackedModuleSize >> 20);
-  }
+  TRY(check_unpacked_size(entries));
   std::vector<Image> images;
   uint64_t kernels = 0;
   for (const FatbinEntry& entry : entries) {

@@ -9,7 +9,6 @@ namespace cuwarden {
 namespace {
 
 constexpr std::string_view kEntry = ".entry";
-constexpr std::string_view kFunction = ".func";
 
 // The name that follows a directive.
 std::string_view operand(std::string_view text, size_t directive_end) {
@@ -23,22 +22,6 @@ std::string target_of(std::string_view text) {
   const size_t at = search(text, kTarget);
   if (at == std::string_view::npos) return "";
   return std::string(operand(text, at + kTarget.size()).substr(0, 16));
-}
-
-struct Definition {
-  size_t start;
-  bool is_kernel;
-};
-
-// The kernel or function whose body follows `head`, if the block is not an initialiser.
-std::optional<Definition> last_definition(std::string_view head) {
-  if (head.ends_with('=') || head.ends_with("= ") || head.ends_with("=\n")) return std::nullopt;
-  for (size_t at = head.rfind('.'); at != std::string_view::npos;
-       at = head.substr(0, at).rfind('.')) {
-    if (head.substr(at).starts_with(kEntry)) return Definition{at, true};
-    if (head.substr(at).starts_with(kFunction)) return Definition{at, false};
-  }
-  return std::nullopt;
 }
 
 }  // namespace

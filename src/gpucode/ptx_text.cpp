@@ -185,4 +185,14 @@ Result<PtxText> strip_ptx(std::string_view source) {
   return Stripper(source).run();
 }
 
+std::optional<PtxDefinition> last_definition(std::string_view head) {
+  if (head.ends_with('=') || head.ends_with("= ") || head.ends_with("=\n")) return std::nullopt;
+  for (size_t at = head.rfind('.'); at != std::string_view::npos;
+       at = head.substr(0, at).rfind('.')) {
+    if (head.substr(at).starts_with(".entry")) return PtxDefinition{at, true};
+    if (head.substr(at).starts_with(".func")) return PtxDefinition{at, false};
+  }
+  return std::nullopt;
+}
+
 }  // namespace cuwarden

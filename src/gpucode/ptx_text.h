@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,5 +26,13 @@ struct PtxText {
 };
 
 Result<PtxText> strip_ptx(std::string_view source);
+
+struct PtxDefinition {
+  size_t start;  // Of ".entry" or ".func".
+  bool is_kernel;
+};
+
+// The kernel or function whose body follows `head`, if the block is not an initialiser.
+std::optional<PtxDefinition> last_definition(std::string_view head);
 
 }  // namespace cuwarden

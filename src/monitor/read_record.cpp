@@ -1,12 +1,15 @@
 #include "monitor/read_record.h"
 
 #include "gpucode/module_reader.h"
+#include "gpucode/traits.h"
 
 namespace cuwarden {
 
 Result<ModuleRecord> read_record(Bytes bytes) {
   try {
-    return record_of(TRY(ModuleReader().read(bytes)));
+    ModuleRecord record = record_of(TRY(ModuleReader().read(bytes)));
+    record.traits = TRY(mining_traits(bytes));
+    return record;
   } catch (const std::bad_alloc&) {
     return fail("there is not enough memory to read it");
   }

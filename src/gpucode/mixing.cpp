@@ -1,0 +1,193 @@
+#include "gpucode/mixing.h"
+
+#include <bit>
+#include <numeric>
+
+namespace cuwarden {
+namespace {
+
+constexpr uint8_t kVariableShift = 0xFF;
+// Sums over a graph of calls must not wrap.
+constexpr uint64_t kMaxCount = 1ULL << 40;
+
+// For each input of a logic table: the rows where it is 0, and how far on those where it is 1 lie.
+constexpr std::array<std::pair<uint8_t, int>, 3> kTableRows = {{{0x0F, 4}, {0x33, 2}, {0x55, 1}}};
+
+// The rows in which changing the input changes the result.
+uint8_t sensitive_rows(uint8_t table, size_t input) {
+  return (table ^ (table >> kTableRows[input].second)) & kTableRows[input].first;
+}
+
+// How many bits a byte selector rotates to the left, or 0 if it does something else.
+uint32_t rotation_of_selector(uint32_t selector) {
+  const uint32_t first = selector & 3;
+  for (uint32_t i = 1; i < 4; ++i) {
+    if (((selector >> (4 * i)) & 0xB) != (first + i) % 4) return 0;
+  }
+  return (32 - 8 * first) % 32;
+}
+
+bool is_byte_mask(uint32_t mask) {
+  return mask != 0 && mask >> std::countr_zero(mask) == 0xFF;
+}
+
+// Hash tables and random number generators multiply by such numbers, and addresses do not.
+bool is_large_factor(uint32_t factor) {
+  return factor > 1U << 24 && factor < 0xFF000000 && !std::has_single_bit(factor);
+}
+
+}  // namespace
+
+uint64_t Mixing::all_rotations() const {
+  return std::accumulate(rotations.begin(), rotations.end(), uint64_t{0});
+}
+
+void Mixing::add(const Mixing& other) {
+  const auto grow = [](uint64_t& count, uint64_t more) {
+    count = std::min(count + more, kMaxCount);
+  };
+  grow(instructions, other.instructions);
+  grow(xors, other.xors);
+  grow(lookups, other.lookups);
+  for (size_t i = 0; i < rotations.size(); ++i) grow(rotations[i], other.rotations[i]);
+  constants.add(other.constants);
+}
+
+void MixingMeter::take(const Instruction& instruction) {
+  ++mixing_.instructions;
+  for (const Operand& input : instruction.inputs) {
+    if (input.kind == Operand::kLiteral && input.value != 0)
+      mixing_.constants.add_number(input.value);
+  }
+  if (instruction.target.kind != Operand::kRegister) return;
+  const auto& [a, b, c] = instruction.inputs;
+  const Value result = instruction.operation == Operation::kOther
+                           ? Value()
+                           : evaluate(instruction, {read(a), read(b), read(c)});
+  if (instruction.target.value >= registers_.size())
+    registers_.resize(instruction.target.value + 1);
+  registers_[instruction.target.value] = result;
+}
+
+MixingMeter::Value MixingMeter::read(const Operand& operand) const {
+  if (operand.kind == Operand::kLiteral) return {static_cast<uint32_t>(operand.value), true};
+  const bool is_set = operand.kind == Operand::kRegister && operand.value < registers_.size();
+  return is_set ? registers_[operand.value] : Value();
+}
+
+MixingMeter::Value MixingMeter::derive(const Inputs& in) {
+  return {.is_mixed = in[0].is_mixed || in[1].is_mixed || in[2].is_mixed,
+          .is_scaled = in[0].is_scaled || in[1].is_scaled || in[2].is_scaled};
+}
+
+MixingMeter::Value MixingMeter::evaluate(const Instruction& instruction, const Inputs& in) {
+  Value result = derive(in);
+  const auto& [a, b, c] = in;
+  switch (instruction.operation) {
+    case Operation::kMove:
+      return a;
+    case Operation::kLogic:
+    case Operation::kAdd:
+      return combine(instruction, in);
+    case Operation::kShiftLeft:
+    case Operation::kShiftRight:
+      (instruction.operation == Operation::kShiftLeft ? result.shifted_left
+                                                      : result.shifted_right) =
+          b.is_literal ? b.literal % 64 : kVariableShift;
+      result.is_xor = a.is_xor;
+      return result;
+    case Operation::kFunnelLeft:
+      return rotate(a, c, b.is_literal ? b.literal : 0, 1);
+    case Operation::kFunnelRight:
+      return rotate(a, c, b.is_literal ? 0 - b.literal : 0, 1);
+    case Operation::kPermute:
+      if (const uint32_t distance = b.is_literal ? rotation_of_selector(b.literal) : 0)
+        return rotate(a, c, distance, 1);
+      result.is_mixed = true;
+      result.is_lookup = a.is_lookup || c.is_lookup;
+      return result;
+    case Operation::kMultiply:
+      result.is_scaled = (a.is_literal && is_large_factor(a.literal)) ||
+                         (b.is_literal && is_large_factor(b.literal)) || c.is_scaled;
+      return result;
+    case Operation::kLoad:
+      return {.is_lookup = a.is_mixed};
+    default:
+      return {};
+  }
+}
+
+MixingMeter::Value MixingMeter::combine(const Instruction& instruction, const Inputs& in) {
+  const Value* left = nullptr;
+  const Value* right = nullptr;
+  const Value* variable = nullptr;
+  size_t variables = 0;
+  bool flips = false;
+  bool cuts_byte = false;
+  for (size_t i = 0; i < in.size(); ++i) {
+    const bool is_logic = instruction.operation == Operation::kLogic;
+    const uint8_t rows = is_logic ? sensitive_rows(instruction.table, i) : 1;
+    if (rows == 0) continue;
+    if (in[i].is_literal) {
+      cuts_byte = cuts_byte || (is_logic && is_byte_mask(in[i].literal));
+      continue;
+    }
+    ++variables;
+    if (variable == nullptr || in[i].uncounted_words != 0) variable = &in[i];
+    flips = flips || rows == kTableRows[i].first;
+    if (in[i].shifted_left != 0) left = &in[i];
+    if (in[i].shifted_right != 0) right = &in[i];
+  }
+  if (left != nullptr && right != nullptr && left != right) {
+    const bool is_variable =
+        left->shifted_left == kVariableShift && right->shifted_right == kVariableShift;
+    if (is_variable || (left->shifted_left + right->shifted_right) % 32 == 0) {
+      Inputs rest = in;
+      rest[right - in.data()] = {.is_literal = true};
+      Value& rotated = rest[left - in.data()];
+      rotated = rotate(*right, *left, is_variable ? 0 : left->shifted_left, instruction.words);
+      return flips && variables == 3 ? exclusive_or(instruction, rest) : rotated;
+    }
+  }
+  if (flips && variables >= 2) return exclusive_or(instruction, in);
+  Value result = derive(in);
+  result.is_mixed = result.is_mixed || cuts_byte;
+  if (instruction.operation == Operation::kLogic && variable != nullptr) {
+    // An XOR with a constant, a mask, or the OR that ends a 64-bit rotation.
+    result.is_xor = flips && variable->is_xor;
+    result.is_lookup = variable->is_lookup;
+    result.uncounted_words = cuts_byte ? 0 : variable->uncounted_words;
+    result.distance = variable->distance;
+  }
+  return result;
+}
+
+MixingMeter::Value MixingMeter::exclusive_or(const Instruction& instruction, const Inputs& in) {
+  if (derive(in).is_scaled) return {};
+  mixing_.xors += instruction.words;
+  for (size_t i = 0; i < in.size(); ++i) {
+    mixing_.rotations[in[i].distance] += in[i].uncounted_words;
+    if (in[i].is_lookup) ++mixing_.lookups;
+    const Operand& operand = instruction.inputs[i];
+    if (operand.kind != Operand::kRegister || operand.value >= registers_.size()) continue;
+    registers_[operand.value].uncounted_words = 0;
+    registers_[operand.value].is_lookup = false;
+  }
+  return {.is_xor = true, .is_mixed = true};
+}
+
+MixingMeter::Value MixingMeter::rotate(const Value& low, const Value& high, uint32_t distance,
+                                       uint8_t words) {
+  Value result = derive({low, high, {}});
+  result.is_lookup = low.is_lookup || high.is_lookup;
+  if (result.is_scaled) return result;
+  if (low.is_xor || high.is_xor) {
+    mixing_.rotations[distance % 32] += words;
+  } else {
+    result.uncounted_words = words;
+    result.distance = distance % 32;
+  }
+  return result;
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <vector>
+
+#include "gpucode/hash_constants.h"
+#include "gpucode/instruction.h"
+
+namespace cuwarden {
+
+// How much of what hash functions do a piece of code does. Work on 64 bits counts twice.
+struct Mixing {
+  uint64_t instructions = 0;
+  uint64_t xors = 0;  // Of two or more variables.
+  // Rotations that take from such an XOR or feed one, by their distance to the left, modulo 32.
+  // Those by a variable distance stand at 0.
+  std::array<uint64_t, 32> rotations{};
+  uint64_t lookups = 0;  // Loads from an address made of mixed bits, whose result is XORed.
+  HashConstants constants;
+
+  uint64_t all_rotations() const;
+  void add(const Mixing& other);
+};
+
+// Follows values from one instruction to the next, in the order of the text and blind to branches.
+class MixingMeter {
+ public:
+  void take(const Instruction& instruction);
+  Mixing& mixing() { return mixing_; }
+
+ private:
+  struct Value {
+    uint32_t literal = 0;
+    bool is_literal = false;
+    bool is_xor = false;     // The result of an XOR, at most moved or shifted since.
+    bool is_mixed = false;   // Computed from an XOR, or a byte cut from a word.
+    bool is_scaled = false;  // A product with a large constant.
+    bool is_lookup = false;
+    uint8_t shifted_left = 0;
+    uint8_t shifted_right = 0;
+    uint8_t uncounted_words = 0;  // Of a rotation that has not met an XOR yet.
+    uint8_t distance = 0;
+  };
+  using Inputs = std::array<Value, 3>;
+
+  Value read(const Operand& operand) const;
+  Value evaluate(const Instruction& instruction, const Inputs& in);
+  Value combine(const Instruction& instruction, const Inputs& in);
+  Value exclusive_or(const Instruction& instruction, const Inputs& in);
+  Value rotate(const Value& low, const Value& high, uint32_t distance, uint8_t words);
+  static Value derive(const Inputs& in);
+
+  Mixing mixing_;
+  std::vector<Value> registers_;
+};
+
+}  // namespace cuwarden

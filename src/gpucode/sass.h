@@ -1,0 +1,19 @@
+#pragma once
+
+#include "gpucode/mixing.h"
+
+namespace cuwarden {
+
+// NVIDIA does not document these encodings. The tests hold them against nvdisasm.
+struct SassWord {
+  uint64_t low;
+  uint64_t high;
+};
+
+Instruction decode_volta(SassWord word);    // sm_70 and later.
+Instruction decode_maxwell(uint64_t word);  // sm_50 to sm_62.
+
+// Before sm_50 it finds only constants.
+Mixing measure_sass(Bytes text, unsigned sm);
+
+}  // namespace cuwarden
