@@ -21,6 +21,7 @@ class BaselineFile {
   static Result<BaselineFile> open(const std::string& path);
   static Result<BaselineFile> parse(std::string bytes);
 
+  Bytes bytes() const { return bytes_; }
   const Digest& digest() const { return digest_; }
   const BaselineHeader& header() const { return header_; }
   const std::set<Revocation>& revocations() const { return revocations_; }

@@ -83,6 +83,34 @@ void add_inputs(CLI::App& command, Inputs& inputs) {
       ->check(CLI::Range(1, 256));
 }
 
+void add_state_folder(CLI::App& command, std::optional<std::string>& folder) {
+  command
+      .add_option(
+          "--state", folder,
+          "The folder of alerts; by default $CUWARDEN_STATE, /var/lib/cuwarden for root, or "
+          "~/.local/state/cuwarden")
+      ->type_name("DIR");
+}
+
+void add_state(CLI::App& command, StateOptions& state) {
+  add_state_folder(command, state.folder);
+  StoreLimits& limits = state.limits;
+  command
+      .add_option_function<int>(
+          "--keep-days", [&limits](int days) { limits.retention = std::chrono::days(days); },
+          "How long an alert is kept after its last finding; 90 by default")
+      ->check(CLI::Range(1, 36500));
+  command
+      .add_option("--max-alerts", limits.max_alerts, "How many alerts are kept; 2000 by default")
+      ->check(CLI::Range(1, 1000000));
+  command
+      .add_option("--evidence-quota", limits.evidence_bytes,
+                  "The room for flagged modules, as in 200M; 1G by default")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->check(CLI::Range(0.0, 1e15).description(""))
+      ->type_name("SIZE");
+}
+
 void add_learn(CLI::App& app, Action& action, const std::vector<std::string>& workload_command) {
   CLI::App& command =
       *app.add_subcommand("learn", "Run a command, and record what it loads as a baseline");
@@ -106,6 +134,7 @@ void add_run(CLI::App& app, Action& action, const std::vector<std::string>& work
       .add_option("--error-exitcode", options.error_exitcode,
                   "Exit with this status, in place of 0, if there were findings")
       ->check(CLI::Range(0, 255));
+  add_state(command, options.state);
 }
 
 void add_scan(CLI::App& app, Action& action) {

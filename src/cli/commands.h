@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "store/store_limits.h"
 
 namespace cuwarden {
 
@@ -55,8 +56,15 @@ struct LearnOptions {
 };
 Result<int> learn(const LearnOptions& options);
 
+// Where alerts are kept, and how many.
+struct StateOptions {
+  std::optional<std::string> folder;  // Without one, the default.
+  StoreLimits limits;
+};
+
 struct RunOptions {
   Reference reference;
+  StateOptions state;
   bool enforce = false;
   std::optional<std::string> events;
   int error_exitcode = 0;

@@ -2,6 +2,7 @@
 
 #include "cli/baselines.h"
 #include "cli/commands.h"
+#include "cli/run_recorder.h"
 #include "cli/watched.h"
 #include "monitor/checker.h"
 
@@ -15,11 +16,14 @@ Result<int> run(const RunOptions& options) {
       return fail("--events names the baseline {}, which that would damage", baseline);
     }
   }
+  RunRecorder recorder(options, judge);
+  if (options.state.folder) TRY(recorder.open());
   const auto publisher = TRY(make_publisher(options.events));
-  Checker checker(judge, *publisher, {options.enforce, options.events.has_value()});
+  Checker checker(judge, *publisher, {options.enforce, options.events.has_value(), &recorder});
   const Watched watched = TRY(
       watch_command(options.command,
                     options.enforce ? protocol::Mode::kEnforce : protocol::Mode::kReport, checker));
+  recorder.finish();
   if (!watched.ending.start_error.empty()) return pass_on(watched.ending);
 
   const Tally tally = publisher->tally();

@@ -88,4 +88,6 @@ def public(driver):
         os.chmod(name, 0o777)
         warden = Warden(Path(name), Path(name) / driver.name).trust(GOOD)
         warden.env.pop("TMPDIR", None)
+        warden.state = Path(name) / "state"
+        warden.env["CUWARDEN_STATE"] = str(warden.state)
         yield warden

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,6 +34,9 @@ NOT_PERMITTED = 800
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 # Only a hang takes this long.
 TIMEOUT = 300
+# No test may touch the state folder of whoever runs it.
+STATES = tempfile.TemporaryDirectory(prefix="states-")
+os.environ["CUWARDEN_STATE"] = STATES.name + "/default"
 
 
 def need(path, what):
@@ -110,8 +114,11 @@ class Warden:
         self.driver = driver
         self.baseline = folder / "train.baseline"
         self.events = folder / "events.jsonl"
+        # Not in the folder, which some tests scan or expect to stay empty.
+        self.state = Path(tempfile.mkdtemp(dir=STATES.name)) / "state"
         self.env = {
             **os.environ,
+            "CUWARDEN_STATE": str(self.state),
             "PYTHONPATH": str(HERE),
             "STANDIN_LOG": str(folder / "driver.log"),
         }

@@ -1,0 +1,74 @@
+#pragma once
+
+// What the store gives back.
+
+#include "model/event.h"
+
+namespace cuwarden {
+
+enum class Severity { kMedium, kHigh, kCritical };
+
+inline constexpr std::array<std::string_view, 3> kSeverityNames = {"medium", "high", "critical"};
+
+inline std::string_view name_of(Severity severity) {
+  return kSeverityNames.at(static_cast<size_t>(severity));
+}
+
+// `kind` is the name of a verdict or of a gap.
+inline Severity severity_of(std::string_view kind, bool has_mining_traits) {
+  if (has_mining_traits) return Severity::kCritical;
+  const bool high =
+      kind == name_of(VerdictKind::kModified) || kind == name_of(VerdictKind::kRevoked);
+  return high ? Severity::kHigh : Severity::kMedium;
+}
+
+struct SeenProcess {
+  std::string host;
+  Process process;
+};
+
+// A module as it was first seen in an alert. Long lists are cut short.
+struct SeenModule {
+  ModuleFacts module;
+  std::string api;
+  std::string caller;
+  std::string reason;
+  std::optional<Digest> baseline;
+  std::optional<Digest> nearest;
+  std::string nearest_path;
+  std::vector<std::string> kernels;  // Those that differ, or else those that it holds.
+  std::vector<MiningTrait> traits;
+  uint64_t count = 0;
+  std::string process_key;
+};
+
+struct Acknowledgement {
+  Time time;
+  std::string by;
+  std::string note;
+};
+
+struct Alert {
+  uint64_t id = 0;
+  std::string workload;
+  std::string kind;
+  bool has_mining_traits = false;
+  std::string reason;  // Of its first finding, as is the path.
+  std::string path;
+  Time first_seen;
+  Time last_seen;
+  uint64_t count = 0;
+  uint64_t denied = 0;
+  uint64_t killed = 0;
+  uint64_t unlisted = 0;  // Findings whose modules are past the limit of the list.
+  uint64_t module_count = 0;
+  uint64_t process_count = 0;
+  std::optional<Acknowledgement> acknowledged;
+
+  Severity severity() const { return severity_of(kind, has_mining_traits); }
+  bool is_gap() const {
+    return std::find(kVerdictNames.begin(), kVerdictNames.end(), kind) == kVerdictNames.end();
+  }
+};
+
+}  // namespace cuwarden
