@@ -20,6 +20,14 @@ struct Container {
   std::string name;
   std::string image;
   std::string image_digest;
+  bool is_unverified = false;  // A tenant could have written all this, as with a rootless runtime.
+};
+
+struct Pod {
+  std::string name_space;
+  std::string name;
+  std::string uid;
+  std::string owner;  // Its controller, such as "Job/train".
 };
 
 struct Process {
@@ -28,6 +36,7 @@ struct Process {
   std::string exe;
   std::optional<uid_t> uid;
   Container container;
+  std::optional<Pod> pod;
   // Evidence. A command line can hold secrets, so events leave these out.
   std::vector<std::string> command;
   std::vector<Ancestor> parents;  // The nearest first.

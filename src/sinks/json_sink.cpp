@@ -28,12 +28,19 @@ void write_process(JsonLine& line, const Process& process) {
     line.field_unless_empty("exe", process.exe);
     if (process.uid) line.field("uid", *process.uid);
   });
+  if (const auto& pod = process.pod) {
+    line.object("pod", [&] {
+      line.field_unless_empty("namespace", pod->name_space).field_unless_empty("name", pod->name);
+      line.field_unless_empty("uid", pod->uid).field_unless_empty("owner", pod->owner);
+    });
+  }
   const Container& container = process.container;
   if (container.id.empty()) return;
   line.object("container", [&] {
     line.field("id", container.id).field_unless_empty("name", container.name);
     line.field_unless_empty("image", container.image);
     line.field_unless_empty("image_digest", container.image_digest);
+    if (container.is_unverified) line.flag("unverified", true);
   });
 }
 

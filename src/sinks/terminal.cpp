@@ -32,6 +32,9 @@ std::string describe_process(const Process& process) {
   std::string text = fmt::format("pid {}", process.pid);
   if (!process.exe.empty()) text += ", " + process.exe;
   if (!process.container.id.empty()) text += ", in container " + process.container.id.substr(0, 12);
+  if (process.pod && !process.pod->name.empty()) {
+    text += fmt::format(", in pod {}/{}", process.pod->name_space, process.pod->name);
+  }
   return text;
 }
 

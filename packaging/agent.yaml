@@ -1,0 +1,60 @@
+# The configuration of `cuwarden agent --config FILE`. Flags override it.
+# A key that is commented out shows its default or an example. See docs/configuration.md.
+
+# The folder of baselines, and the public keys of those who may sign them.
+baselines: /etc/cuwarden/baselines
+trust:
+  - /etc/cuwarden/trust.pem
+#allow_unsigned: false
+
+# Where events go, as JSON Lines, and where alerts and samples are kept.
+events: /var/log/cuwarden/events.jsonl
+state: /var/lib/cuwarden
+
+# Watch only this cgroup and those below it.
+#cgroup: /sys/fs/cgroup/machine.slice
+
+# Driver libraries to probe, besides those that processes are seen to map.
+#drivers:
+#  - /usr/lib/x86_64-linux-gnu/libcuda.so.1
+
+# Holds modules until they are hashed. A power of two from 1MiB to 2GiB.
+#ring_buffer: 512MiB
+
+# The workload of whatever has neither a rule nor a label. Without it, that is `undeclared`.
+#default_workload: general
+
+# Kill a process after a finding: true for every workload, or a list of them.
+#enforce: [inference]
+
+# Kill a process that has no workload, or whose workload has no usable baseline.
+#kill_undeclared: false
+
+# The first rule that matches wins, also over the label cuwarden.io/workload.
+#rules:
+#  - image: registry.example.com/ml/serve
+#    workload: inference
+#    enforce: true
+#  - unit: nvidia-dcgm.service
+#    workload: monitoring
+#  - cgroup: /system.slice/slurmstepd.scope
+#    user: [alice, "20??"]
+#    workload: research
+#  - namespace: prod-*
+#    kill_undeclared: true
+
+# Where detached containers of plain runc or crun are, if they were started with --root.
+#runtime_roots: [/run/my-runc]
+
+# Watch this node's pods. Inside a pod, only `claims` is needed.
+#kubernetes:
+#  server: https://10.0.0.1:6443
+#  token_file: /etc/cuwarden/token
+#  ca_file: /etc/cuwarden/ca.crt
+#  node_name: gpu-7
+#  pod_wait: 3s
+#  claims:
+#    - namespaces: [prod-*]
+#      workloads: [inference]
+#    - namespaces: [research]
+#      workloads: [train-*]

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace cuwarden {
+
+// Shell patterns, of which one must match.
+using Globs = std::vector<std::string>;
+
+// Matches a process that fits every list that is not empty.
+struct Rule {
+  Globs images;
+  Globs units;
+  Globs cgroups;
+  Globs users;
+  Globs namespaces;
+  std::string workload;  // If empty, the tenant's label stands.
+  std::optional<bool> enforce;
+  std::optional<bool> kill_undeclared;
+};
+
+struct AllowedClaims {
+  Globs namespaces;
+  Globs workloads;
+};
+
+struct KubernetesSettings {
+  std::string server;  // If empty, the one that a pod's environment names.
+  std::string token_file = "/var/run/secrets/kubernetes.io/serviceaccount/token";
+  std::string ca_file = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
+  std::string node_name;  // If empty, $NODE_NAME.
+  // The kubelet hears of a pod when we do, and then needs about a second to start it.
+  std::chrono::milliseconds pod_wait = std::chrono::seconds(3);
+  std::optional<std::vector<AllowedClaims>> claims;  // Without it, any claim is allowed.
+};
+
+struct WorkloadSettings {
+  std::string default_workload;
+  bool enforce_all = false;
+  Globs enforced;
+  bool kill_undeclared = false;
+  std::vector<Rule> rules;
+  Globs runtime_roots;  // The --root folders of runc and crun, besides the usual ones.
+  std::optional<KubernetesSettings> kubernetes;
+};
+
+}  // namespace cuwarden
