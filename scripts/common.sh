@@ -61,3 +61,16 @@ need_conda_packages() {
     --override-channels --channel conda-forge "${@:2}" >/dev/null &&
     echo "${*:2}" >"$folder/.installed"
 }
+
+# need_unpacked_packages FOLDER PACKAGE... unpacks Debian packages of servers. Installing them
+# would start them as services of the machine.
+need_unpacked_packages() {
+  local folder=$inputs/$1 file
+  [[ $(cat "$folder/.installed" 2>/dev/null) == "${*:2}" ]] && return
+  say "Unpacking ${*:2}"
+  rm -rf "$folder" && mkdir -p "$folder" || return
+  if ((EUID == 0)); then apt-get -qq update; fi
+  (cd "$folder" && apt-get -qq -o APT::Sandbox::User=root download "${@:2}") || return
+  for file in "$folder"/*.deb; do dpkg-deb -x "$file" "$folder" && rm "$file" || return; done
+  echo "${*:2}" >"$folder/.installed"
+}
