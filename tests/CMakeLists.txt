@@ -25,6 +25,9 @@ foreach(client lazy now no-plt plugin static-tls)
   target_link_libraries(client-${client} PRIVATE standin-driver)
 endforeach()
 
+add_library(generator MODULE support/generator.c)
+target_link_libraries(generator PRIVATE standin-driver)
+
 add_executable(launcher support/launcher.c)
 add_executable(launcher-static support/launcher.c)
 target_link_options(launcher-static PRIVATE -static)

@@ -46,7 +46,12 @@ std::set<Digest> ModuleRecord::code_digests() const {
 
 bool ModuleRecord::is_trusted_at(Time time) const {
   return std::any_of(sources.begin(), sources.end(),
-                     [&](const Source& source) { return !source.until || time <= *source.until; });
+                     [&](const Source& source) { return source.holds_at(time); });
+}
+
+bool ModuleRecord::came_from_file() const {
+  return std::any_of(sources.begin(), sources.end(),
+                     [](const Source& source) { return !source.path.empty(); });
 }
 
 bool Revocation::covers(const Digest& digest, const ModuleRecord& record) const {
@@ -66,6 +71,7 @@ void Baseline::absorb(Baseline other) {
   for (auto& [digest, record] : other.modules) add(digest, std::move(record));
   revocations.merge(other.revocations);
   header.drivers.merge(other.header.drivers);
+  header.generators.merge(other.header.generators);
   header.gpus.merge(other.header.gpus);
   header.incomplete.merge(other.header.incomplete);
 }

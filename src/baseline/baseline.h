@@ -28,8 +28,12 @@ struct Source {
   std::string reason;
   std::optional<Time> until;
 
+  bool holds_at(Time time) const { return !until || time <= *until; }
   auto operator<=>(const Source&) const = default;
 };
+
+// Of a module, or of a generator library by the digest of its file.
+using Approval = std::pair<Digest, Source>;
 
 // Kernel detail only explains, so its digests are short.
 struct KernelRecord {
@@ -64,6 +68,7 @@ struct ModuleRecord {
   std::set<Digest> code_digests() const;
   // False once it rests only on approvals that have run out.
   bool is_trusted_at(Time time) const;
+  bool came_from_file() const;
 };
 
 // Forbids a module, and any other that has one of its images of code.
@@ -85,6 +90,7 @@ struct BaselineHeader {
   std::set<std::string> drivers;
   std::set<std::string> gpus;
   std::set<std::string> incomplete;  // Each reason why modules may be missing.
+  std::set<Approval> generators;
 
   bool has_expired(Time time) const { return expires && *expires < time; }
 };

@@ -139,12 +139,13 @@ void KernelIndex::finish() {
   std::sort(holders_.begin(), holders_.end());
 }
 
-const IndexedModule* KernelIndex::nearest(const ModuleRecord& module) const {
+const IndexedModule* KernelIndex::nearest(const ModuleRecord& module, Among among) const {
   std::unordered_map<uint32_t, size_t> shared;
   for (const uint64_t key : keys_of(module.detail)) {
     for (auto holder = std::lower_bound(holders_.begin(), holders_.end(), std::pair(key, 0U));
          holder != holders_.end() && holder->first == key; ++holder) {
-      ++shared[holder->second];
+      if (among == Among::kAll || modules_[holder->second].record->came_from_file())
+        ++shared[holder->second];
     }
   }
   // Among equals, the one that has least besides.

@@ -24,7 +24,8 @@ class KernelIndex {
   void add(IndexedModule module);
   void finish();
 
-  const IndexedModule* nearest(const ModuleRecord& module) const;
+  enum class Among { kAll, kFiles };
+  const IndexedModule* nearest(const ModuleRecord& module, Among among = Among::kAll) const;
 
  private:
   std::deque<IndexedModule> modules_;

@@ -181,7 +181,8 @@ std::set<Approval> approvals_of(const Baseline& baseline) {
 
 bool BaselineDiff::is_empty() const {
   return same_modules && approvals.added.empty() && approvals.removed.empty() &&
-         revocations.added.empty() && revocations.removed.empty();
+         generators.added.empty() && generators.removed.empty() && revocations.added.empty() &&
+         revocations.removed.empty();
 }
 
 BaselineDiff diff_baselines(const Baseline& before, const Baseline& after) {
@@ -204,6 +205,7 @@ BaselineDiff diff_baselines(const Baseline& before, const Baseline& after) {
     compare_kernels(KernelTable(old_side), KernelTable(new_side), package);
   }
   diff.approvals = changes_between(approvals_of(before), approvals_of(after));
+  diff.generators = changes_between(before.header.generators, after.header.generators);
   diff.revocations = changes_between(before.revocations, after.revocations);
   return diff;
 }

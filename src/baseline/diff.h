@@ -33,8 +33,6 @@ struct PackageDiff {
   bool has_same_modules() const { return modules.replaced + modules.added + modules.removed == 0; }
 };
 
-using Approval = std::pair<Digest, Source>;
-
 template <class T>
 struct Changes {
   std::vector<T> added;
@@ -45,6 +43,7 @@ struct BaselineDiff {
   std::vector<PackageDiff> packages;
   bool same_modules = false;
   Changes<Approval> approvals;
+  Changes<Approval> generators;
   Changes<Revocation> revocations;
 
   // Whether both trust and forbid the same.

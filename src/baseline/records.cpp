@@ -112,6 +112,12 @@ std::string header_line(const Baseline& baseline) {
   JsonLine line;
   line.field("type", kHeaderType).field("version", kBaselineVersion);
   write_header(line, baseline.header);
+  // Here a reader that knows nothing of generators passes over them, and so trusts less.
+  if (!baseline.header.generators.empty()) {
+    line.objects("generators", baseline.header.generators, [&](const Approval& generator) {
+      write_source(line.field("digest", digest_text(generator.first)), generator.second);
+    });
+  }
   line.field("modules", baseline.modules.size()).field("revocations", baseline.revocations.size());
   return line.finish();
 }
@@ -181,6 +187,9 @@ BaselineHeader parse_header(const JsonObject& line) {
   header.drivers = parse_set(line, "drivers");
   header.gpus = parse_set(line, "gpus");
   header.incomplete = parse_set(line, "incomplete");
+  if (!line.has("generators")) return header;
+  for (const JsonObject& generator : line.objects("generators"))
+    header.generators.emplace(parse_digest_field(generator, "digest"), parse_source(generator));
   return header;
 }
 

@@ -6,19 +6,6 @@
 namespace cuwarden {
 namespace {
 
-// The revocation would win, so the approval would only mislead.
-Status check_not_revoked(const Digest& digest, const ModuleRecord& record,
-                         const Baseline& baseline) {
-  for (const Revocation& revocation : baseline.revocations) {
-    if (!revocation.covers(digest, record)) continue;
-    return fail(
-        "{} was revoked by {}: {}; withdraw that first with `cuwarden baseline revoke --undo "
-        "BASELINE {}`",
-        digest_text(digest), revocation.by, revocation.reason, digest_text(revocation.module));
-  }
-  return Ok{};
-}
-
 // Gives how many there were. A module that has no other source leaves the baseline.
 size_t remove_approvals(Baseline& baseline, const Baseline& targets) {
   size_t removed = 0;
@@ -56,6 +43,7 @@ Result<int> withdraw(const DecisionOptions& options) {
 }  // namespace
 
 Result<int> approve_modules(const DecisionOptions& options) {
+  if (options.generator) return approve_generators(options);
   if (options.undo) return withdraw(options);
   const Source approval = TRY(decision_of(options));
   size_t count = 0;

@@ -62,6 +62,8 @@ std::string summarise(const Digest& digest, const Baseline& baseline) {
   for (const auto& [name, count] : packages)
     text += row("package", name + ": " + counted(count, "module"));
   for (const std::string& reason : header.incomplete) text += row("incomplete", reason);
+  for (const auto& [file, source] : header.generators)
+    text += row("generator", digest_text(file) + ", " + describe_source(source));
   for (const Revocation& revoked : baseline.revocations) {
     text += row("revoked", fmt::format("{}, by {}: {}", digest_text(revoked.module), revoked.by,
                                        revoked.reason));

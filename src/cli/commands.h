@@ -111,6 +111,7 @@ struct DecisionOptions {
   Labels labels;
 };
 Result<int> approve_modules(const DecisionOptions& options);
+Result<int> approve_generators(const DecisionOptions& options);
 Result<int> revoke_modules(const DecisionOptions& options);
 
 struct KeygenOptions {

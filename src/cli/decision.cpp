@@ -9,6 +9,8 @@ namespace {
 
 constexpr size_t kShortestPrefix = 8;
 
+}  // namespace
+
 Result<Digest> resolve_digest(const std::string& text, const Baseline& baseline) {
   if (const auto whole = parse_digest(text)) return *whole;
   std::set<Digest> matches;
@@ -17,13 +19,24 @@ Result<Digest> resolve_digest(const std::string& text, const Baseline& baseline)
   };
   for (const auto& [digest, record] : baseline.modules) consider(digest);
   for (const Revocation& revocation : baseline.revocations) consider(revocation.module);
+  for (const auto& [digest, source] : baseline.header.generators) consider(digest);
   if (matches.size() == 1 && text.size() > kSha256Scheme.size() + kShortestPrefix)
     return *matches.begin();
   return fail("{} is not a whole digest, nor {} or more digits of exactly one in the baseline",
               text, kShortestPrefix);
 }
 
-}  // namespace
+Status check_not_revoked(const Digest& digest, const ModuleRecord& record,
+                         const Baseline& baseline) {
+  for (const Revocation& revocation : baseline.revocations) {
+    if (!revocation.covers(digest, record)) continue;
+    return fail(
+        "{} was revoked by {}: {}; withdraw that first with `cuwarden baseline revoke --undo "
+        "BASELINE {}`",
+        digest_text(digest), revocation.by, revocation.reason, digest_text(revocation.module));
+  }
+  return Ok{};
+}
 
 Result<Source> decision_of(const DecisionOptions& options) {
   Source source{

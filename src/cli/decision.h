@@ -10,6 +10,13 @@ namespace cuwarden {
 // Who decided, why, and until when.
 Result<Source> decision_of(const DecisionOptions& options);
 
+// The revocation would win, so the approval would only mislead.
+Status check_not_revoked(const Digest& digest, const ModuleRecord& record,
+                         const Baseline& baseline);
+
+// A whole digest, or the one in `baseline` that starts so.
+Result<Digest> resolve_digest(const std::string& text, const Baseline& baseline);
+
 // The modules that the targets name, each with `source`. A digest may be cut short if `baseline`
 // has it, and gives a record without images if it has not.
 Result<Baseline> resolve_targets(const std::vector<std::string>& targets, const Baseline& baseline,

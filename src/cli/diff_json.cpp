@@ -30,28 +30,26 @@ std::string package_line(const PackageDiff& package, bool with_kernels) {
   return line.finish();
 }
 
-std::string decision_line(std::string_view change, const Approval& approval) {
+std::string decision_line(std::string_view type, std::string_view change,
+                          const Approval& approval) {
   JsonLine line;
-  line.field("type", "approval")
-      .field("change", change)
-      .field("digest", digest_text(approval.first));
+  line.field("type", type).field("change", change).field("digest", digest_text(approval.first));
   write_source(line, approval.second);
   return line.finish();
 }
 
-std::string decision_line(std::string_view change, const Revocation& revocation) {
+std::string decision_line(std::string_view type, std::string_view change,
+                          const Revocation& revocation) {
   JsonLine line;
-  line.field("type", "revocation")
-      .field("change", change)
-      .field("digest", digest_text(revocation.module));
+  line.field("type", type).field("change", change).field("digest", digest_text(revocation.module));
   return line.field("by", revocation.by).field("reason", revocation.reason).finish();
 }
 
 template <class T>
-std::string decision_lines(const Changes<T>& changes) {
+std::string decision_lines(std::string_view type, const Changes<T>& changes) {
   std::string lines;
-  for (const T& added : changes.added) lines += decision_line("added", added);
-  for (const T& removed : changes.removed) lines += decision_line("removed", removed);
+  for (const T& added : changes.added) lines += decision_line(type, "added", added);
+  for (const T& removed : changes.removed) lines += decision_line(type, "removed", removed);
   return lines;
 }
 
@@ -65,7 +63,9 @@ std::string diff_json(const BaselineHeader& before, const BaselineHeader& after,
   first.object("new", [&] { write_header(first, after); });
   std::string lines = first.finish();
   for (const PackageDiff& package : diff.packages) lines += package_line(package, with_kernels);
-  return lines + decision_lines(diff.approvals) + decision_lines(diff.revocations);
+  return lines + decision_lines("approval", diff.approvals) +
+         decision_lines("generator", diff.generators) +
+         decision_lines("revocation", diff.revocations);
 }
 
 }  // namespace cuwarden

@@ -6,13 +6,14 @@
 #include "gpucode/demangle.h"
 #include "gpucode/embedded.h"
 #include "gpucode/module_reader.h"
+#include "gpucode/traits.h"
 #include "sinks/terminal.h"
 
 namespace cuwarden {
 namespace {
 
 std::string json_of(const EmbeddedModule& place, const Digest& digest, const Module& module,
-                    bool with_kernels) {
+                    const std::vector<MiningTrait>& traits, bool with_kernels) {
   JsonLine line;
   line.field("digest", digest_text(digest)).field("format", name_of(module.format));
   line.field("offset", place.offset).field("size", module.size);
@@ -28,11 +29,16 @@ std::string json_of(const EmbeddedModule& place, const Digest& digest, const Mod
       line.field("digest", digest_text(kernel.digest));
     });
   });
+  if (!traits.empty()) {
+    line.objects("mining_traits", traits, [&](const MiningTrait& trait) {
+      line.field("kernel", trait.kernel).field("sign", trait.sign);
+    });
+  }
   return line.finish();
 }
 
 std::string text_of(const EmbeddedModule& place, const Digest& digest, const Module& module,
-                    bool with_kernels) {
+                    const std::vector<MiningTrait>& traits, bool with_kernels) {
   std::string text = fmt::format("{} at offset {}, {}\n  {}\n", name_of(module.format),
                                  place.offset, counted(module.size, "byte"), digest_text(digest));
   for (const Image& image : module.images) {
@@ -46,6 +52,11 @@ std::string text_of(const EmbeddedModule& place, const Digest& digest, const Mod
       text += fmt::format("      {}  {}\n", to_hex(bytes_of(abbreviate(kernel.digest))),
                           printable(demangle(kernel.name)));
     }
+  }
+  for (size_t i = 0; i < traits.size(); ++i) {
+    if (i == 0 || traits[i].kernel != traits[i - 1].kernel)
+      text += fmt::format("  mining traits in {}\n", printable(demangle(traits[i].kernel)));
+    text += fmt::format("    {}\n", traits[i].sign);
   }
   return text;
 }
@@ -62,7 +73,9 @@ Result<int> inspect(const InspectOptions& options) {
   const auto describe = [&](const EmbeddedModule& place) -> Result<std::string> {
     const Bytes bytes = TRY(place.unpack(unpacker));
     const Module module = TRY(reader.read(bytes));
-    return (options.json ? json_of : text_of)(place, sha256(bytes), module, options.kernels);
+    const std::vector<MiningTrait> traits = TRY(mining_traits(bytes));
+    return (options.json ? json_of : text_of)(place, sha256(bytes), module, traits,
+                                              options.kernels);
   };
   int status = kExitClean;
   for (const EmbeddedModule& place : places) {

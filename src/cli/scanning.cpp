@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "cli/progress.h"
+#include "gpucode/traits.h"
 #include "sinks/terminal.h"
 
 namespace cuwarden {
@@ -41,9 +42,13 @@ class RecordCollector : public ModuleCollector {
     return judge_ == nullptr || !judge_->by_digest(digest, time_);
   }
 
-  void take(const Digest& digest, Result<Module> module) override {
+  void take(const Digest& digest, Bytes bytes, Result<Module> module) override {
     Result<ModuleRecord> record =
         module ? Result<ModuleRecord>(record_of(*module)) : module.error();
+    if (record && judge_ != nullptr &&
+        is_finding(judge_->by_contents(digest, record, time_).kind)) {
+      if (auto traits = mining_traits(bytes)) record->traits = std::move(*traits);
+    }
     const std::lock_guard lock(mutex_);
     contents.emplace(digest, std::move(record));
   }

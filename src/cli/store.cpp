@@ -81,6 +81,8 @@ void inherit_from_replaced(const std::string& path, Baseline& baseline) {
     if (!baseline.modules.contains(digest))
       dropped += std::count_if(record.sources.begin(), record.sources.end(), is_approval);
   });
+  for (const Approval& generator : old->header().generators)
+    dropped += 1 - baseline.header.generators.count(generator);
   if (dropped != 0)
     tell(fmt::format("warning: the {} of the old {} will be gone", counted(dropped, "approval"),
                      path));

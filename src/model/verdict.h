@@ -48,6 +48,8 @@ struct Verdict {
   // For findings: what the module holds.
   std::vector<std::string> kernels;
   std::vector<MiningTrait> traits;
+  // The digest of the approved generator library that loaded it.
+  std::optional<Digest> generator;
   // For `modified`: the baseline module that it is most like, and how it differs.
   std::optional<Digest> nearest;
   std::string nearest_path;

@@ -1,7 +1,6 @@
 #include "monitor/contents.h"
 
 #include "gpucode/module_reader.h"
-#include "monitor/read_record.h"
 
 namespace cuwarden {
 namespace {
@@ -17,7 +16,7 @@ Contents share(Result<ModuleRecord> contents) {
 
 }  // namespace
 
-ContentReader::ContentReader() {
+ContentReader::ContentReader(Traits traits) : traits_(traits) {
   sem_init(&readers_, 0, kMaxReaders);
 }
 
@@ -27,7 +26,7 @@ Contents ContentReader::read(const LoadedModule& module) {
   std::call_once(entry->once, [&] {
     while (sem_wait(&readers_) != 0) {
     }
-    Result<ModuleRecord> contents = read_record(*module.bytes);
+    Result<ModuleRecord> contents = read_record(*module.bytes, traits_);
     sem_post(&readers_);
     account_for(contents);
     entry->contents = share(std::move(contents));
@@ -51,6 +50,8 @@ void ContentReader::account_for(const Result<ModuleRecord>& contents) {
   if (contents) {
     for (const std::string& name : contents->detail.names)
       size += sizeof(std::string) + name.size();
+    for (const MiningTrait& trait : contents->traits)
+      size += sizeof trait + trait.kernel.size() + trait.sign.size();
     for (const ImageDetail& image : contents->detail.images) {
       size += sizeof(ImageIdentity) + image.kernels.size() * sizeof(KernelRecord);
     }

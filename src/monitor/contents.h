@@ -8,6 +8,7 @@
 
 #include "baseline/baseline.h"
 #include "model/event.h"
+#include "monitor/read_record.h"
 
 namespace cuwarden {
 
@@ -16,7 +17,7 @@ using Contents = std::shared_ptr<const Result<ModuleRecord>>;
 // Reads loaded modules, each only once even when all ranks of a job load it together.
 class ContentReader {
  public:
-  ContentReader();
+  explicit ContentReader(Traits traits = Traits::kFind);
 
   Contents read(const LoadedModule& module);
 
@@ -29,6 +30,7 @@ class ContentReader {
   std::shared_ptr<Entry> entry_for(const Digest& digest);
   void account_for(const Result<ModuleRecord>& contents);
 
+  Traits traits_;
   // std::counting_semaphore can miss a wake-up in the libstdc++ of GCC 12.
   sem_t readers_{};
   std::mutex mutex_;

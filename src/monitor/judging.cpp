@@ -10,7 +10,8 @@ LoadEvent judge_module(const Judge& judge, ContentReader& contents, const Load& 
     event.module.format = known->record->format;
     event.verdict = std::move(known->verdict);
   } else {
-    event.verdict = judge.by_contents(module.digest, *contents.read(module), load.time);
+    event.verdict = judge.by_contents(module.digest, *contents.read(module), load.time, load.caller,
+                                      module.origin);
   }
   return event;
 }

@@ -5,10 +5,10 @@
 
 namespace cuwarden {
 
-Result<ModuleRecord> read_record(Bytes bytes) {
+Result<ModuleRecord> read_record(Bytes bytes, Traits traits) {
   try {
     ModuleRecord record = record_of(TRY(ModuleReader().read(bytes)));
-    record.traits = TRY(mining_traits(bytes));
+    if (traits == Traits::kFind) record.traits = TRY(mining_traits(bytes));
     return record;
   } catch (const std::bad_alloc&) {
     return fail("there is not enough memory to read it");

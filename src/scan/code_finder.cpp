@@ -38,7 +38,7 @@ void CodeFinder::examine(const EmbeddedModule& place, ModuleSighting& sighting, 
   sighting.digest = digest;
   sighting.size = bytes->size();
   if (is_first(digest) && collector_.wants(digest))
-    collector_.take(digest, worker.reader.read(*bytes));
+    collector_.take(digest, *bytes, worker.reader.read(*bytes));
 }
 
 bool CodeFinder::is_first(const Digest& digest) {

@@ -65,7 +65,7 @@ class ModuleCollector {
   virtual std::optional<Unpacked> recognise_packed(const Digest& packed) = 0;
   // Asked once for each digest.
   virtual bool wants(const Digest& digest) = 0;
-  virtual void take(const Digest& digest, Result<Module> module) = 0;
+  virtual void take(const Digest& digest, Bytes bytes, Result<Module> module) = 0;
 };
 
 struct ScanProgress {

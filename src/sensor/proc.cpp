@@ -14,6 +14,8 @@ namespace cuwarden {
 namespace {
 
 constexpr size_t kMaxProcFileSize = 256 << 20;
+constexpr size_t kMaxCommandSize = 4096;
+constexpr size_t kMaxParents = 16;
 
 // PROCMAP_QUERY of Linux 6.11, which finds one mapping without printing thousands.
 struct MappingQuery {
@@ -62,6 +64,42 @@ std::optional<Time> boot_time() {
   return kBoot;
 }
 
+// The real user, which a set-user-ID program does not change.
+std::optional<uid_t> read_uid(pid_t pid) {
+  const auto text = read_file(proc_path(pid, "status"), kMaxProcFileSize);
+  const size_t at = text ? text->find("\nUid:") : std::string::npos;
+  if (at == std::string::npos) return std::nullopt;
+  const auto words = split(std::string_view(*text).substr(at, 40), "\t\n");
+  return words.size() > 1 ? parse_number<uid_t>(words[1]) : std::nullopt;
+}
+
+std::vector<std::string> read_command(pid_t pid) {
+  const auto file = open_file(proc_path(pid, "cmdline"), O_RDONLY);
+  std::array<char, kMaxCommandSize + 1> buffer;
+  const ssize_t size = file ? read(file->get(), buffer.data(), buffer.size()) : 0;
+  const std::string text =
+      shorten({buffer.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))}, kMaxCommandSize);
+  // A process that renames itself leaves NULs where its arguments were.
+  std::string_view rest = std::string_view(text).substr(0, text.find_last_not_of('\0') + 1);
+  std::vector<std::string> words;
+  while (!rest.empty()) {
+    words.emplace_back(up_to_nul(rest));
+    rest.remove_prefix(std::min(words.back().size() + 1, rest.size()));
+  }
+  return words;
+}
+
+std::vector<Ancestor> read_ancestors(pid_t parent) {
+  std::vector<Ancestor> ancestors;
+  while (parent != 0 && ancestors.size() < kMaxParents) {
+    auto status = read_status(parent);
+    if (!status) break;
+    ancestors.push_back({parent, std::move(status->name)});
+    parent = status->parent;
+  }
+  return ancestors;
+}
+
 }  // namespace
 
 std::string proc_path(pid_t pid, std::string_view file) {
@@ -80,12 +118,14 @@ std::optional<ProcessStatus> read_status(pid_t pid) {
   const auto text = read_file(proc_path(pid, "stat"), kMaxProcFileSize);
   if (!text) return std::nullopt;
   // The name before these fields can hold anything, parentheses too.
-  const auto fields = split(std::string_view(*text).substr(text->rfind(')') + 1), " ");
+  const size_t name_start = text->find('(') + 1;
+  const size_t name_end = text->rfind(')');
+  const auto fields = split(std::string_view(*text).substr(name_end + 1), " ");
   if (fields.size() < 20) return std::nullopt;
   // A leader that has ended before its other threads is shown as a zombie too.
-  return ProcessStatus{parse_number<pid_t>(fields[1]).value_or(0),
-                       parse_number<uint64_t>(fields[19]).value_or(0),
-                       fields[0] == "Z" && fields[17] == "1"};
+  return ProcessStatus{
+      parse_number<pid_t>(fields[1]).value_or(0), parse_number<uint64_t>(fields[19]).value_or(0),
+      fields[0] == "Z" && fields[17] == "1", text->substr(name_start, name_end - name_start)};
 }
 
 std::string container_id_in(std::string_view cgroups) {
@@ -103,7 +143,10 @@ Process describe_process(pid_t pid) {
   if (const auto cgroups = read_file(proc_path(pid, "cgroup"), kMaxProcFileSize)) {
     process.container.id = container_id_in(*cgroups);
   }
+  process.uid = read_uid(pid);
+  process.command = read_command(pid);
   const auto status = read_status(pid);
+  if (status) process.parents = read_ancestors(status->parent);
   if (const auto boot = boot_time(); boot && status) {
     process.start_time =
         *boot + std::chrono::milliseconds(status->start_ticks * 1000 / sysconf(_SC_CLK_TCK));
@@ -117,12 +160,29 @@ Result<std::vector<Mapping>> read_mappings(pid_t pid) {
   for (const std::string_view line : split(text, "\n")) {
     const size_t dash = line.find('-');
     const size_t name = std::min(line.find_first_of("/["), line.size());
+    const auto fields = split(line.substr(0, name), " ");
     mappings.push_back(
         {parse_number<uint64_t>(line.substr(0, dash), 16).value_or(0),
          parse_number<uint64_t>(line.substr(dash + 1, line.find(' ') - dash - 1), 16).value_or(0),
-         backing_file(line.substr(name))});
+         backing_file(line.substr(name)),
+         fields.size() > 4 ? parse_number<uint64_t>(fields[4]).value_or(0) : 0});
   }
   return mappings;
+}
+
+FileDescriptor open_mapped_file(pid_t pid, const Mapping& mapping) {
+  // Only root may follow this link, but it also leads to a file that was deleted.
+  auto file = open_regular_file(
+      proc_path(pid, fmt::format("map_files/{:x}-{:x}", mapping.start, mapping.end)));
+  if (file) return std::move(*file);
+  // Devices are not compared, since overlayfs and Btrfs show another one here than in the mapping.
+  for (const std::string& root : {proc_path(pid, "root"), std::string()}) {
+    auto named = open_regular_file(root + mapping.path);
+    struct stat status {};
+    if (named && fstat(named->get(), &status) == 0 && status.st_ino == mapping.inode)
+      return std::move(*named);
+  }
+  return {};
 }
 
 std::optional<Mapping> MemoryMap::find(uint64_t address) {
@@ -133,7 +193,8 @@ std::optional<Mapping> MemoryMap::find(uint64_t address) {
   query.name = name.data();
   query.name_size = name.size();
   if (ioctl(maps_.get(), kQueryMapping, &query) == 0) {
-    return Mapping{query.start, query.end, backing_file(query.name_size != 0 ? name.data() : "")};
+    return Mapping{query.start, query.end, backing_file(query.name_size != 0 ? name.data() : ""),
+                   query.inode};
   }
   auto mappings = read_mappings(pid_);
   if (!mappings) return std::nullopt;

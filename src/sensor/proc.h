@@ -13,6 +13,7 @@ struct ProcessStatus {
   pid_t parent = 0;
   uint64_t start_ticks = 0;
   bool is_zombie = false;
+  std::string name;
 };
 
 std::string proc_path(pid_t pid, std::string_view file);
@@ -28,7 +29,12 @@ struct Mapping {
   uint64_t start = 0;
   uint64_t end = 0;
   std::string path;  // Empty if no file backs it.
+  uint64_t inode = 0;
 };
+
+// The very file that is mapped, not another that has taken its name. It is invalid if there is no
+// way to reach that.
+FileDescriptor open_mapped_file(pid_t pid, const Mapping& mapping);
 
 Result<std::vector<Mapping>> read_mappings(pid_t pid);
 

@@ -59,6 +59,7 @@ void write_evidence(JsonLine& line, const Verdict& verdict) {
           line.field("kernel", trait.kernel).field("sign", trait.sign);
         });
   }
+  if (verdict.generator) line.field("generator", digest_text(*verdict.generator));
   if (!verdict.nearest) return;
   line.object("nearest", [&] {
     line.field("digest", digest_text(*verdict.nearest));

@@ -60,6 +60,7 @@ Status TerminalSink::write(const Event& event) {
 }
 
 std::string TerminalSink::describe(const LoadEvent& load) {
+  if (load.verdict.kind == VerdictKind::kGenerated) return describe_generator(load);
   if (!is_finding(load.verdict.kind)) return "";
   return describe_finding(
       load.module, load.verdict, describe_action(load.action),
@@ -67,6 +68,13 @@ std::string TerminalSink::describe(const LoadEvent& load) {
           detail("by", fmt::format("{}, with {}", describe_process(load.process), load.api)) +
           (load.caller.empty() ? "" : detail("caller", load.caller)) +
           (load.alert == 0 ? "" : detail("alert", fmt::format("{}", load.alert))));
+}
+
+// Once for each library, since a job can generate thousands of modules.
+std::string TerminalSink::describe_generator(const LoadEvent& load) {
+  if (!generators_.insert(load.verdict.generator.value_or(Digest{})).second) return "";
+  return headline(
+      fmt::format("generated: {} loads code that is trusted for its generator alone", load.caller));
 }
 
 std::string TerminalSink::describe(const FileEvent& file) {

@@ -23,12 +23,14 @@ class TerminalSink : public Sink {
   std::string describe(const FileEvent& file);
   static std::string describe(const Gap& gap);
   static std::string describe(const Notice& notice);
+  std::string describe_generator(const LoadEvent& load);
   std::string describe_finding(const ModuleFacts& module, const Verdict& verdict,
                                std::string_view outcome, std::string_view place);
   std::string list_kernels(std::string_view label, const std::vector<std::string>& kernels) const;
 
   Demangler demangle_;
   std::set<std::string> shown_;
+  std::set<Digest> generators_;
 };
 
 }  // namespace cuwarden

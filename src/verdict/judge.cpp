@@ -12,6 +12,12 @@ Verdict verdict_of(VerdictKind kind, const BaselineFile& baseline, std::string r
   return verdict;
 }
 
+Verdict with_evidence(Verdict verdict, const ModuleRecord& module) {
+  verdict.kernels = module.detail.names;
+  verdict.traits = module.traits;
+  return verdict;
+}
+
 }  // namespace
 
 Judge::Judge(Baselines baselines) : baselines_(std::move(baselines)) {
@@ -49,12 +55,12 @@ std::optional<Judge::Known> Judge::by_digest(const Digest& digest, Time time) co
 }
 
 Verdict Judge::by_contents(const std::optional<Digest>& digest,
-                           const Result<ModuleRecord>& contents, Time time) const {
+                           const Result<ModuleRecord>& contents, Time time, const Caller& caller,
+                           std::optional<Origin> origin) const {
   if (digest) {
     if (auto revoked =
             check_revoked(*digest, contents ? contents->images : decltype(contents->images)())) {
-      if (contents) revoked->kernels = contents->detail.names;
-      return *revoked;
+      return contents ? with_evidence(std::move(*revoked), *contents) : *revoked;
     }
   }
   if (!contents || !digest) {
@@ -63,8 +69,29 @@ Verdict Judge::by_contents(const std::optional<Digest>& digest,
   }
   if (auto known = look_up(*digest, time)) return std::move(known->verdict);
   if (auto equivalent = check_equivalent(*contents, time)) return *equivalent;
-  Verdict verdict = explain_mismatch(*digest, *contents);
-  verdict.kernels = contents->detail.names;
+  return with_evidence(judge_unlisted(*digest, *contents, time, caller, origin), *contents);
+}
+
+Verdict Judge::judge_unlisted(const Digest& digest, const ModuleRecord& module, Time time,
+                              const Caller& caller, std::optional<Origin> origin) const {
+  const Standing standing = standing_of(caller, baselines_, time);
+  // Generators reuse names such as "fusion", so what they made before is no ground for comparison.
+  Verdict verdict = explain_mismatch(
+      digest, module, standing.generator ? KernelIndex::Among::kFiles : KernelIndex::Among::kAll);
+  if (!standing.generator) {
+    if (!standing.lapse.empty()) verdict.reason += "; " + standing.lapse;
+    return verdict;
+  }
+  // Without the baseline's kernels, `modified` cannot be ruled out.
+  if (verdict.kind == VerdictKind::kUnknown && detail_fault_.empty()) {
+    if (const auto doubt = doubt_about_generated(module, origin)) {
+      verdict.reason = fmt::format("an approved generator loaded it, but {}", *doubt);
+    } else {
+      verdict = verdict_of(VerdictKind::kGenerated, *standing.baseline,
+                           "an approved generator loaded it from memory");
+    }
+  }
+  verdict.generator = standing.generator;
   return verdict;
 }
 
@@ -103,12 +130,13 @@ std::optional<Verdict> Judge::check_equivalent(const ModuleRecord& module, Time 
                     "its bytes differ, but the code of every image is in the baseline");
 }
 
-Verdict Judge::explain_mismatch(const Digest& digest, const ModuleRecord& module) const {
+Verdict Judge::explain_mismatch(const Digest& digest, const ModuleRecord& module,
+                                KernelIndex::Among among) const {
+  std::call_once(kernels_indexed_, [this] { index_kernels(); });
   if (const BaselineFile* holder = holder_of(digest)) {
     return verdict_of(VerdictKind::kUnknown, *holder, "its approval has run out");
   }
-  std::call_once(kernels_indexed_, [this] { index_kernels(); });
-  const IndexedModule* nearest = kernels_.nearest(module);
+  const IndexedModule* nearest = kernels_.nearest(module, among);
   if (nearest == nullptr) {
     return verdict_of(
         VerdictKind::kUnknown, *baselines_.front(),

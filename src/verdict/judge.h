@@ -7,6 +7,7 @@
 #include "baseline/baseline_file.h"
 #include "baseline/comparison.h"
 #include "model/verdict.h"
+#include "verdict/generators.h"
 
 namespace cuwarden {
 
@@ -26,8 +27,10 @@ class Judge {
   std::optional<Known> by_digest(const Digest& digest, Time time) const;
 
   // `contents` is what reading the module gave, and `digest` is missing if there were no bytes.
+  // A module that was not loaded but found in a file has no `caller` or `origin`.
   Verdict by_contents(const std::optional<Digest>& digest, const Result<ModuleRecord>& contents,
-                      Time time) const;
+                      Time time, const Caller& caller = {},
+                      std::optional<Origin> origin = {}) const;
 
   const Baselines& baselines() const { return baselines_; }
   const std::string& workload() const { return baselines_.front()->header().workload; }
@@ -47,7 +50,10 @@ class Judge {
   std::optional<Verdict> check_revoked(const Digest& digest,
                                        const std::vector<ImageIdentity>& images) const;
   std::optional<Verdict> check_equivalent(const ModuleRecord& module, Time time) const;
-  Verdict explain_mismatch(const Digest& digest, const ModuleRecord& module) const;
+  Verdict judge_unlisted(const Digest& digest, const ModuleRecord& module, Time time,
+                         const Caller& caller, std::optional<Origin> origin) const;
+  Verdict explain_mismatch(const Digest& digest, const ModuleRecord& module,
+                           KernelIndex::Among among) const;
   const BaselineFile* holder_of(const Digest& digest) const;
   void index_images() const;
   void index_kernels() const;

@@ -42,7 +42,7 @@ def test_every_field_of_an_event(real):
         "reason": "its digest is in the baseline",
         "action": "allowed",
         "module": {**module, "origin": "path", "path": str(GOOD)},
-        "process": {"pid": int(pid), "exe": exe},
+        "process": {"pid": int(pid), "exe": exe, "uid": os.getuid()},
     }
     assert from_memory["module"] == {**module, "origin": "memory"}
 

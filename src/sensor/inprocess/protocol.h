@@ -86,6 +86,7 @@ struct PartHeader {
   uint64_t address;
   uint64_t size;
   uint64_t driver_address;
+  uint64_t return_address;
   uint32_t fault;  // A cw_fault. If it is set, no module follows.
   uint32_t path_size;
   int32_t error_number;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/module_bytes.h"
+#include "sensor/file_digests.h"
 
 namespace cuwarden {
 namespace {
@@ -45,6 +46,7 @@ void Receiver::serve() {
   }
   load_.process = describe_process(peer_of(socket_));
   while (serve_load()) {
+    load_.caller = {};
     if (kept_.capacity() > kMaxIdleBuffer) kept_ = Buffer();
   }
 }
@@ -52,13 +54,15 @@ void Receiver::serve() {
 bool Receiver::serve_load() {
   if (!receive_load()) return false;
   load_.time = now();
+  bool needs_caller = false;
   for (size_t i = 0; i < parts_.size(); ++i) {
     LoadedModule& module = load_.modules[i];
     Part& part = parts_[i];
     if (part.is_in_place) module.digest = remote_.hash(part.address, module.size);
     if (part.is_in_place && !module.digest) return send(bytes_of(Answer::kRepeat));
+    const bool needed = !module.digest || handler_.needs_bytes(*module.digest, load_.time);
+    needs_caller = needs_caller || needed;
     if (!module.digest) continue;
-    const bool needed = handler_.needs_bytes(*module.digest, load_.time);
     if (needed && part.is_in_place) {
       if (!copy_from_process(module, part)) return send(bytes_of(Answer::kRepeat));
       // A process that gave up waiting has counted the load as lost, and may have reused the
@@ -73,6 +77,7 @@ bool Receiver::serve_load() {
     const auto kept_at = parts_[i].kept_at;
     if (kept_at) module.bytes = kept_.bytes().substr(*kept_at, module.size);
   }
+  if (needs_caller && mode_ != protocol::Mode::kLearn) find_caller();
   if (mode_ == protocol::Mode::kLearn && load_.driver_path.empty()) {
     load_.driver_path = memory_.find(driver_address_).value_or(Mapping{}).path;
   }
@@ -106,6 +111,7 @@ bool Receiver::receive_load() {
   } while (header.is_last == 0);
   load_.api = protocol::kApiNames.at(header.api);
   driver_address_ = header.driver_address;
+  return_address_ = header.return_address;
   return true;
 }
 
@@ -184,6 +190,15 @@ void Receiver::find_origin(LoadedModule& module, uint64_t address) {
   }
   module.origin = in_file ? Origin::kMapping : Origin::kMemory;
   if (in_file) module.path = std::move(mapping->path);
+}
+
+// The file is opened while the process waits, and hashed later, if at all.
+void Receiver::find_caller() {
+  static FileDigests digests;
+  const auto mapping = memory_.find(return_address_);
+  if (!mapping || mapping->path.empty()) return;
+  auto file = std::make_shared<FileDescriptor>(open_mapped_file(load_.process.pid, *mapping));
+  load_.caller = {mapping->path, [file] { return digests.of(file->get()); }};
 }
 
 Bytes Receiver::take_some(size_t limit) {

@@ -30,6 +30,7 @@ class Receiver {
   bool copy_from_process(LoadedModule& module, Part& part);
   Status read_passed_file(LoadedModule& module, Part& part);
   void find_origin(LoadedModule& module, uint64_t address);
+  void find_caller();
 
   // Up to `limit` bytes, valid until the next call. Empty at the end of the connection.
   Bytes take_some(size_t limit);
@@ -46,6 +47,7 @@ class Receiver {
   MemoryMap memory_;
   RemoteMemory remote_;
   uint64_t driver_address_ = 0;
+  uint64_t return_address_ = 0;
 
   Buffer window_;
   Bytes unread_;

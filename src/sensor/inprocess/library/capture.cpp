@@ -72,6 +72,7 @@ class Transfer {
   PartHeader header(cw_fault fault, bool last) const {
     PartHeader part{};
     part.driver_address = load_.driver_address;
+    part.return_address = load_.return_address;
     part.fault = fault;
     part.api = load_.api;
     part.is_path = load_.is_path ? 1 : 0;

@@ -123,13 +123,15 @@ void patch_runtime_table(size_t index, Word* table) {
   driver.patching_pid = 0;
 }
 
-[[gnu::noinline]] int dispatch(size_t index, size_t hook, const std::array<Word, 8>& a) {
+[[gnu::noinline]] int dispatch(size_t index, size_t hook, Word return_address,
+                               const std::array<Word, 8>& a) {
   Driver& driver = drivers[index];
   if (hook < kLoadCount) {
     const std::string_view name = name_of(hook);
     const Word input = name == "cuGetExportTable[8]" ? a[0] : a[1];
     const bool is_path = name == "cuModuleLoad" || name == "cuLibraryLoadFromFile";
-    if (!report_load({static_cast<uint8_t>(hook), is_path, input, driver.real[hook]})) {
+    if (!report_load(
+            {static_cast<uint8_t>(hook), is_path, input, driver.real[hook], return_address})) {
       return kCudaErrorNotPermitted;
     }
   }
@@ -153,7 +155,8 @@ void patch_runtime_table(size_t index, Word* table) {
 
 template <size_t kIndex>
 int hook_entry(Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h) {
-  return dispatch(kIndex / kHookCount, kIndex % kHookCount, {a, b, c, d, e, f, g, h});
+  return dispatch(kIndex / kHookCount, kIndex % kHookCount, address_of(__builtin_return_address(0)),
+                  {a, b, c, d, e, f, g, h});
 }
 
 template <size_t... kIndexes>

@@ -1,0 +1,75 @@
+#include "baseline/generator_check.h"
+
+#include <array>
+
+#include "gpucode/host_sections.h"
+
+namespace cuwarden {
+namespace {
+
+// Each is told by how a symbol's name starts, so that a renamed copy is refused too.
+struct Conduit {
+  std::string_view what;
+  std::string_view symbol;
+  std::string_view file;
+  bool even_if_imported = false;
+};
+
+constexpr std::array<Conduit, 12> kConduits = {{
+    {"the CUDA driver, or a stand-in for it", "cuModuleLoad", "libcuda.so"},
+    {"the CUDA runtime", "__cudaRegisterFatBinary", "libcudart"},
+    {"a foreign function interface", "ffi_call", "libffi", true},
+    {"a foreign function interface", "Java_com_sun_jna_", "libjnidispatch"},
+    {"part of cuda-bindings", "PyInit_cydriver", "cydriver."},
+    {"Triton's launcher", "PyInit_cuda_utils", "cuda_utils."},
+    {"Triton's launcher", "PyInit___triton_launcher", "__triton_launcher."},
+    {"a Python interpreter", "Py_Initialize", "libpython"},
+    {"a Python extension, as those of CuPy and cuda-bindings are", "PyInit_", ""},
+    {"a Python extension, as those of CuPy and cuda-bindings are", "PyModExport_", ""},
+    // A load call can be a thread's start routine or a callback, and then returns to these.
+    {"the C library", "__libc_start_main", "libc.so"},
+    {"the dynamic loader", "_rtld_global", "ld-linux"},
+}};
+
+constexpr std::array<std::string_view, 2> kCompilerSymbols = {"nvrtcCompileProgram",
+                                                              "__nvJitLinkComplete"};
+
+}  // namespace
+
+Status check_generator(std::string_view path, Bytes file) {
+  const std::vector<DynamicSymbol> symbols = dynamic_symbols(file);
+  const auto has = [&](std::string_view start, bool even_if_imported) {
+    return std::any_of(symbols.begin(), symbols.end(), [&](const DynamicSymbol& symbol) {
+      return (symbol.is_defined || even_if_imported) && symbol.name.starts_with(start);
+    });
+  };
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  for (const Conduit& conduit : kConduits) {
+    if (has(conduit.symbol, conduit.even_if_imported) ||
+        (!conduit.file.empty() && name.starts_with(conduit.file))) {
+      return fail(
+          "it is {}, and loads whatever it is given, so it cannot be a generator; list the code "
+          "instead, with `cuwarden learn --append` or a scan of its warmed cache",
+          conduit.what);
+    }
+  }
+  if (symbols.empty()) {
+    return fail(
+        "it is not a shared library or a dynamically linked program; name the file that a finding "
+        "shows as its caller");
+  }
+  for (const std::string_view symbol : kCompilerSymbols) {
+    if (!has(symbol, false)) continue;
+    return fail(
+        "it compiles whatever it is given, and loads nothing, so it cannot be a generator; name "
+        "the file that a finding shows as its caller");
+  }
+  return Ok{};
+}
+
+bool names_load_call(Bytes file) {
+  return search(file, "cuModuleLoad") != Bytes::npos ||
+         search(file, "cuLibraryLoad") != Bytes::npos;
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,75 @@
+"""Code that is compiled at run time, or upgraded, raises no false alarm."""
+
+import importlib.util
+import shutil
+import sys
+
+import pytest
+from harness import HERE, INPUTS, digest_of, loading, need, python
+from test_generators import approve
+
+SOURCE = (HERE / "triton_kernels.py").read_text()
+
+
+@pytest.fixture
+def triton():
+    return need(getattr(importlib.util.find_spec("triton"), "origin", None), "Triton").parent
+
+
+def warm_cache(warden, folder, source, *kernels):
+    script = warden.write(f"{folder}/model.py", source)
+    cache = script.parent / "cache"
+    warden.env["TRITON_CACHE_DIR"] = str(cache)
+    warden.plain([sys.executable, script, "90", *kernels]).succeeded()
+    return cache
+
+
+def cubins(cache):
+    return sorted(cache.rglob("*.cubin"))
+
+
+def test_twenty_triton_kernels_compiled_again(real, triton):
+    first = warm_cache(real, "build", SOURCE)
+    real.scan(first).succeeded()
+    again = warm_cache(real, "some/other/folder", SOURCE)
+    assert len({file.name for file in cubins(again)}) == 20
+    assert not {*map(digest_of, cubins(first))} & {*map(digest_of, cubins(again))}
+    result = real.run(loading(*cubins(again)), "--error-exitcode", "9").succeeded()
+    assert result.verdicts == ["equivalent"] * 20
+
+    changed = warm_cache(real, "changed", SOURCE.replace("1e-5", "1e-4"), "layer_norm", "gelu")
+    result = real.run(loading(*cubins(changed)), "--error-exitcode", "9")
+    assert (result.status, sorted(result.verdicts)) == (9, ["equivalent", "modified"])
+    assert "changed  layer_norm" in result.err
+    assert "mining" not in result.err
+
+    for file in cubins(again):
+        assert "mining_traits" not in real.inspect(file)[0], file.name
+
+
+def test_tritons_launcher_is_no_generator(real, triton):
+    real.env["TRITON_CACHE_DIR"] = str(real.folder / "cache")
+    real.env["TRITON_LIBCUDA_PATH"] = str(real.driver.parent)
+    build = "from triton.backends.nvidia.driver import CudaUtils; CudaUtils()"
+    real.plain([sys.executable, "-c", build]).succeeded()
+    (launcher,) = real.folder.rglob("cuda_utils*.so")
+    renamed = shutil.copy(launcher, real.folder / "libfusion.so")
+    real.scan(HERE.parent / "fixtures").succeeded()
+    approve(real, renamed).refused(2, "Triton's launcher")
+
+
+def test_a_patch_release_of_cublas_raises_no_alert(real):
+    old, new = (
+        need(INPUTS / f"cublas-{version}/targets/x86_64-linux/lib", f"cuBLAS {version}")
+        for version in ("12.9.1", "12.9.2")
+    )
+    libraries = [new / "libcublasLt.so.12", new / "libcublas.so.12"]
+    assert digest_of(libraries[1]) != digest_of(old / libraries[1].name)
+    real.scan(old).succeeded()
+    verified = real.verify(new).succeeded()
+    assert len(verified.loads) > 1000
+
+    workload = python("for path in sys.argv[1:]: print(load_library(path))", *libraries)
+    result = real.run(workload, "--error-exitcode", "9").succeeded()
+    assert len(result.loads) >= sum(result.answers) > 1000
+    assert result.summary.endswith("no findings")
