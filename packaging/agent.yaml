@@ -30,7 +30,8 @@ state: /var/lib/cuwarden
 # Kill a process that has no workload, or whose workload has no usable baseline.
 #kill_undeclared: false
 
-# The first rule that matches wins, also over the label cuwarden.io/workload.
+# Rules win over the label cuwarden.io/workload. Each setting comes from the first
+# matching rule that has it.
 #rules:
 #  - image: registry.example.com/ml/serve
 #    workload: inference
@@ -43,7 +44,7 @@ state: /var/lib/cuwarden
 #  - namespace: prod-*
 #    kill_undeclared: true
 
-# Where detached containers of plain runc or crun are, if they were started with --root.
+# Where detached containers of plain runc are, if they were started with --root.
 #runtime_roots: [/run/my-runc]
 
 # Watch this node's pods. Inside a pod, only `claims` is needed.
@@ -53,6 +54,7 @@ state: /var/lib/cuwarden
 #  ca_file: /etc/cuwarden/ca.crt
 #  node_name: gpu-7
 #  pod_wait: 3s
+#  events: false
 #  claims:
 #    - namespaces: [prod-*]
 #      workloads: [inference]

@@ -51,5 +51,6 @@ set_target_properties(cuwarden PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BIN
 if(CUWARDEN_STATIC)
   target_sources(cuwarden PRIVATE static_link.c)
   target_link_options(cuwarden PRIVATE
-    -static-pie LINKER:--wrap=dlopen,--wrap=getaddrinfo,--wrap=gethostbyname)
+    -static-pie LINKER:--wrap=dlopen,--wrap=getaddrinfo,--wrap=gethostbyname
+    LINKER:--wrap=getprotobynumber,--wrap=getservbyname)
 endif()

@@ -1,4 +1,4 @@
-// OpenSSL refers to these, for plug-ins and networking that cuwarden never uses. In a static
+// OpenSSL and libevent refer to these, for plug-ins and look-ups that cuwarden never uses. In a static
 // program they would load code from whichever container it runs in, so the linker puts these in
 // their place.
 
@@ -14,5 +14,13 @@ int __wrap_getaddrinfo(void) {
 }
 
 void* __wrap_gethostbyname(void) {
+  return NULL;
+}
+
+void* __wrap_getprotobynumber(void) {
+  return NULL;
+}
+
+void* __wrap_getservbyname(void) {
   return NULL;
 }

@@ -63,10 +63,11 @@ AllowedClaims read_claims(YamlMap& map) {
 }
 
 void read_kubernetes(YamlMap& map, KubernetesSettings& settings) {
-  map.text("server", settings.server, check_server);
-  map.path("token_file", settings.token_file);
-  map.path("ca_file", settings.ca_file);
+  map.text("server", settings.access.server, check_server);
+  map.path("token_file", settings.access.token_file);
+  map.path("ca_file", settings.access.ca_file);
   map.text("node_name", settings.node_name);
+  map.flag("events", settings.posts_events);
   map.duration("pod_wait", settings.pod_wait);
   if (settings.pod_wait > std::chrono::minutes(1)) map.reject("pod_wait", "can be at most 60s");
   std::vector<AllowedClaims> claims;

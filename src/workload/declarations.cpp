@@ -1,29 +1,102 @@
 #include "workload/declarations.h"
 
-#include "workload/policy.h"
+#include "workload/cgroup_cache.h"
+#include "workload/container_finder.h"
+#include "workload/identity.h"
+#include "workload/pod_watch.h"
 
 namespace cuwarden {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = PodTable::Clock;
+
+// Longer than `pod_wait` can be.
+constexpr auto kPodLinger = 2min;
+
+bool is_complete(const std::shared_ptr<const ContainerRecord>& container) {
+  return container && container->problem.empty();
+}
+
+}  // namespace
 
 struct Declarations::State {
   WorkloadSettings settings;
+  CgroupTree cgroups;
+  CgroupCache cache;
+  std::unique_ptr<PodWatch> pods;
+
+  // The caller holds the lock of `facts`.
+  void search(const Whereabouts& process, CgroupFacts& facts) const {
+    if (is_complete(facts.container)) return;
+    // A runtime may put a container into a cgroup that was there before, and an engine may be back.
+    const bool may_differ = facts.container || process.pid != facts.searched_for;
+    if (facts.searched_at && (!may_differ || Clock::now() < *facts.searched_at + 1s)) return;
+    auto found = find_container(process, cgroups, settings.runtime_roots);
+    facts.searched_at = Clock::now();
+    facts.searched_for = process.pid;
+    // Without an owner it is a guess from the cgroup's name, which must not replace anything
+    // better.
+    if (found && (found->owner || !facts.container)) {
+      facts.container = std::make_shared<ContainerRecord>(std::move(*found));
+    }
+  }
+
+  PodTable::Answer pod_of(const Pod& pod, std::shared_ptr<const PodRecord> known_before) const {
+    if (known_before) {
+      auto current = pods->table().find(pod);
+      return {current ? std::move(current) : std::move(known_before)};
+    }
+    PodTable::Answer answer = pods->table().wait_for(pod, settings.kubernetes->pod_wait);
+    if (!answer.record && !answer.is_surely_absent) pods->doubt();
+    return answer;
+  }
 };
 
 Declarations::Declarations(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Declarations::~Declarations() = default;
 
 Result<std::unique_ptr<Declarations>> Declarations::start(WorkloadSettings settings,
-                                                          std::function<void(Notice)>) {
-  return std::unique_ptr<Declarations>(
-      new Declarations(std::make_unique<State>(State{std::move(settings)})));
+                                                          std::function<void(Notice)> notify) {
+  auto state = std::make_unique<State>();
+  state->settings = std::move(settings);
+  if (const auto& kubernetes = state->settings.kubernetes) {
+    state->pods = TRY(PodWatch::start(*kubernetes, std::move(notify)));
+  }
+  return std::unique_ptr<Declarations>(new Declarations(std::move(state)));
 }
 
-void Declarations::prefetch(const Whereabouts&) {}
+void Declarations::prefetch(const Whereabouts& process) {
+  const auto facts = state_->cache.at(process);
+  const std::lock_guard lock(facts->mutex);
+  state_->search(process, *facts);
+}
 
 Declaration Declarations::of(const Whereabouts& process) {
-  return decide(state_->settings,
-                {.cgroup = process.cgroup, .users = {std::to_string(process.uid)}});
+  const auto facts = state_->cache.at(process);
+  std::unique_lock lock(facts->mutex);
+  state_->search(process, *facts);
+  const auto container = facts->container;
+  PodTable::Answer pod;
+  if (container && container->pod && state_->pods) {
+    auto known_before = facts->last ? facts->last->pod : nullptr;
+    lock.unlock();
+    pod = state_->pod_of(*container->pod, std::move(known_before));
+    lock.lock();
+  }
+  auto& last = facts->last;
+  if (!last || last->container != container || last->pod != pod.record ||
+      last->uid != process.uid || !pod.reason.empty()) {
+    const WorkloadSettings& settings = state_->settings;
+    last = {container, pod.record, process.uid,
+            decide(settings, identify(settings, process, container.get(), pod))};
+  }
+  return last->declaration;
 }
 
-void Declarations::sweep() {}
+void Declarations::sweep() {
+  state_->cache.sweep(state_->cgroups, Clock::now());
+  if (state_->pods) state_->pods->table().sweep(Clock::now() - kPodLinger);
+}
 
 }  // namespace cuwarden

@@ -6,6 +6,8 @@
 
 #include "base/text.h"
 #include "baseline/baseline.h"
+#include "workload/cgroup_names.h"
+#include "workload/container_record.h"
 
 namespace cuwarden {
 namespace {
@@ -74,24 +76,30 @@ Result<std::string> tenants_workload(const WorkloadSettings& settings, const Ide
   if (identity.container.id.empty() && !identity.pod) {
     return fail("no workload is declared: the process is in no container, and no rule names one");
   }
+  if (identity.pod && !settings.kubernetes) {
+    return fail("the pod's labels are not known: add \"kubernetes\" to the agent's configuration");
+  }
   return fail("no workload is declared: the {} has no label {}, and no rule names one",
               identity.pod ? "pod" : "container", kWorkloadLabel);
 }
 
-}  // namespace
-
-std::string_view unit_of(std::string_view cgroup) {
-  for (const std::string_view part : split(cgroup, "/")) {
-    if (part.ends_with(".slice")) continue;
-    return part.ends_with(".service") || part.ends_with(".scope") ? part : "";
+// Each setting comes from the first rule that has it. So a tenant cannot shed what a broad rule
+// enforces by choosing a container image that an earlier rule names.
+Rule combined_rules(const WorkloadSettings& settings, const Identity& identity) {
+  Rule all;
+  for (const Rule& rule : settings.rules) {
+    if (!applies(rule, identity)) continue;
+    if (all.workload.empty()) all.workload = rule.workload;
+    if (!all.enforce) all.enforce = rule.enforce;
+    if (!all.kill_undeclared) all.kill_undeclared = rule.kill_undeclared;
   }
-  return "";
+  return all;
 }
 
+}  // namespace
+
 Declaration decide(const WorkloadSettings& settings, const Identity& identity) {
-  const auto found = std::ranges::find_if(
-      settings.rules, [&](const Rule& rule) { return applies(rule, identity); });
-  const Rule rule = found != settings.rules.end() ? *found : Rule();
+  const Rule rule = combined_rules(settings, identity);
   Declaration declaration{identity.container, identity.pod, rule.workload};
   declaration.kill_undeclared = rule.kill_undeclared.value_or(settings.kill_undeclared);
   if (rule.workload.empty()) {
@@ -99,7 +107,7 @@ Declaration decide(const WorkloadSettings& settings, const Identity& identity) {
     if (!workload) {
       declaration.reason = workload.error().message;
       // An outage of the API server must not end every job that starts meanwhile.
-      if (!identity.obstacle.empty()) declaration.kill_undeclared = false;
+      if (identity.is_blameless) declaration.kill_undeclared = false;
       return declaration;
     }
     declaration.workload = *workload;

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "kubernetes/api_access.h"
+
 namespace cuwarden {
 
 // Shell patterns, of which one must match.
@@ -28,13 +30,12 @@ struct AllowedClaims {
 };
 
 struct KubernetesSettings {
-  std::string server;  // If empty, the one that a pod's environment names.
-  std::string token_file = "/var/run/secrets/kubernetes.io/serviceaccount/token";
-  std::string ca_file = "/var/run/secrets/kubernetes.io/serviceaccount/ca.crt";
+  ApiAccess access;
   std::string node_name;  // If empty, $NODE_NAME.
   // The kubelet hears of a pod when we do, and then needs about a second to start it.
   std::chrono::milliseconds pod_wait = std::chrono::seconds(3);
   std::optional<std::vector<AllowedClaims>> claims;  // Without it, any claim is allowed.
+  bool posts_events = false;                         // On the pod of each finding.
 };
 
 struct WorkloadSettings {
@@ -43,7 +44,7 @@ struct WorkloadSettings {
   Globs enforced;
   bool kill_undeclared = false;
   std::vector<Rule> rules;
-  Globs runtime_roots;  // The --root folders of runc and crun, besides the usual ones.
+  Globs runtime_roots;  // The --root folders of runc, besides the usual ones.
   std::optional<KubernetesSettings> kubernetes;
 };
 

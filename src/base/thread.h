@@ -1,0 +1,22 @@
+#pragma once
+
+#include <csignal>
+#include <thread>
+
+namespace cuwarden {
+
+// Signals are for the main thread, and a broken connection must not end the program.
+template <class Work>
+std::thread thread_without_signals(Work work) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  // A blocked fault would end the program, where `MappedFile` can survive it.
+  sigdelset(&all, SIGBUS);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  std::thread thread(std::move(work));
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return thread;
+}
+
+}  // namespace cuwarden

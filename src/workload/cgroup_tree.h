@@ -1,0 +1,24 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <string>
+#include <vector>
+
+namespace cuwarden {
+
+// The cgroups that exist now.
+class CgroupTree {
+ public:
+  // Looks wherever cgroup v2 is mounted.
+  CgroupTree();
+  explicit CgroupTree(std::string mount) : mounts_({std::move(mount)}) {}
+
+  bool exists(const std::string& cgroup, uint64_t id) const;
+  bool belongs_to(const std::string& cgroup, uid_t user) const;
+
+ private:
+  std::vector<std::string> mounts_;
+};
+
+}  // namespace cuwarden

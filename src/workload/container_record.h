@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "model/process.h"
+
+namespace cuwarden {
+
+inline constexpr std::string_view kWorkloadLabel = "cuwarden.io/workload";
+
+// What a runtime has written down about one container.
+struct ContainerRecord {
+  Container container;
+  std::string cgroup;  // Its own. A process may be in one below it.
+  std::string claim;   // The workload that its label or annotation names.
+  std::optional<Pod> pod;
+  std::optional<uid_t> owner;  // Who ran the runtime, if its records were found.
+  std::string problem;         // Why its labels and container image could not be read.
+};
+
+}  // namespace cuwarden

@@ -1,0 +1,73 @@
+#include "workload/identity.h"
+
+#include <algorithm>
+
+#include "base/file.h"
+#include "base/text.h"
+
+namespace cuwarden {
+namespace {
+
+// Only local users have names here: a static program cannot load the plug-ins for LDAP and the
+// like.
+std::vector<std::string> names_of(uid_t uid, const std::vector<Rule>& rules) {
+  std::vector<std::string> names = {std::to_string(uid)};
+  if (std::ranges::all_of(rules, [](const Rule& rule) { return rule.users.empty(); })) return names;
+  const auto users = read_file("/etc/passwd", 64 << 20);
+  if (!users) return names;
+  for (const std::string_view line : split(*users, "\n")) {
+    const size_t after_name = line.find(':');
+    const size_t after_password = line.find(':', after_name + 1);
+    if (after_password == std::string_view::npos) continue;
+    if (line.substr(after_password + 1).starts_with(names[0] + ":")) {
+      names.emplace_back(line.substr(0, after_name));
+    }
+  }
+  return names;
+}
+
+void add_pod(const PodRecord& pod, Identity& identity) {
+  // A static pod keeps the uid that the node knows it by, as in the kubelet's own events.
+  const std::string uid = identity.pod ? identity.pod->uid : "";
+  identity.pod = pod.pod;
+  if (!uid.empty()) identity.pod->uid = uid;
+  const PodContainer* listed = pod.find(identity.container);
+  identity.claim = listed != nullptr ? listed->claim : pod.claim;
+  if (listed == nullptr) return;
+  Container& container = identity.container;
+  container.name = listed->container.name;
+  if (container.image.empty()) container.image = listed->container.image;
+  // Before a restart is reported, the status is still that of the container before.
+  if (listed->container.id == container.id && !listed->container.image_digest.empty()) {
+    container.image_digest = listed->container.image_digest;
+  }
+}
+
+}  // namespace
+
+Identity identify(const WorkloadSettings& settings, const Whereabouts& process,
+                  const ContainerRecord* container, const PodTable::Answer& pod) {
+  Identity identity{.cgroup = process.cgroup};
+  // Inside a container the tenant chooses the uid, so what counts is who started it.
+  identity.users = names_of(
+      container != nullptr ? container->owner.value_or(process.uid) : process.uid, settings.rules);
+  if (container == nullptr) return identity;
+  identity.container = container->container;
+  identity.pod = container->pod;
+  identity.claim = container->claim;
+  const bool has_image_rules =
+      std::ranges::any_of(settings.rules, [](const Rule& rule) { return !rule.images.empty(); });
+  if (pod.record) {
+    add_pod(*pod.record, identity);
+  } else if (container->pod && settings.kubernetes) {
+    identity.obstacle = pod.reason;
+    identity.is_blameless = !pod.is_surely_absent;
+  } else if (!container->problem.empty() && !container->pod &&
+             (identity.claim.empty() || has_image_rules)) {
+    identity.obstacle = "the container's labels could not be read: " + container->problem;
+    identity.is_blameless = !container->container.is_unverified;
+  }
+  return identity;
+}
+
+}  // namespace cuwarden
