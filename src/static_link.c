@@ -1,6 +1,6 @@
-// OpenSSL and libevent refer to these, for plug-ins and look-ups that cuwarden never uses. In a static
-// program they would load code from whichever container it runs in, so the linker puts these in
-// their place.
+// OpenSSL and libevent refer to these, for plug-ins and look-ups that cuwarden never uses. In a
+// static program they would load code from whichever container it runs in, so the linker puts these
+// in their place.
 
 #include <netdb.h>
 #include <stddef.h>
