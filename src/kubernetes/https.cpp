@@ -35,7 +35,6 @@ Result<Owned<SSL_CTX>> trusting(const std::string& ca_file) {
     return fail("{}: expected the cluster's CA certificate, in PEM", ca_file);
   }
   SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
-  SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
   return context;
 }
 
@@ -95,19 +94,23 @@ class Exchange {
   Status prepare(const HttpsServer& server) {
     const Owned<SSL_CTX> context = TRY(trusting(server.ca_file));
     if (!loop_) return system_error("cannot wait for the network");
-    tls_ = SSL_new(context.get());
-    if (tls_ == nullptr) return fail("out of memory");
+    SSL* tls = SSL_new(context.get());
+    if (tls == nullptr) return fail("out of memory");
+    SSL_set_app_data(tls, this);
+    SSL_set_verify(tls, SSL_VERIFY_PEER, on_certificate);
     const char* host = server.host.c_str();
-    if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls_), host) != 1) {
-      SSL_set1_host(tls_, host);
-      SSL_set_tlsext_host_name(tls_, host);
-      names_ = evdns_base_new(loop_.get(), EVDNS_BASE_INITIALIZE_NAMESERVERS);
-      if (names_ == nullptr) {
-        SSL_free(tls_);
-        return fail("cannot look up names: check /etc/resolv.conf");
-      }
+    const bool is_name = X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(tls), host) != 1;
+    if (is_name) {
+      SSL_set1_host(tls, host);
+      SSL_set_tlsext_host_name(tls, host);
     }
-    stream_ = bufferevent_openssl_socket_new(loop_.get(), -1, tls_, BUFFEREVENT_SSL_CONNECTING,
+    // Without a resolver of its own, libevent hands even an address to glibc.
+    names_ = evdns_base_new(loop_.get(), is_name ? EVDNS_BASE_INITIALIZE_NAMESERVERS : 0);
+    if (names_ == nullptr) {
+      SSL_free(tls);
+      return fail("cannot look up names: check /etc/resolv.conf");
+    }
+    stream_ = bufferevent_openssl_socket_new(loop_.get(), -1, tls, BUFFEREVENT_SSL_CONNECTING,
                                              BEV_OPT_CLOSE_ON_FREE | BEV_OPT_DEFER_CALLBACKS);
     if (stream_ == nullptr) return fail("out of memory");
     connection_.reset(
@@ -124,9 +127,6 @@ class Exchange {
   }
 
   Error broken() const {
-    if (const long fault = SSL_get_verify_result(tls_); fault != X509_V_OK) {
-      return fail("its certificate is not trusted: {}", X509_verify_cert_error_string(fault));
-    }
     if (response_.status != 0) return fail("the connection broke");
     return fail("no connection could be made");
   }
@@ -139,6 +139,16 @@ class Exchange {
     if (is_stream()) return request_.on_data(piece);
     if (response_.body.size() < kMaxBodySize) response_.body += piece;
     return Ok{};
+  }
+
+  static int on_certificate(int is_good, X509_STORE_CTX* chain) {
+    if (is_good != 0) return 1;
+    auto* tls =
+        static_cast<SSL*>(X509_STORE_CTX_get_ex_data(chain, SSL_get_ex_data_X509_STORE_CTX_idx()));
+    const char* fault = X509_verify_cert_error_string(X509_STORE_CTX_get_error(chain));
+    static_cast<Exchange*>(SSL_get_app_data(tls))
+        ->end(fail("its certificate is not trusted: {}", fault));
+    return 0;
   }
 
   static int on_header(evhttp_request* call, void* context) {
@@ -178,9 +188,7 @@ class Exchange {
   Owned<event> timer_{nullptr, event_free};
   Owned<evhttp_connection> connection_{nullptr, evhttp_connection_free};
   evdns_base* names_ = nullptr;
-  // The connection owns these two.
-  bufferevent* stream_ = nullptr;
-  SSL* tls_ = nullptr;
+  bufferevent* stream_ = nullptr;  // The connection owns it.
 };
 
 }  // namespace

@@ -178,7 +178,7 @@ class Runc(Runtime):
     def client(self, *arguments, **streams):
         return self.spawn_plainly("runc", "--root", self.root, *arguments, **streams)
 
-    def bundle(self, name, command, annotations, cgroup=None, user=0):
+    def bundle(self, name, command, annotations, below="", user=0):
         bundle = self.folder / name
         (bundle / "rootfs").mkdir(parents=True)
         for link, target in LINKS.items():
@@ -199,7 +199,7 @@ class Runc(Runtime):
             "mounts": mounts,
             "annotations": annotations,
             "linux": {
-                "cgroupsPath": f"{self.cgroup}/{cgroup or name}",
+                "cgroupsPath": Path(self.cgroup, below, name),
                 "namespaces": [{"type": kind} for kind in ("pid", "mount", "ipc", "network")],
             },
         }
@@ -232,12 +232,12 @@ class Containerd(Runtime):
     def client(self, *arguments):
         return self.spawn("ctr", "--address", self.address, *arguments)
 
-    def launch(self, name, command, labels, annotations=None, cgroup=None):
+    def launch(self, name, command, labels, annotations=None, below=""):
         binds = [
             f"type=bind,src={at},dst={at},options=rbind:{mode}" for at, mode in self.mounts.items()
         ]
         flags = [
-            *("--rm", "--snapshotter=native", "--cgroup", f"{self.cgroup}/{cgroup or name}"),
+            *("--rm", "--snapshotter=native", "--cgroup", Path(self.cgroup, below, name)),
             *each("--mount", binds),
             *each("--env", pairs(self.env)),
             *each("--label", pairs(labels)),
