@@ -65,6 +65,18 @@ class RecordReader {
   JsonDocument document_;
 };
 
+Result<ModuleDetail> read_detail(RecordReader& reader, const Digest& digest,
+                                 const ModuleRecord& record) {
+  ModuleDetail detail;
+  TRY(reader.read(kKernelsType, [&](const JsonObject& line) -> Status {
+    detail = parse_kernels(line);
+    if (parse_digest_field(line, "digest") != digest) line.reject("digest");
+    if (detail.images.size() != record.images.size()) line.reject("images");
+    return Ok{};
+  }));
+  return detail;
+}
+
 Status check_compatible(const JsonObject& header) {
   const uint64_t version = header.number("version");
   if (version > kBaselineVersion) {
@@ -138,11 +150,16 @@ Result<const ModuleRecord*> BaselineFile::record_of(const ModuleLine& line) cons
   return line.record.get();
 }
 
-const ModuleRecord* BaselineFile::find(const Digest& digest) const {
+const BaselineFile::ModuleLine* BaselineFile::line_of(const Digest& digest) const {
   const auto line =
       std::partition_point(modules_.begin(), modules_.end(),
                            [&](const ModuleLine& other) { return other.digest < digest; });
-  if (line == modules_.end() || line->digest != digest) return nullptr;
+  return line == modules_.end() || line->digest != digest ? nullptr : &*line;
+}
+
+const ModuleRecord* BaselineFile::find(const Digest& digest) const {
+  const ModuleLine* line = line_of(digest);
+  if (line == nullptr) return nullptr;
   const auto record = record_of(*line);
   return record ? *record : nullptr;
 }
@@ -190,16 +207,22 @@ Status BaselineFile::for_each_detail(const DetailVisitor& visit) const {
   TRY(reader.skip(1 + modules_.size() + revocations_.size()));
   for (const ModuleLine& module : modules_) {
     const ModuleRecord* record = TRY(record_of(module));
-    ModuleDetail detail;
-    TRY(reader.read(kKernelsType, [&](const JsonObject& line) -> Status {
-      detail = parse_kernels(line);
-      if (parse_digest_field(line, "digest") != module.digest) line.reject("digest");
-      if (detail.images.size() != record->images.size()) line.reject("images");
-      return Ok{};
-    }));
-    visit(module.digest, *record, std::move(detail));
+    visit(module.digest, *record, TRY(read_detail(reader, module.digest, *record)));
   }
   return reader.expect_end();
+}
+
+Result<std::map<Digest, ModuleDetail>> BaselineFile::details_of(
+    const std::set<Digest>& digests) const {
+  std::map<Digest, ModuleDetail> details;
+  RecordReader reader(bytes_);
+  for (const Digest& digest : digests) {
+    const ModuleLine* line = line_of(digest);
+    if (line == nullptr) continue;
+    TRY(reader.skip(1 + modules_.size() + revocations_.size() + (line - modules_.data())));
+    details[digest] = TRY(read_detail(reader, digest, *TRY(record_of(*line))));
+  }
+  return details;
 }
 
 Result<Baseline> BaselineFile::read_whole() const {

@@ -32,6 +32,8 @@ class BaselineFile {
 
   using DetailVisitor = std::function<void(const Digest&, const ModuleRecord&, ModuleDetail)>;
   Status for_each_detail(const DetailVisitor& visit) const;
+  // Far quicker, for a few modules. Those that it does not have are left out.
+  Result<std::map<Digest, ModuleDetail>> details_of(const std::set<Digest>& digests) const;
   Result<Baseline> read_whole() const;
 
  private:
@@ -44,6 +46,7 @@ class BaselineFile {
 
   BaselineFile() = default;
 
+  const ModuleLine* line_of(const Digest& digest) const;
   Status read_trust();
   Status add_module_line(std::string_view line);
   Result<const ModuleRecord*> record_of(const ModuleLine& line) const;

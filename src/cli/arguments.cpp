@@ -151,6 +151,85 @@ void add_verify(CLI::App& app, Action& action) {
   add_inputs(command, options.inputs);
   add_reference(command, options.reference);
   command.add_flag("--json", options.json, "Write JSON Lines, one for each module");
+  CLI::Option* events =
+      add_repeatable(command, "--events", options.events,
+                     "In place of files, judge the modules in an event log again");
+  command.get_option("PATH")->required(false)->excludes(events);
+  command
+      .add_option("--workload", options.workload,
+                  "Whose events; by default the baselines' workloads")
+      ->type_name("NAME")
+      ->needs(events);
+  add_repeatable(command, "--previous", options.previous,
+                 "A baseline that the events were recorded with")
+      ->needs(events);
+  add_state_folder(command, options.state);
+  command.get_option("--state")->needs(events);
+}
+
+void add_filter(CLI::App& command, AlertFilter& filter) {
+  command.add_option("--workload", filter.workload, "Only this workload's alerts")
+      ->type_name("NAME");
+  command.add_option("--kind", filter.kind, "Only this verdict, or this kind of gap")
+      ->type_name("NAME");
+  command.add_option("--severity", filter.severity, "At least medium, high or critical")
+      ->type_name("NAME");
+  command
+      .add_option("--since", filter.since,
+                  "With findings since a date, or an age as 30m, 12h or 7d")
+      ->type_name("WHEN");
+  command.add_option("--digest", filter.digest, "With a module whose digest starts so")
+      ->type_name("HEX");
+}
+
+void add_alerts(CLI::App& app, Action& action) {
+  CLI::App& command = *app.add_subcommand("alerts", "List alerts, or acknowledge them");
+  auto options = std::make_shared<AlertsOptions>();
+  add_state_folder(command, options->state);
+  add_filter(command, options->filter);
+  command.add_flag("--all", options->all, "List acknowledged alerts too");
+  command.add_flag("--json", options->json, "Write JSON Lines, one for each alert");
+
+  CLI::App& ack = *command.add_subcommand("ack", "Close alerts, until they get another finding");
+  ack.alias("acknowledge");
+  auto closing = std::make_shared<AcknowledgeOptions>();
+  ack.add_option("ALERT", closing->alerts, "Their numbers")->required();
+  ack.add_option("--note", closing->note, "What was found out");
+  ack.add_option("--by", closing->by, "Who looked; by default, the user's login name");
+  ack.add_flag("--undo", closing->undo, "Open them again");
+  add_state_folder(ack, closing->state);
+  command.callback([&action, &ack, options, closing] {
+    if (!closing->state) closing->state = options->state;
+    action = [=, acknowledges = ack.parsed()] {
+      return acknowledges ? acknowledge_alerts(*closing) : list_alerts(*options);
+    };
+  });
+}
+
+void add_explain(CLI::App& app, Action& action) {
+  CLI::App& command = *app.add_subcommand(
+      "explain", "Give a finding's likely cause, the evidence, and what to run next");
+  auto& options = bind(command, action, explain);
+  command.add_option("WHAT", options.target, "An alert's number, a digest or its start, or a file")
+      ->required();
+  add_state_folder(command, options.state);
+  add_repeatable(command, "--baseline", options.baselines,
+                 "A baseline to look in; a file is checked against it");
+  add_repeatable(command, "--original", options.originals,
+                 "A file with the baseline's module, to find the changed bytes");
+  command.add_flag("--all", options.all,
+                   "Explain every module, not just the three that matter most");
+  command.add_flag("--json", options.json, "Write JSON Lines");
+}
+
+void add_report(CLI::App& app, Action& action) {
+  CLI::App& command = *app.add_subcommand("report", "Write the alerts as one HTML page");
+  auto& options = bind(command, action, report);
+  command.add_option("-o,--output", options.output, "The page; by default, standard output")
+      ->type_name("FILE");
+  add_state_folder(command, options.state);
+  add_filter(command, options.filter);
+  add_repeatable(command, "--baseline", options.baselines, "Another baseline to look in");
 }
 
 void add_baseline_diff(CLI::App& baseline, Action& action) {
@@ -177,11 +256,14 @@ void add_baseline_merge(CLI::App& baseline, Action& action) {
 
 void add_decision(CLI::App& command, DecisionOptions& options) {
   command.add_option("BASELINE", options.baseline, "The baseline to change")->required();
-  command.add_option("MODULE", options.targets, "Files with GPU code, or digests as sha256:HEX")
+  command
+      .add_option("MODULE", options.targets,
+                  "Files with GPU code, digests as sha256:HEX, or alerts as alert:N")
       ->required();
   command.add_option("--reason", options.reason, "Why");
   command.add_option("--by", options.by, "Who decided; by default, the user's login name");
   command.add_flag("--undo", options.undo, "Withdraw the earlier decision on these modules");
+  add_state_folder(command, options.state);
   add_labels(command, options.labels);
 }
 
@@ -189,6 +271,7 @@ void add_baseline_decisions(CLI::App& baseline, Action& action) {
   CLI::App& approve =
       *baseline.add_subcommand("approve", "Add modules, and record who did so and why");
   auto& approval = bind(approve, action, approve_modules);
+  approval.is_approval = true;
   add_decision(approve, approval);
   approve.add_option("--until", approval.until, "The last day on which it holds")
       ->type_name("DATE");
@@ -275,6 +358,9 @@ Result<Action> parse_arguments(std::vector<std::string> arguments) {
   add_run(app, action, workload_command);
   add_scan(app, action);
   add_verify(app, action);
+  add_alerts(app, action);
+  add_explain(app, action);
+  add_report(app, action);
   CLI::App& baseline = *app.add_subcommand("baseline", "Work with baselines");
   baseline.require_subcommand(0, 1);
   add_baseline_show(baseline, action);

@@ -32,7 +32,7 @@ size_t remove_approvals(Baseline& baseline, const Baseline& targets) {
 Result<int> withdraw(const DecisionOptions& options) {
   size_t count = 0;
   TRY(update_baseline(options.baseline, options.labels, [&](Baseline& baseline) -> Status {
-    count = remove_approvals(baseline, TRY(resolve_targets(options.targets, baseline, {})));
+    count = remove_approvals(baseline, TRY(resolve_targets(options, baseline, {})));
     if (count == 0) return fail("the baseline has no such approval");
     return Ok{};
   }));
@@ -49,7 +49,7 @@ Result<int> approve_modules(const DecisionOptions& options) {
   size_t count = 0;
   size_t by_digest = 0;
   TRY(update_baseline(options.baseline, options.labels, [&](Baseline& baseline) -> Status {
-    Baseline approved = TRY(resolve_targets(options.targets, baseline, approval));
+    Baseline approved = TRY(resolve_targets(options, baseline, approval));
     for (const auto& [digest, record] : approved.modules) {
       TRY(check_not_revoked(digest, record, baseline));
       ++count;

@@ -61,7 +61,7 @@ Result<int> revoke_modules(const DecisionOptions& options) {
   const Source decision = options.undo ? Source() : TRY(decision_of(options));
   size_t count = 0;
   TRY(update_baseline(options.baseline, options.labels, [&](Baseline& baseline) -> Status {
-    const Baseline targets = TRY(resolve_targets(options.targets, baseline, decision));
+    const Baseline targets = TRY(resolve_targets(options, baseline, decision));
     count = TRY(options.undo ? remove_revocations(baseline, targets)
                              : add_revocations(baseline, targets, decision));
     return Ok{};

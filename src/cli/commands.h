@@ -82,8 +82,57 @@ struct VerifyOptions {
   Inputs inputs;
   Reference reference;
   bool json = false;
+  // In place of inputs, for a replay:
+  std::vector<std::string> events;
+  std::optional<std::string> workload;
+  std::vector<std::string> previous;
+  std::optional<std::string> state;
 };
 Result<int> verify(const VerifyOptions& options);
+Result<int> replay(const VerifyOptions& options);
+
+struct AlertFilter {
+  std::optional<std::string> workload;
+  std::optional<std::string> kind;
+  std::optional<std::string> severity;
+  std::optional<std::string> since;
+  std::optional<std::string> digest;
+};
+
+struct AlertsOptions {
+  std::optional<std::string> state;
+  AlertFilter filter;
+  bool all = false;
+  bool json = false;
+};
+Result<int> list_alerts(const AlertsOptions& options);
+
+struct AcknowledgeOptions {
+  std::optional<std::string> state;
+  std::vector<std::string> alerts;
+  std::string by;
+  std::string note;
+  bool undo = false;
+};
+Result<int> acknowledge_alerts(const AcknowledgeOptions& options);
+
+struct ExplainOptions {
+  std::optional<std::string> state;
+  std::string target;
+  std::vector<std::string> baselines;
+  std::vector<std::string> originals;
+  bool all = false;
+  bool json = false;
+};
+Result<int> explain(const ExplainOptions& options);
+
+struct ReportOptions {
+  std::optional<std::string> state;
+  AlertFilter filter;
+  std::vector<std::string> baselines;
+  std::string output = "-";
+};
+Result<int> report(const ReportOptions& options);
 
 struct DiffOptions {
   std::string before;
@@ -107,7 +156,9 @@ struct DecisionOptions {
   std::string reason;
   std::optional<std::string> until;  // For `approve`.
   bool generator = false;            // For `approve`: the targets are generator libraries.
+  bool is_approval = false;
   bool undo = false;
+  std::optional<std::string> state;  // For targets that are alerts.
   Labels labels;
 };
 Result<int> approve_modules(const DecisionOptions& options);

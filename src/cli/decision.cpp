@@ -1,6 +1,7 @@
 #include "cli/decision.h"
 
 #include "base/text.h"
+#include "cli/alert_target.h"
 #include "cli/scanning.h"
 #include "cli/store.h"
 
@@ -38,24 +39,31 @@ Status check_not_revoked(const Digest& digest, const ModuleRecord& record,
   return Ok{};
 }
 
-Result<Source> decision_of(const DecisionOptions& options) {
-  Source source{
-      .how = std::string(kApproved), .by = options.by, .reason = valid_utf8(options.reason)};
+Result<std::string> who_decides(std::string by) {
   for (const char* variable : {"SUDO_USER", "USER", "LOGNAME"}) {
     const char* name = getenv(variable);
-    if (source.by.empty() && name != nullptr) source.by = name;
+    if (by.empty() && name != nullptr) by = name;
   }
-  if (source.reason.empty()) return fail("say why with --reason");
-  if (source.by.empty()) return fail("say who decided with --by");
-  source.by = valid_utf8(source.by);
+  if (by.empty()) return fail("say who decided with --by");
+  return valid_utf8(by);
+}
+
+Result<Source> decision_of(const DecisionOptions& options) {
+  if (options.reason.empty()) return fail("say why with --reason");
+  Source source{.how = std::string(kApproved), .reason = valid_utf8(options.reason)};
+  source.by = TRY(who_decides(options.by));
   if (options.until) source.until = TRY(parse_time_option("--until", *options.until));
   return source;
 }
 
-Result<Baseline> resolve_targets(const std::vector<std::string>& targets, const Baseline& baseline,
+Result<Baseline> resolve_targets(const DecisionOptions& options, const Baseline& baseline,
                                  const Source& source) {
   Baseline resolved;
-  for (const std::string& target : targets) {
+  for (const std::string& target : options.targets) {
+    if (target.starts_with(kAlertTarget)) {
+      resolved.absorb(TRY(modules_of_alert(target, options, baseline, source)));
+      continue;
+    }
     if (target.starts_with("sha256:")) {
       const Digest digest = TRY(resolve_digest(target, baseline));
       const auto known = baseline.modules.find(digest);

@@ -7,6 +7,9 @@
 
 namespace cuwarden {
 
+// `by`, or else the user's login name.
+Result<std::string> who_decides(std::string by);
+
 // Who decided, why, and until when.
 Result<Source> decision_of(const DecisionOptions& options);
 
@@ -19,7 +22,7 @@ Result<Digest> resolve_digest(const std::string& text, const Baseline& baseline)
 
 // The modules that the targets name, each with `source`. A digest may be cut short if `baseline`
 // has it, and gives a record without images if it has not.
-Result<Baseline> resolve_targets(const std::vector<std::string>& targets, const Baseline& baseline,
+Result<Baseline> resolve_targets(const DecisionOptions& options, const Baseline& baseline,
                                  const Source& source);
 
 }  // namespace cuwarden

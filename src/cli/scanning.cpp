@@ -83,6 +83,13 @@ Result<Scanned> scan_inputs(const Inputs& inputs, const Judge* judge, Time time)
   return scanned;
 }
 
+Verdict verdict_for(const ModuleSighting& module, const Scanned& scanned, const Judge& judge,
+                    Time time) {
+  if (!module.digest) return judge.by_contents(std::nullopt, Error{module.fault}, time);
+  if (auto known = judge.by_digest(*module.digest, time)) return std::move(known->verdict);
+  return judge.by_contents(module.digest, scanned.contents.at(*module.digest), time);
+}
+
 Baseline take_baseline(Scanned& scanned, const Source& source) {
   Baseline baseline;
   for (const FileWithCode& file : scanned.files) {

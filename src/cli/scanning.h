@@ -18,6 +18,9 @@ struct Scanned : ScanResult {
 // Scans, with progress on a terminal, and tells what was skipped.
 Result<Scanned> scan_inputs(const Inputs& inputs, const Judge* judge = nullptr, Time time = {});
 
+Verdict verdict_for(const ModuleSighting& module, const Scanned& scanned, const Judge& judge,
+                    Time time);
+
 // Moves the readable modules into a baseline, and lists the others as unread.
 Baseline take_baseline(Scanned& scanned, const Source& source);
 

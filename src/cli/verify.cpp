@@ -4,18 +4,11 @@
 #include "sinks/terminal.h"
 
 namespace cuwarden {
-namespace {
-
-Verdict verdict_for(const ModuleSighting& module, const Scanned& scanned, const Judge& judge,
-                    Time time) {
-  if (!module.digest) return judge.by_contents(std::nullopt, Error{module.fault}, time);
-  if (auto known = judge.by_digest(*module.digest, time)) return std::move(known->verdict);
-  return judge.by_contents(module.digest, scanned.contents.at(*module.digest), time);
-}
-
-}  // namespace
 
 Result<int> verify(const VerifyOptions& options) {
+  if (!options.events.empty()) return replay(options);
+  if (options.inputs.paths.empty())
+    return fail("PATH or --events is required; see `cuwarden verify --help`");
   const Judge judge(TRY(open_baselines(options.reference)));
   const auto publisher =
       TRY(make_publisher(options.json ? std::optional<std::string>("-") : std::nullopt));

@@ -25,6 +25,12 @@ struct ModuleFacts {
   std::string path;
 };
 
+inline std::string describe_origin(const ModuleFacts& module) {
+  if (module.origin == Origin::kMemory) return "memory that no file backs";
+  if (module.origin == Origin::kMapping) return module.path + " (mapped into memory)";
+  return module.path.empty() ? "an unknown place" : module.path;
+}
+
 // One module of a load, with its verdict.
 struct LoadEvent {
   uint64_t load_id = 0;

@@ -18,6 +18,13 @@ inline std::string_view name_of(Origin origin) {
   return kNames.at(static_cast<size_t>(origin));
 }
 
+inline std::optional<Origin> parse_origin(std::string_view name) {
+  for (const Origin origin : {Origin::kMapping, Origin::kMemory, Origin::kPath}) {
+    if (name_of(origin) == name) return origin;
+  }
+  return std::nullopt;
+}
+
 struct LoadedModule {
   std::optional<Digest> digest;  // Missing if the bytes could not be read.
   std::string fault;             // Why not.

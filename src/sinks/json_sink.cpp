@@ -9,7 +9,6 @@
 namespace cuwarden {
 namespace {
 
-constexpr uint64_t kSchema = 1;
 // A module can have thousands of kernels, and log pipelines drop long lines.
 constexpr size_t kMaxListedKernels = 32;
 
@@ -122,7 +121,7 @@ void write_body(JsonLine& line, const Notice& notice) {
 
 std::string event_line(const Event& event) {
   JsonLine line;
-  line.field("schema", kSchema).field("host", event.host).field("run_id", event.run_id);
+  line.field("schema", kEventSchema).field("host", event.host).field("run_id", event.run_id);
   line.field("seq", event.seq).field("time", time_text(event.time));
   std::visit([&](const auto& body) { write_body(line, body); }, event.body);
   return line.finish();

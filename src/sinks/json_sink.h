@@ -7,6 +7,8 @@
 
 namespace cuwarden {
 
+inline constexpr uint64_t kEventSchema = 1;
+
 std::string event_line(const Event& event);
 
 // Writes each event with one call, so that runs can append to the same file.

@@ -22,12 +22,6 @@ std::string detail(std::string_view label, std::string_view text) {
   return fmt::format("  {:<8} {}\n", label, printable(text));
 }
 
-std::string describe_origin(const ModuleFacts& module) {
-  if (module.origin == Origin::kMemory) return "memory that no file backs";
-  if (module.origin == Origin::kMapping) return module.path + " (mapped into memory)";
-  return module.path.empty() ? "an unknown place" : module.path;
-}
-
 std::string describe_process(const Process& process) {
   std::string text = fmt::format("pid {}", process.pid);
   if (!process.exe.empty()) text += ", " + process.exe;

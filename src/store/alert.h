@@ -30,6 +30,7 @@ struct SeenProcess {
 // A module as it was first seen in an alert. Long lists are cut short.
 struct SeenModule {
   ModuleFacts module;
+  Time time;
   std::string api;
   std::string caller;
   std::string reason;

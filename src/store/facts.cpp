@@ -21,13 +21,6 @@ std::vector<std::string> shortened(const std::vector<std::string>& command) {
   return words;
 }
 
-std::optional<Origin> parse_origin(std::string_view name) {
-  for (const Origin origin : {Origin::kMapping, Origin::kMemory, Origin::kPath}) {
-    if (name_of(origin) == name) return origin;
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 void write_process(JsonLine& line, const SeenProcess& seen) {
@@ -35,7 +28,7 @@ void write_process(JsonLine& line, const SeenProcess& seen) {
   line.field("host", seen.host).field("pid", process.pid).field_unless_empty("exe", process.exe);
   if (process.start_time) line.field("start_time", time_text(*process.start_time));
   if (process.uid) line.field("uid", *process.uid);
-  line.values("command", shortened(process.command));
+  line.values_unless_empty("command", shortened(process.command));
   line.objects("parents", process.parents, [&](const Ancestor& parent) {
     line.field("pid", parent.pid).field("name", parent.name);
   });
@@ -44,6 +37,13 @@ void write_process(JsonLine& line, const SeenProcess& seen) {
       line.field("id", container.id).field_unless_empty("name", container.name);
       line.field_unless_empty("image", container.image);
       line.field_unless_empty("image_digest", container.image_digest);
+      if (container.is_unverified) line.flag("unverified", true);
+    });
+  }
+  if (const auto& pod = process.pod) {
+    line.object("pod", [&] {
+      line.field("namespace", pod->name_space).field("name", pod->name).field("uid", pod->uid);
+      line.field_unless_empty("owner", pod->owner);
     });
   }
 }
@@ -63,7 +63,7 @@ Result<SeenProcess> decode_process(std::string_view text) {
   process.exe = object.optional_text("exe");
   process.start_time = parse_time(object.optional_text("start_time"));
   if (object.has("uid")) process.uid = object.number("uid");
-  process.command = object.texts("command");
+  process.command = object.optional_texts("command");
   for (const JsonObject& parent : object.objects("parents")) {
     process.parents.push_back(
         {static_cast<pid_t>(parent.number("pid")), std::string(parent.text("name"))});
@@ -74,6 +74,12 @@ Result<SeenProcess> decode_process(std::string_view text) {
     process.container.name = container.optional_text("name");
     process.container.image = container.optional_text("image");
     process.container.image_digest = container.optional_text("image_digest");
+    process.container.is_unverified = container.optional_flag("unverified");
+  }
+  if (object.has("pod")) {
+    const JsonObject pod = object.object("pod");
+    process.pod = {std::string(pod.text("namespace")), std::string(pod.text("name")),
+                   std::string(pod.text("uid")), std::string(pod.optional_text("owner"))};
   }
   TRY(document.check());
   return seen;
@@ -83,7 +89,7 @@ std::string encode_module(const SeenModule& seen) {
   JsonLine line;
   line.field("format", name_of(seen.module.format)).field("size", seen.module.size);
   if (seen.module.origin) line.field("origin", name_of(*seen.module.origin));
-  line.field("api", seen.api).field("reason", seen.reason);
+  line.field("time", time_text(seen.time)).field("api", seen.api).field("reason", seen.reason);
   line.field_unless_empty("caller", seen.caller).values_unless_empty("kernels", seen.kernels);
   if (seen.nearest) line.field("nearest", digest_text(*seen.nearest));
   line.field_unless_empty("nearest_path", seen.nearest_path);
@@ -100,6 +106,7 @@ Result<SeenModule> decode_module(std::string_view text) {
   seen.module.format = parse_format(object.text("format")).value_or(Format::kOther);
   seen.module.size = object.number("size");
   seen.module.origin = parse_origin(object.optional_text("origin"));
+  seen.time = parse_time(object.optional_text("time")).value_or(Time());
   seen.api = object.text("api");
   seen.reason = object.text("reason");
   seen.caller = object.optional_text("caller");

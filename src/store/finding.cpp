@@ -54,16 +54,24 @@ Finding with_keys(Finding finding, std::string_view host) {
 }
 
 SeenModule module_of(const Finding& finding) {
-  SeenModule seen{.module = *finding.module,
-                  .api = std::string(finding.api),
-                  .caller = std::string(finding.caller),
-                  .reason = shorten(finding.reason, kMaxReasonSize),
-                  .process_key = finding.process_key};
-  if (finding.verdict == nullptr) return seen;
-  const Verdict& verdict = *finding.verdict;
-  seen.baseline = verdict.baseline;
-  seen.nearest = verdict.nearest;
-  seen.nearest_path = verdict.nearest_path;
+  SeenModule seen = finding.verdict != nullptr ? seen_module(*finding.module, *finding.verdict)
+                                               : SeenModule{.module = *finding.module};
+  seen.time = now();
+  seen.api = finding.api;
+  seen.caller = finding.caller;
+  seen.reason = shorten(finding.reason, kMaxReasonSize);
+  seen.process_key = finding.process_key;
+  return seen;
+}
+
+}  // namespace
+
+SeenModule seen_module(const ModuleFacts& module, const Verdict& verdict) {
+  SeenModule seen{.module = module,
+                  .reason = verdict.reason,
+                  .baseline = verdict.baseline,
+                  .nearest = verdict.nearest,
+                  .nearest_path = verdict.nearest_path};
   const auto& names = verdict.changes.changed.empty() ? verdict.kernels : verdict.changes.changed;
   for (size_t i = 0; i < std::min(names.size(), kMaxKeptNames); ++i) {
     seen.kernels.push_back(shorten(names[i], kMaxNameSize));
@@ -74,8 +82,6 @@ SeenModule module_of(const Finding& finding) {
   }
   return seen;
 }
-
-}  // namespace
 
 Finding finding_of(const LoadEvent& load, std::optional<Bytes> bytes, std::string_view host) {
   return with_keys({.workload = load.verdict.workload,

@@ -32,6 +32,8 @@ struct Finding {
   std::string process_key;
 };
 
+SeenModule seen_module(const ModuleFacts& module, const Verdict& verdict);
+
 Finding finding_of(const LoadEvent& load, std::optional<Bytes> bytes, std::string_view host);
 Finding finding_of(const Gap& gap, std::string_view host);
 

@@ -1,0 +1,94 @@
+#include "cli/alert_target.h"
+
+#include "base/text.h"
+#include "cli/alert_options.h"
+#include "gpucode/module_reader.h"
+#include "sinks/terminal.h"
+
+namespace cuwarden {
+namespace {
+
+constexpr size_t kMaxToldModules = 10;
+
+Result<std::vector<SeenModule>> choose(std::vector<SeenModule> modules, const Alert& alert,
+                                       std::optional<std::string_view> digits) {
+  std::erase_if(modules, [](const SeenModule& seen) { return !seen.module.digest; });
+  if (modules.empty()) return fail("alert {} has no module with a digest", alert.id);
+  if (!digits) return modules;
+  const auto prefix = parse_digest_prefix(*digits);
+  std::erase_if(modules, [&](const SeenModule& seen) {
+    return !prefix || !digest_text(seen.module.digest.value_or(Digest{})).starts_with(*prefix);
+  });
+  if (modules.size() == 1) return modules;
+  return fail("\"{}\" is not 4 or more digits of exactly one module of alert {}", *digits,
+              alert.id);
+}
+
+Status check_approvable(const Alert& alert, bool names_module, const Baseline& baseline) {
+  if (alert.kind == name_of(VerdictKind::kUnreadable))
+    return fail("alert {} is about unreadable code, which no approval can clear", alert.id);
+  if (alert.has_mining_traits && !names_module) {
+    return fail(
+        "alert {0} has mining traits; review its modules with `cuwarden explain {0} --all`, "
+        "and name each as alert:{0}:DIGEST",
+        alert.id);
+  }
+  if (!alert.workload.empty() && alert.workload != baseline.header.workload) {
+    tell(fmt::format("warning: alert {} is about the workload {}, and this baseline belongs to {}",
+                     alert.id, alert.workload, baseline.header.workload));
+  }
+  return Ok{};
+}
+
+// From the evidence, or else from its file. The digest shows that it is the same module.
+std::optional<ModuleRecord> record_for(const ModuleFacts& module, const Digest& digest,
+                                       const AlertReader& store, ModuleFiles& files) {
+  auto bytes = store.evidence(digest);
+  if (!bytes) {
+    auto found = files.find(module.path, digest, module.size);
+    if (!found || !*found) return std::nullopt;
+    bytes = std::move((*found)->bytes);
+  }
+  const auto read = ModuleReader().read(*bytes);
+  return read ? std::optional(record_of(*read)) : std::nullopt;
+}
+
+}  // namespace
+
+Result<Baseline> modules_of_alert(const std::string& target, const DecisionOptions& options,
+                                  const Baseline& baseline, const Source& source) {
+  const size_t colon = target.find(':', kAlertTarget.size());
+  std::optional<std::string_view> digits;
+  if (colon != std::string::npos) digits = std::string_view(target).substr(colon + 1);
+  AlertReader store = TRY(open_alerts(options.state));
+  const Alert alert = TRY(store.alert(TRY(parse_alert_number(target.substr(0, colon)))));
+  const std::vector<SeenModule> modules =
+      TRY(choose(TRY(store.modules_of(alert.id)), alert, digits));
+  if (options.is_approval && !options.undo)
+    TRY(check_approvable(alert, digits.has_value(), baseline));
+  if (alert.unlisted != 0 && !digits) {
+    tell(fmt::format("warning: alert {} lists only its first {}", alert.id,
+                     counted(alert.module_count, "module")));
+  }
+
+  Baseline found;
+  ModuleFiles files;
+  for (const SeenModule& seen : modules) {
+    const Digest digest = seen.module.digest.value_or(Digest{});
+    ModuleRecord record = record_for(seen.module, digest, store, files).value_or(ModuleRecord());
+    Source origin = source;
+    origin.path = valid_utf8(seen.module.path);
+    record.sources = {std::move(origin)};
+    // An alert can have grown since it was looked at.
+    if (found.modules.size() < kMaxToldModules) {
+      tell(fmt::format("alert {}: {}, from {}", alert.id, digest_text(digest),
+                       describe_origin(seen.module)));
+    }
+    found.add(digest, std::move(record));
+  }
+  if (modules.size() > kMaxToldModules)
+    tell(fmt::format("alert {}: and {} more", alert.id, modules.size() - kMaxToldModules));
+  return found;
+}
+
+}  // namespace cuwarden

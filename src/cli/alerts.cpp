@@ -1,0 +1,115 @@
+#include "base/text.h"
+#include "cli/alert_options.h"
+#include "cli/decision.h"
+#include "cli/output.h"
+#include "explain/account_output.h"
+#include "explain/wording.h"
+#include "sinks/terminal.h"
+#include "store/facts.h"
+
+namespace cuwarden {
+namespace {
+
+// Log pipelines drop long lines. `explain` has the rest.
+constexpr uint64_t kMaxListedInJson = 16;
+constexpr size_t kMaxShownSize = 100;
+
+Result<std::string> json_of(const Alert& alert, AlertReader& store) {
+  const auto modules = TRY(store.modules_of(alert.id, kMaxListedInJson));
+  auto processes = TRY(store.processes_of(alert.id, kMaxListedInJson));
+  JsonLine line;
+  line.field("type", "alert");
+  write_alert(line, alert);
+  line.objects("modules", modules, [&](const SeenModule& seen) { write_module(line, seen); });
+  // A command line can hold secrets, and this output is made to be sent on.
+  for (SeenProcess& seen : processes) seen.process.command.clear();
+  line.objects("processes", processes, [&](const SeenProcess& seen) { write_process(line, seen); });
+  return line.finish();
+}
+
+Result<std::string> what_of(const Alert& alert, AlertReader& store) {
+  std::vector<std::string> parts;
+  if (alert.has_mining_traits) parts.emplace_back("mining traits");
+  const auto first = TRY(store.modules_of(alert.id, 1));
+  if (alert.module_count > 1) {
+    parts.push_back(counted(alert.module_count, "module") +
+                    (alert.unlisted != 0 ? " and more" : ""));
+  } else if (!first.empty() && first.front().module.digest) {
+    parts.push_back(digest_text(first.front().module.digest.value_or(Digest{})).substr(0, 19));
+  }
+  if (!alert.path.empty()) parts.push_back(shorten(alert.path, kMaxShownSize));
+  if (alert.is_gap() || (alert.module_count == 1 && alert.kind != name_of(VerdictKind::kUnknown))) {
+    parts.push_back(shorten(alert.reason, kMaxShownSize));
+  } else if (alert.path.empty() && !first.empty() && !first.front().kernels.empty()) {
+    parts.push_back(shorten(kernel_text(first.front().kernels.front()), kMaxShownSize));
+  }
+  return (alert.acknowledged ? "(acknowledged) " : "") + join(parts, ", ");
+}
+
+Result<std::string> table_of(const std::vector<Alert>& alerts, AlertReader& store) {
+  using Cells = std::array<std::string, 7>;
+  std::vector<Cells> rows = {
+      {"ALERT", "SEVERITY", "KIND", "WORKLOAD", "COUNT", "LAST SEEN", "WHAT"}};
+  for (const Alert& alert : alerts) {
+    const std::string what = TRY(what_of(alert, store));
+    rows.push_back({std::to_string(alert.id), std::string(name_of(alert.severity())),
+                    printable(alert.kind), alert.workload.empty() ? "-" : printable(alert.workload),
+                    std::to_string(alert.count), clock_text(alert.last_seen), printable(what)});
+  }
+  std::array<size_t, std::tuple_size_v<Cells> - 1> widths{};
+  for (const Cells& row : rows) {
+    for (size_t i = 0; i < widths.size(); ++i)
+      widths.at(i) = std::max(widths.at(i), row.at(i).size());
+  }
+  std::string text;
+  for (const Cells& row : rows) {
+    for (size_t i = 0; i < widths.size(); ++i)
+      text += fmt::format("{:<{}}  ", row.at(i), widths.at(i));
+    text += row.back() + "\n";
+  }
+  return text;
+}
+
+}  // namespace
+
+Result<int> list_alerts(const AlertsOptions& options) {
+  AlertReader store = TRY(open_alerts(options.state));
+  std::vector<Alert> alerts = TRY(select_alerts(store, options.filter));
+  const auto is_acknowledged = [](const Alert& alert) { return alert.acknowledged.has_value(); };
+  const size_t acknowledged = std::count_if(alerts.begin(), alerts.end(), is_acknowledged);
+  const size_t open = alerts.size() - acknowledged;
+  if (!options.all) std::erase_if(alerts, is_acknowledged);
+
+  if (options.json) {
+    for (const Alert& alert : alerts) TRY(print(TRY(json_of(alert, store))));
+  } else if (!alerts.empty()) {
+    TRY(print(TRY(table_of(alerts, store))));
+  }
+  if (const uint64_t dropped = TRY(store.dropped()); dropped != 0) {
+    tell(fmt::format("warning: the store was full, and has dropped {}; see --max-alerts",
+                     counted(dropped, "open alert")));
+  }
+  const std::string filter = describe(options.filter);
+  tell(
+      !store.exists()
+          ? "no alert has been stored in " + store.folder()
+          : fmt::format("{} in {}{}{}{}", counted(open, "open alert"), store.folder(),
+                        filter.empty() ? "" : " with " + filter,
+                        acknowledged == 0 ? "" : fmt::format(", and {} acknowledged", acknowledged),
+                        open == 0 ? "" : "; `cuwarden explain ALERT` says more"));
+  return open == 0 ? kExitClean : kExitFindings;
+}
+
+Result<int> acknowledge_alerts(const AcknowledgeOptions& options) {
+  std::vector<uint64_t> ids;
+  ids.reserve(options.alerts.size());
+  for (const std::string& text : options.alerts) ids.push_back(TRY(parse_alert_number(text)));
+  std::optional<Acknowledgement> acknowledgement;
+  if (!options.undo) acknowledgement = {now(), TRY(who_decides(options.by)), options.note};
+  TRY(TRY(open_alerts(options.state)).acknowledge(ids, acknowledgement));
+  tell(fmt::format("{} {}", options.undo ? "reopened" : "acknowledged",
+                   counted(ids.size(), "alert")));
+  return kExitClean;
+}
+
+}  // namespace cuwarden

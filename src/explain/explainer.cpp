@@ -1,0 +1,191 @@
+#include "explain/explainer.h"
+
+#include <deque>
+
+#include "explain/holders.h"
+#include "explain/images.h"
+#include "explain/steps.h"
+#include "gpucode/module_reader.h"
+#include "gpucode/traits.h"
+
+namespace cuwarden {
+namespace {
+
+constexpr uint64_t kMaxShownProcesses = 4;
+
+void add_once(std::vector<std::string>& items, std::string item) {
+  if (std::find(items.begin(), items.end(), item) == items.end()) items.push_back(std::move(item));
+}
+
+// One of each cause comes before a second of any, so that an upgrade cannot hide a patch.
+std::vector<Explanation> most_telling(std::vector<Explanation> all, size_t limit) {
+  std::map<Cause, size_t> places;
+  std::vector<std::tuple<bool, size_t, Cause, size_t>> ranks;
+  ranks.reserve(all.size());
+  for (size_t i = 0; i < all.size(); ++i)
+    ranks.emplace_back(all[i].cause == Cause::kKnown, places[all[i].cause]++, all[i].cause, i);
+  std::sort(ranks.begin(), ranks.end());
+  std::vector<Explanation> chosen;
+  for (const auto& [is_known, place, cause, index] : ranks) {
+    if (chosen.size() == limit || (is_known && !chosen.empty())) break;
+    chosen.push_back(std::move(all[index]));
+  }
+  return chosen;
+}
+
+std::vector<std::string> differing_images(const ModuleRecord& module, const ModuleRecord& nearest) {
+  std::vector<std::string> names;
+  for (const ImageIdentity& image : module.images) {
+    if (std::none_of(nearest.images.begin(), nearest.images.end(),
+                     [&](const ImageIdentity& old) { return vouches_for(old, image); })) {
+      add_once(names, image.arch + " " + image.kind);
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+Result<Account> Explainer::triage(const Alert& alert) {
+  std::vector<Subject> subjects;
+  for (SeenModule& seen : TRY(store_.modules_of(alert.id)))
+    subjects.push_back({std::move(seen), alert.kind, alert.workload, alert.id});
+  Account account = TRY(triage(std::move(subjects)));
+  account.alert = alert;
+  account.processes = TRY(store_.processes_of(alert.id, kMaxShownProcesses));
+  if (account.causes.empty()) account.causes[cause_of_gap(alert.kind)] = 0;
+  return account;
+}
+
+Result<Account> Explainer::triage(std::vector<Subject> subjects) {
+  std::vector<Explanation> all;
+  all.reserve(subjects.size());
+  for (Subject& subject : subjects) all.push_back({std::move(subject)});
+  if (all.empty()) return Account();
+  baselines_.for_each([&](const NamedBaseline& name, const KnownBaselines::File& baseline) {
+    for (Explanation& explanation : all) look_up_digest(name, *baseline, explanation);
+  });
+  Account account;
+  for (Explanation& explanation : all) {
+    explanation.cause = cause_of(explanation);
+    ++account.causes[explanation.cause];
+  }
+  account.explanations = most_telling(std::move(all), options_.modules);
+  for (Explanation& explanation : account.explanations) {
+    if (explanation.alert != 0)
+      explanation.process = TRY(store_.process_of(explanation.alert, explanation.seen));
+  }
+  return account;
+}
+
+Result<std::string> Explainer::path_from_here(const Explanation& explanation,
+                                              const std::string& path) const {
+  if (explanation.process) return options_.locate(*explanation.process, path);
+  if (explanation.alert == 0) return path;
+  return fail("its process is not among those that the alert lists");
+}
+
+Result<std::string> Explainer::bytes_of(const Explanation& explanation) {
+  const ModuleFacts& module = explanation.seen.module;
+  if (!module.digest) return fail("its bytes could not be read when it was loaded");
+  auto kept = store_.evidence(*module.digest);
+  if (kept || module.path.empty()) return kept;
+  // Any file will do that has a module of this digest.
+  const auto located = path_from_here(explanation, module.path);
+  auto found = files_.find(located ? *located : module.path, *module.digest, module.size);
+  if (!found || !*found) return kept;
+  return std::move((*found)->bytes);
+}
+
+std::optional<ModuleRecord> Explainer::read(Explanation& explanation) {
+  SeenModule& seen = explanation.seen;
+  if (seen.module.digest) explanation.evidence = store_.evidence_path(*seen.module.digest);
+  if (explanation.cause == Cause::kUnreadable) return std::nullopt;
+  const auto bytes = bytes_of(explanation);
+  const auto module = bytes ? ModuleReader().read(*bytes) : bytes.error();
+  if (!module) {
+    if (explanation.cause != Cause::kKnown)
+      explanation.notes.push_back("it was not looked into: " + module.error().message);
+    return std::nullopt;
+  }
+  ModuleRecord record = record_of(*module);
+  explanation.was_read = true;
+  explanation.kernels = record.detail.names;
+  for (const ImageIdentity& image : record.images)
+    add_once(explanation.images, image.arch + " " + image.kind);
+  explanation.toolchains = toolchains_of(*bytes);
+  // The store keeps only a few, and an undeclared module was never searched.
+  if (!seen.traits.empty() || explanation.cause == Cause::kUndeclared) {
+    if (auto traits = mining_traits(*bytes); traits && !traits->empty())
+      seen.traits = std::move(*traits);
+  }
+  return record;
+}
+
+void Explainer::compare_with_nearest(const BaselineFile& baseline, std::span<Account> accounts,
+                                     const Read& read) {
+  const auto has_nearest_here = [&](const Explanation& explanation) {
+    return explanation.nearest && explanation.seen.baseline == baseline.digest();
+  };
+  std::set<Digest> wanted;
+  for (const auto& [explanation, record] : read) {
+    if (has_nearest_here(*explanation)) wanted.insert(explanation->nearest->digest);
+  }
+  const auto details = baseline.details_of(wanted);
+  for (const auto& [explanation, record] : read) {
+    if (!has_nearest_here(*explanation)) continue;
+    Nearest& nearest = *explanation->nearest;
+    if (!details) {
+      explanation->notes.push_back("the baseline's kernels cannot be read: " +
+                                   details.error().message);
+    } else if (const auto detail = details->find(nearest.digest); detail != details->end()) {
+      const ModuleRecord* original = baseline.find(nearest.digest);
+      nearest.difference = compare(*record, {nearest.digest, original, detail->second});
+      nearest.differing_images = differing_images(*record, *original);
+    }
+  }
+  for (Account& account : accounts) {
+    for (Explanation& explanation : account.explanations) {
+      if (!has_nearest_here(explanation)) continue;
+      const ModuleRecord* original = baseline.find(explanation.nearest->digest);
+      if (original == nullptr) continue;
+      explanation.nearest->source = best_source(*original);
+      look_at_files(explanation, *explanation.nearest, *original);
+    }
+  }
+}
+
+void Explainer::look_closely(std::span<Account> accounts) {
+  std::deque<ModuleRecord> records;
+  Read modules;
+  for (Account& account : accounts) {
+    for (Explanation& explanation : account.explanations) {
+      const SeenModule& seen = explanation.seen;
+      if (seen.nearest) {
+        explanation.nearest = {.digest = *seen.nearest,
+                               .source = {.path = seen.nearest_path},
+                               .on_disk_detail = "the baseline is not at hand"};
+      }
+      if (auto record = read(explanation))
+        modules.emplace_back(&explanation, &records.emplace_back(std::move(*record)));
+    }
+  }
+  baselines_.for_each([&](const NamedBaseline& name, const KnownBaselines::File& baseline) {
+    look_up_code(name, *baseline, modules);
+    compare_with_nearest(*baseline, accounts, modules);
+  });
+  for (Account& account : accounts) {
+    for (Explanation& explanation : account.explanations) {
+      if (--account.causes[explanation.cause] == 0) account.causes.erase(explanation.cause);
+      explanation.cause = cause_of(explanation);
+      ++account.causes[explanation.cause];
+      const auto& faults = baselines_.faults();
+      explanation.notes.insert(explanation.notes.end(), faults.begin(), faults.end());
+    }
+    std::stable_sort(account.explanations.begin(), account.explanations.end(),
+                     [](const auto& left, const auto& right) { return left.cause < right.cause; });
+    suggest_steps(account, options_.state_flag);
+  }
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <span>
+
+#include "explain/known_baselines.h"
+#include "explain/module_files.h"
+
+namespace cuwarden {
+
+struct ExplainerOptions {
+  size_t modules = 3;                  // How many of an account are explained in full.
+  std::vector<std::string> originals;  // Trusted files that may hold the baseline's modules.
+  std::string state_flag;              // What suggested commands need to find the same store.
+  // Where a process's file can be read from here, if anywhere.
+  std::function<Result<std::string>(const SeenProcess&, const std::string& path)> locate;
+};
+
+// Works in two steps, so that a report reads through each baseline once and not for every alert.
+class Explainer {
+ public:
+  Explainer(AlertReader& store, KnownBaselines& baselines, ExplainerOptions options)
+      : store_(store), baselines_(baselines), options_(std::move(options)) {}
+
+  // These give every module a cause by its digest, and keep those that matter most.
+  Result<Account> triage(const Alert& alert);
+  Result<Account> triage(std::vector<Subject> subjects);
+
+  // Reads those modules, and completes their explanations.
+  void look_closely(std::span<Account> accounts);
+
+ private:
+  using Read = std::vector<std::pair<Explanation*, const ModuleRecord*>>;
+
+  Result<std::string> path_from_here(const Explanation& explanation, const std::string& path) const;
+  Result<std::string> bytes_of(const Explanation& explanation);
+  std::optional<ModuleRecord> read(Explanation& explanation);
+  void compare_with_nearest(const BaselineFile& baseline, std::span<Account> accounts,
+                            const Read& read);
+  void look_at_files(Explanation& explanation, Nearest& nearest, const ModuleRecord& original);
+  void look_at_own_file(const Explanation& explanation, Nearest& nearest, uint64_t original_size);
+
+  AlertReader& store_;
+  KnownBaselines& baselines_;
+  ExplainerOptions options_;
+  ModuleFiles files_;
+};
+
+}  // namespace cuwarden

@@ -1,0 +1,93 @@
+// What the files on disk say about a module that differs from the baseline's.
+
+#include "explain/explainer.h"
+
+namespace cuwarden {
+namespace {
+
+// A file that was put right after the load says nothing about what was loaded.
+bool has_changed_since(const std::string& path, Time time) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return true;
+  return Time(std::chrono::seconds(status.st_ctim.tv_sec)) +
+             std::chrono::milliseconds(status.st_ctim.tv_nsec / 1'000'000) >
+         time;
+}
+
+}  // namespace
+
+void Explainer::look_at_own_file(const Explanation& explanation, Nearest& nearest,
+                                 uint64_t original_size) {
+  const ModuleFacts& module = explanation.seen.module;
+  const auto conclude = [&](OnDisk state, std::string detail) {
+    nearest.on_disk = state;
+    nearest.on_disk_detail = std::move(detail);
+  };
+  // Some libraries copy or unpack a module before they load it.
+  const bool has_file = !module.path.empty();
+  const std::string& path = has_file ? module.path : nearest.source.path;
+  if (has_file) {
+    conclude(OnDisk::kNotChecked, path + " now holds neither this module nor the baseline's");
+  } else if (module.origin == Origin::kMemory) {
+    conclude(OnDisk::kNoFile, "it was loaded from memory that no file backs");
+  } else {
+    conclude(OnDisk::kNotChecked, "it is not known where it was loaded from");
+  }
+  if (path.empty() || !module.digest) return;
+  const auto located = path_from_here(explanation, path);
+  const auto same = located ? files_.find(*located, *module.digest, module.size) : located.error();
+  if (!same) {
+    if (has_file) conclude(OnDisk::kNotChecked, same.error().message);
+    return;
+  }
+  if (*same) {
+    return conclude(OnDisk::kFileDiffers, fmt::format("{} holds the changed module, at offset {}",
+                                                      path, (*same)->offset));
+  }
+  const auto original = files_.find(*located, nearest.digest, original_size);
+  if (!original || !*original) return;
+  if (!has_file) {
+    nearest.on_disk_detail += fmt::format("; {} still holds the baseline's module", path);
+  } else if (module.origin != Origin::kMapping ||
+             has_changed_since(*located, explanation.seen.time)) {
+    conclude(OnDisk::kNotChecked,
+             path + " holds the baseline's module now, but has changed since the load");
+  } else {
+    conclude(OnDisk::kOnlyInMemory,
+             fmt::format("{} still holds the baseline's module, at offset {}", path,
+                         (*original)->offset));
+  }
+}
+
+void Explainer::look_at_files(Explanation& explanation, Nearest& nearest,
+                              const ModuleRecord& original) {
+  look_at_own_file(explanation, nearest, original.size);
+  if (!explanation.was_read) return;
+
+  // The digest proves a copy right, wherever it is found.
+  std::vector<std::pair<std::string, std::string>> candidates;
+  for (const std::string& path : options_.originals) candidates.emplace_back(path, path);
+  const auto consider = [&](const std::string& path) {
+    if (path.empty()) return;
+    if (const auto located = path_from_here(explanation, path))
+      candidates.emplace_back(path, *located);
+    candidates.emplace_back(path, path);
+  };
+  consider(explanation.seen.module.path);
+  for (const Source& source : original.sources) consider(source.path);
+  for (const auto& [name, path] : candidates) {
+    const auto found = files_.find(path, nearest.digest, original.size);
+    if (!found || !*found) continue;
+    const auto bytes = bytes_of(explanation);
+    auto changes = bytes ? byte_changes((*found)->bytes, *bytes) : bytes.error();
+    if (!changes)
+      return explanation.notes.push_back("the bytes were not compared: " + changes.error().message);
+    nearest.original = name;
+    nearest.changes = std::move(*changes);
+    return;
+  }
+  if (!options_.originals.empty())
+    explanation.notes.emplace_back("no file given with --original holds the baseline's module");
+}
+
+}  // namespace cuwarden

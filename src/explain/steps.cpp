@@ -1,0 +1,177 @@
+#include "explain/steps.h"
+
+#include "base/text.h"
+
+namespace cuwarden {
+namespace {
+
+// Too many digits for anyone to make a second module that starts the same.
+constexpr size_t kPinnedDigits = 32;
+
+std::string file_word(const std::string& path) {
+  return shell_word(path.starts_with('-') ? "./" + path : path);
+}
+
+class Adviser {
+ public:
+  Adviser(const Explanation& explanation, const std::string& state_flag)
+      : it_(explanation),
+        state_(state_flag),
+        digest_(digest_text(it_.seen.module.digest.value_or(Digest{}))),
+        baseline_(it_.baseline ? file_word(it_.baseline->path) : "BASELINE") {}
+
+  std::vector<Step> advise() && {
+    switch (it_.cause) {
+      case Cause::kMiningTraits:
+        find_process();
+        inspect();
+        decide("if nobody can account for it, forbid it", "revoke");
+        break;
+      case Cause::kRevoked:
+      case Cause::kUnreadable:
+        find_process();
+        inspect();
+        break;
+      case Cause::kTamperingOrRebuild:
+        advise_on_change();
+        break;
+      case Cause::kNewCode:
+        inspect();
+        if (it_.seen.module.origin == Origin::kMemory) {
+          add("if the job compiles it at run time, learn it from a run that you trust",
+              fmt::format("cuwarden learn --workload {} -o {} --append -- COMMAND", workload(),
+                          baseline_));
+        }
+        decide("if its owner vouches for it, add it", "approve");
+        break;
+      case Cause::kExpiredApproval:
+        decide("if it is still needed, approve it again", "approve");
+        break;
+      case Cause::kUpdate:
+      case Cause::kWrongDeclaration:
+        advise_on_holder(it_.holders.front().baseline);
+        break;
+      case Cause::kUndeclared:
+        add("make a baseline from the workload's software",
+            fmt::format("cuwarden scan PATH --workload {} -o BASELINE", workload()));
+        break;
+      default:
+        break;
+    }
+    return std::move(steps_);
+  }
+
+ private:
+  void add(std::string purpose, std::string command) {
+    steps_.push_back({std::move(purpose), std::move(command)});
+  }
+
+  std::string workload() const { return it_.workload.empty() ? "NAME" : shell_word(it_.workload); }
+  std::string target() const { return it_.alert != 0 ? digest_ : file_word(it_.seen.module.path); }
+
+  void find_process() {
+    if (!it_.process) return;
+    add(fmt::format("on {}, see whether the process still runs, and whose it is",
+                    it_.process->host),
+        fmt::format("ps -o pid,user,lstart,args -p {}", it_.process->process.pid));
+  }
+
+  void inspect() {
+    const std::string& file = it_.evidence.empty() ? it_.seen.module.path : it_.evidence;
+    if (!file.empty())
+      add("see all that it holds", "cuwarden inspect --kernels " + file_word(file));
+  }
+
+  void decide(std::string purpose, std::string_view verb) {
+    const std::string module =
+        it_.alert == 0
+            ? target()
+            : fmt::format("alert:{}:{}{}", it_.alert,
+                          digest_.substr(kSha256Scheme.size() + 1, kPinnedDigits), state_);
+    add(std::move(purpose),
+        fmt::format("cuwarden baseline {} {} {} --reason REASON", verb, baseline_, module));
+  }
+
+  void advise_on_change() {
+    const OnDisk on_disk = it_.nearest ? it_.nearest->on_disk : OnDisk::kNotChecked;
+    const std::string& path = it_.seen.module.path;
+    if (on_disk == OnDisk::kOnlyInMemory) {
+      find_process();
+      return decide("if the job has no reason to patch its own code, forbid it", "revoke");
+    }
+    if (on_disk == OnDisk::kFileDiffers && !path.empty() && it_.alert != 0) {
+      add("see what else differs in the file",
+          fmt::format("cuwarden verify {} --baseline {}", file_word(path), baseline_));
+    }
+    const std::string again = fmt::format("cuwarden explain {}{}{}", target(), state_,
+                                          it_.alert == 0 ? " --baseline " + baseline_ : "");
+    if (it_.nearest && it_.nearest->original.empty() && it_.was_read)
+      add("find the changed bytes, with a copy of the original file", again + " --original FILE");
+    add("if it may be an upgrade, scan a copy of the new release that you trust, and ask again",
+        fmt::format(
+            "cuwarden scan PATH --workload {} -o new.baseline && {} --baseline new.baseline",
+            workload(), again));
+    decide("if its owner vouches for the change, add it", "approve");
+  }
+
+  void advise_on_holder(const NamedBaseline& other) {
+    if (!it_.baseline) {
+      return add("see the baseline that has it, and declare its workload if that is the right one",
+                 "cuwarden baseline show " + file_word(other.file));
+    }
+    const std::string both = file_word(it_.baseline->file) + " " + file_word(other.file);
+    add(it_.cause == Cause::kUpdate
+            ? "see what changed between the two"
+            : fmt::format("compare the two, and declare {} if that is the right one",
+                          other.workload),
+        "cuwarden baseline diff " + both);
+    if (it_.cause == Cause::kUpdate)
+      add("accept both during a rollout", "cuwarden baseline merge " + both + " -o both.baseline");
+  }
+
+  const Explanation& it_;
+  const std::string& state_;
+  const std::string digest_;
+  const std::string baseline_;
+  std::vector<Step> steps_;
+};
+
+}  // namespace
+
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](char c) {
+    return is_word_character(c) || std::string_view("-+=./:,@%").find(c) != std::string_view::npos;
+  };
+  if (!text.empty() && std::all_of(text.begin(), text.end(), is_plain)) return std::string(text);
+  if (text.find('\'') == std::string_view::npos && printable(text) == text)
+    return fmt::format("'{}'", text);
+  // A shell that lacks $'...' still sees one quoted word, as no quote is left inside.
+  std::string escaped;
+  for (const char c : text) {
+    escaped += c == '\\' ? "\\x5c" : c == '\'' ? "\\x27" : std::string(1, c);
+  }
+  return fmt::format("$'{}'", printable(escaped));
+}
+
+void suggest_steps(Account& account, const std::string& state_flag) {
+  for (Explanation& explanation : account.explanations)
+    explanation.steps = Adviser(explanation, state_flag).advise();
+  if (!account.alert) return;
+  const Alert& alert = *account.alert;
+  if (account.explanations.empty() && !account.processes.empty()) {
+    const SeenProcess& first = account.processes.front();
+    account.steps.push_back({fmt::format("on {}, see whether the process still runs", first.host),
+                             fmt::format("ps -o pid,user,lstart,args -p {}", first.process.pid)});
+  }
+  if (account.explanations.size() < alert.module_count) {
+    account.steps.push_back(
+        {"explain every module", fmt::format("cuwarden explain {} --all{}", alert.id, state_flag)});
+  }
+  if (!alert.acknowledged) {
+    account.steps.push_back(
+        {"once it is dealt with",
+         fmt::format("cuwarden alerts ack {} --note NOTE{}", alert.id, state_flag)});
+  }
+}
+
+}  // namespace cuwarden

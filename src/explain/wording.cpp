@@ -1,0 +1,217 @@
+#include "explain/wording.h"
+
+#include "base/text.h"
+#include "explain/steps.h"
+#include "gpucode/demangle.h"
+#include "store/store_limits.h"
+
+namespace cuwarden {
+namespace {
+
+constexpr size_t kMaxLines = 8;
+constexpr size_t kMaxNameSize = 200;
+constexpr size_t kMaxListSize = 300;
+// A patch seldom touches more modules of a file than this.
+constexpr uint64_t kFewModules = 4;
+
+class Facts {
+ public:
+  void add(std::string_view label, std::string line) {
+    if (line.empty()) return;
+    if (all.empty() || all.back().label != label) all.push_back({label, {}});
+    all.back().lines.push_back(std::move(line));
+  }
+
+  template <class Range, class Describe>
+  void list(std::string_view label, const Range& items, Describe describe) {
+    for (size_t i = 0; i < std::min(items.size(), kMaxLines); ++i) add(label, describe(items[i]));
+    if (items.size() > kMaxLines) add(label, fmt::format("and {} more", items.size() - kMaxLines));
+  }
+
+  std::vector<Fact> all;
+};
+
+std::string baseline_text(const NamedBaseline& baseline) {
+  return fmt::format("{} (workload {}{})", baseline.path, baseline.workload,
+                     baseline.release.empty() ? "" : ", release " + baseline.release);
+}
+
+std::string source_text(const Source& source) {
+  std::vector<std::string> parts;
+  if (!source.package.empty()) parts.push_back(source.package + " " + source.version);
+  if (!source.path.empty()) parts.push_back(source.path);
+  if (source.how == kApproved) parts.push_back("approved by " + source.by + ": " + source.reason);
+  if (parts.empty() && source.how == kLearned) parts.emplace_back("learned from a run");
+  return join(parts, ", ");
+}
+
+std::string process_text(const SeenProcess& seen) {
+  const Process& process = seen.process;
+  return fmt::format("pid {} on {}{}{}", process.pid, seen.host,
+                     process.uid ? fmt::format(", uid {}", *process.uid) : "",
+                     process.exe.empty() ? "" : ", " + process.exe);
+}
+
+void add_process(Facts& facts, const SeenProcess& seen) {
+  const Process& process = seen.process;
+  facts.add("process", process_text(seen));
+  std::vector<std::string> words;
+  for (const std::string& word : process.command) words.push_back(shell_word(word));
+  facts.add(kCommandLabel, shorten(join(words, " "), 2 * kMaxListSize));
+  words.clear();
+  for (const Ancestor& parent : process.parents)
+    words.push_back(fmt::format("{} ({})", parent.name, parent.pid));
+  facts.add("parents", join(words, " < "));
+  const Container& container = process.container;
+  words = {container.id.substr(0, 12), container.name, container.image, container.image_digest};
+  std::erase(words, "");
+  if (container.is_unverified && !words.empty()) words.emplace_back("as its tenant describes it");
+  facts.add("container", join(words, ", "));
+  if (const auto& pod = process.pod) {
+    facts.add("pod",
+              pod->name_space + "/" + pod->name + (pod->owner.empty() ? "" : ", of " + pod->owner));
+  }
+}
+
+std::string change_text(const ByteChange& change) {
+  if (change.section.empty()) return fmt::format("{}: {}", change.image, change.what);
+  std::string_view section = change.section;
+  const bool is_kernel = consume(section, ".text.");
+  const std::string place =
+      is_kernel ? "the code of " + kernel_text(section)
+      : change.symbol.empty()
+          ? shorten(section, kMaxNameSize)
+          : fmt::format("{} in {}", kernel_text(change.symbol), shorten(section, kMaxNameSize));
+  return fmt::format("{}: {}, from offset {:#x} of {}", change.image, change.what, change.offset,
+                     place);
+}
+
+void add_nearest(Facts& facts, const Explanation& explanation, const Nearest& nearest) {
+  facts.add("nearest", digest_text(nearest.digest));
+  facts.add("nearest", source_text(nearest.source));
+  if (nearest.difference) {
+    const KernelChanges& kernels = nearest.difference->kernels;
+    facts.add("differs in", shorten(join(nearest.differing_images, ", "), kMaxListSize));
+    facts.list("changed", kernels.changed, kernel_text);
+    facts.list("new", kernels.added, kernel_text);
+    facts.list("gone", kernels.removed, kernel_text);
+  }
+  // Where the other release is known, the bytes would only distract.
+  if (!explanation.holders.empty()) return;
+  for (const ByteChange& change : nearest.changes.first) facts.add("where", change_text(change));
+  if (const uint64_t more = nearest.changes.count - nearest.changes.first.size(); more != 0)
+    facts.add("where", "and " + counted(more, "more place"));
+  constexpr std::array<std::string_view, 4> kVerdicts = {"not checked", "the file differs too",
+                                                         "only the copy in memory differs",
+                                                         "no file is known to have it"};
+  facts.add("on disk", fmt::format("{}: {}", kVerdicts.at(static_cast<size_t>(nearest.on_disk)),
+                                   nearest.on_disk_detail));
+}
+
+void add_contents(Facts& facts, const Explanation& explanation) {
+  if (!explanation.was_read) {
+    facts.list("kernels", explanation.seen.kernels, kernel_text);
+    return;
+  }
+  facts.add("holds", fmt::format("{}, for {}", counted(explanation.kernels.size(), "kernel"),
+                                 shorten(join(explanation.images, ", "), kMaxListSize)));
+  if (!explanation.nearest || !explanation.nearest->difference)
+    facts.list("kernels", explanation.kernels, kernel_text);
+  facts.add("toolchain", explanation.toolchains.empty()
+                             ? "it names none"
+                             : join(explanation.toolchains, ", ") + ", by its own account");
+}
+
+}  // namespace
+
+std::string clock_text(Time time) {
+  const std::string text = time_text(time);
+  return text.substr(0, 10) + " " + text.substr(11, 8) + " UTC";
+}
+
+std::string kernel_text(std::string_view mangled) {
+  return shorten(demangle(mangled), kMaxNameSize);
+}
+
+std::vector<Fact> facts_of(const Account& account) {
+  Facts facts;
+  uint64_t modules = 0;
+  for (const auto& [cause, count] : account.causes) modules += count;
+  if (const auto& alert = account.alert) {
+    if (account.explanations.empty())
+      facts.add("reason", (alert->path.empty() ? "" : alert->path + ": ") + alert->reason);
+    std::string counts = counted(alert->count, "finding");
+    if (modules != 0) counts += ", of " + counted(modules, "module");
+    if (alert->process_count != 0) {
+      counts +=
+          fmt::format(", in {}{}", alert->process_count < kMaxListedProcesses ? "" : "at least ",
+                      counted(alert->process_count, "process"));
+    }
+    if (alert->denied != 0) counts += fmt::format("; {} denied", alert->denied);
+    if (alert->killed != 0) counts += fmt::format("; {} led to a kill", alert->killed);
+    facts.add("count", counts);
+    if (alert->unlisted != 0) {
+      facts.add("count", counted(alert->unlisted, "finding") +
+                             " came after the list of modules was full, and cannot be explained");
+    }
+    const std::string first = clock_text(alert->first_seen);
+    const std::string last = clock_text(alert->last_seen);
+    facts.add("seen", first == last ? first : first + " to " + last);
+    if (const auto& acknowledged = alert->acknowledged) {
+      facts.add("closed", fmt::format("acknowledged by {} at {}{}", acknowledged->by,
+                                      clock_text(acknowledged->time),
+                                      acknowledged->note.empty() ? "" : ": " + acknowledged->note));
+    }
+  }
+  if (account.explanations.empty() && account.processes.size() == 1) {
+    add_process(facts, account.processes.front());
+  } else if (account.processes.size() > 1) {
+    facts.list("processes", account.processes, process_text);
+  }
+  if (modules < 2) return facts.all;
+  for (const auto& [cause, count] : account.causes) {
+    facts.add("causes",
+              fmt::format("{}: {}", counted(count, "module"),
+                          cause == Cause::kKnown ? "in the baseline" : words_for(cause).title));
+  }
+  const auto changed = account.causes.find(Cause::kTamperingOrRebuild);
+  if (changed != account.causes.end() && changed->second > kFewModules) {
+    facts.add("note",
+              "so many changed modules are usual for an upgrade or a rebuild, though a "
+              "patch could hide among them");
+  }
+  return facts.all;
+}
+
+std::vector<Fact> facts_of(const Explanation& explanation) {
+  const SeenModule& seen = explanation.seen;
+  const ModuleFacts& module = seen.module;
+  Facts facts;
+  if (module.digest) {
+    facts.add("module", fmt::format("{} ({}, {})", digest_text(*module.digest),
+                                    name_of(module.format), counted(module.size, "byte")));
+  }
+  if (!explanation.kind.empty()) facts.add("verdict", explanation.kind + ": " + seen.reason);
+  if (explanation.baseline) facts.add("baseline", baseline_text(*explanation.baseline));
+  facts.list("revoked", explanation.revokers, [](const std::string& words) { return words; });
+  facts.list("known in", explanation.holders, [](const Holder& holder) {
+    const std::string source = source_text(holder.source);
+    return baseline_text(holder.baseline) + (holder.by_code ? ", by its code" : "") +
+           (source.empty() ? "" : ", from " + source);
+  });
+  facts.list("mining?", seen.traits, [](const MiningTrait& trait) {
+    return fmt::format("{}, in {}", trait.sign, kernel_text(trait.kernel));
+  });
+  if (explanation.nearest) add_nearest(facts, explanation, *explanation.nearest);
+  add_contents(facts, explanation);
+  if (module.origin || !module.path.empty()) facts.add("from", describe_origin(module));
+  if (!seen.api.empty()) {
+    facts.add("call", seen.api + (seen.caller.empty() ? "" : ", from " + seen.caller));
+  }
+  if (explanation.process) add_process(facts, *explanation.process);
+  facts.add("evidence", explanation.evidence);
+  for (const std::string& note : explanation.notes) facts.add("note", note);
+  return facts.all;
+}
+
+}  // namespace cuwarden
