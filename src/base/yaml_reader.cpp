@@ -32,6 +32,31 @@ std::string describe(const YAML::Node& node) {
   return node.IsMap() ? "keys with values" : "a list";
 }
 
+// yaml-cpp takes a lone CR for text, so that a comment would swallow the lines after it.
+std::string with_line_feeds(std::string text) {
+  const bool is_utf16 = text.find('\0') != std::string::npos;
+  for (size_t at = 0; !is_utf16 && at < text.size(); ++at) {
+    if (text[at] == '\r' && text[at + 1] != '\n') text[at] = '\n';
+  }
+  return text;
+}
+
+// Names what cannot be seen in an editor. The parser often stumbles only some lines later.
+std::string hint_at_blanks(std::string_view text) {
+  for (size_t number = 1; !text.empty(); ++number) {
+    const std::string_view line = text.substr(0, text.find('\n'));
+    const std::string_view code = line.substr(0, line.find('#'));
+    if (code.find("\u00a0") != std::string_view::npos) {
+      return fmt::format("; line {} has a no-break space, where a plain one is needed", number);
+    }
+    if (code.find('\t') < code.find_first_not_of(" \t")) {
+      return fmt::format("; line {} is indented with a tab, where spaces are needed", number);
+    }
+    text.remove_prefix(std::min(text.size(), line.size() + 1));
+  }
+  return "";
+}
+
 }  // namespace
 
 struct YamlMap::State {
@@ -197,7 +222,7 @@ void YamlMap::reject(std::string_view problem) {
 }
 
 Status read_yaml(const std::string& path, const YamlMap::Reader& read) {
-  const std::string text = TRY(read_file(path, kMaxFileSize));
+  const std::string text = with_line_feeds(TRY(read_file(path, kMaxFileSize)));
   Document document{std::filesystem::path(path).parent_path()};
   try {
     std::vector<YAML::Node> parts = YAML::LoadAll(text);
@@ -211,7 +236,8 @@ Status read_yaml(const std::string& path, const YamlMap::Reader& read) {
     if (!first->IsMap()) note(document.bad_key, *first, "expected lines of \"key: value\"");
     YamlMap::State{document, {}, {}}.read_map(*first, *first, read);
   } catch (const YAML::Exception& error) {
-    return fail("{}: line {}: not YAML: {}", path, error.mark.line + 1, error.msg);
+    return fail("{}: line {}: not YAML: {}{}", path, error.mark.line + 1, error.msg,
+                hint_at_blanks(text));
   }
   const auto& fault = document.bad_key ? document.bad_key : document.bad_value;
   if (fault) return fail("{}: {}", path, fault->message);

@@ -119,6 +119,7 @@ def start_in_pod(runtime, pod, command, container="main", cgroup_uid=True):
         "image-name": IMAGE,
         "sandbox-namespace": metadata["namespace"],
         "sandbox-name": metadata["name"],
+        "sandbox-id": metadata["uid"],  # Gives all the containers of a pod one shim.
         "sandbox-uid": metadata["uid"],
     }
     return runtime.start(

@@ -29,7 +29,8 @@ std::string full_example() {
 
 TEST(Config, TheExampleReadsTheSameWithABomAndCrlf) {
   const std::string clean = full_example();
-  for (const std::string& text : {clean, "\xEF\xBB\xBF" + clean, replaced(clean, "\n", "\r\n")}) {
+  for (const std::string& text : {clean, "\xEF\xBB\xBF" + clean, replaced(clean, "\n", "\r\n"),
+                                  replaced(clean, "\n", "\r")}) {
     const AgentConfig config = must(config_of(text));
     EXPECT_EQ(config.baselines, "/etc/cuwarden/baselines");
     EXPECT_THAT(config.trust, ElementsAre("/etc/cuwarden/trust.pem"));
@@ -63,6 +64,8 @@ TEST(Config, AFaultIsRefusedWithItsLine) {
       {"kubernetes:\n  server: http://a\n", "line 2: the server's address must start with https"},
       {"state: /a\n---\nenforce: true\n", "line 3: a second document"},
       {"state: /a\ntrust: [a\n", "not YAML"},
+      {"rules:\n\t- user: a\n", "line 2 is indented with a tab"},
+      {"state:\u00a0/a\nenforce: true\n", "line 1 has a no-break space"},
       {"state=/a\n", "line 1: expected lines of \"key: value\""}};
   for (const auto& [text, words] : cases) EXPECT_THAT(error_of(config_of(text)), HasSubstr(words));
 }
