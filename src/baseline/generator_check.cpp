@@ -15,7 +15,9 @@ struct Conduit {
   bool even_if_imported = false;
 };
 
-constexpr std::array<Conduit, 12> kConduits = {{
+constexpr std::string_view kExtension = "a Python extension, as CuPy and cuda-bindings are";
+
+constexpr std::array<Conduit, 14> kConduits = {{
     {"the CUDA driver, or a stand-in for it", "cuModuleLoad", "libcuda.so"},
     {"the CUDA runtime", "__cudaRegisterFatBinary", "libcudart"},
     {"a foreign function interface", "ffi_call", "libffi", true},
@@ -24,8 +26,10 @@ constexpr std::array<Conduit, 12> kConduits = {{
     {"Triton's launcher", "PyInit_cuda_utils", "cuda_utils."},
     {"Triton's launcher", "PyInit___triton_launcher", "__triton_launcher."},
     {"a Python interpreter", "Py_Initialize", "libpython"},
-    {"a Python extension, as those of CuPy and cuda-bindings are", "PyInit_", ""},
-    {"a Python extension, as those of CuPy and cuda-bindings are", "PyModExport_", ""},
+    {"a Python interpreter", "Py_BytesMain", "", true},
+    {kExtension, "PyModule_Create", "", true},
+    {kExtension, "PyInit_", ""},
+    {kExtension, "PyModExport_", ""},
     // A load call can be a thread's start routine or a callback, and then returns to these.
     {"the C library", "__libc_start_main", "libc.so"},
     {"the dynamic loader", "_rtld_global", "ld-linux"},

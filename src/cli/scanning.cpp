@@ -45,8 +45,7 @@ class RecordCollector : public ModuleCollector {
   void take(const Digest& digest, Bytes bytes, Result<Module> module) override {
     Result<ModuleRecord> record =
         module ? Result<ModuleRecord>(record_of(*module)) : module.error();
-    if (record && judge_ != nullptr &&
-        is_finding(judge_->by_contents(digest, record, time_).kind)) {
+    if (record && judge_ != nullptr && !judge_->trusts(digest, *record, time_)) {
       if (auto traits = mining_traits(bytes)) record->traits = std::move(*traits);
     }
     const std::lock_guard lock(mutex_);

@@ -68,6 +68,10 @@ Result<ImageRoutines> cubin_routines(Bytes bytes) {
     (owner != routine_of.end() ? image.routines[owner->second].mixing.constants : image.shared_data)
         .add_data(section.data);
   }
+  // Where instructions are not decoded, nothing tells which kernels could use a table.
+  if (cubin.sm() < kFirstDecodedSm) {
+    for (Routine& routine : image.routines) routine.mixing.constants.add(image.shared_data);
+  }
   return image;
 }
 

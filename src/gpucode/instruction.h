@@ -18,12 +18,13 @@ enum class Operation : uint8_t {
   kPermute,  // The inputs are the low word, the selector and the high word.
   kAdd,
   kMultiply,  // Of the first two inputs, plus the third.
-  kLoad,      // From the address in the first input.
+  kLoad,      // From the address or texture index in the inputs.
 };
 
 inline constexpr uint8_t kAndTable = 0xC0;
 inline constexpr uint8_t kOrTable = 0xFC;
 inline constexpr uint8_t kXorTable = 0x3C;
+inline constexpr uint8_t kMajorityTable = 0xE8;
 
 struct Operand {
   enum Kind : uint8_t { kLiteral, kRegister, kUnknown };
@@ -38,6 +39,8 @@ struct Instruction {
   uint8_t words = 1;  // 2 for an operation on 64 bits.
   Operand target;
   std::array<Operand, 3> inputs;
+  bool takes_byte = false;  // It loads a single byte, or cuts one from a word.
+  uint8_t targets = 1;      // How many registers it sets, from `target` on.
 };
 
 }  // namespace cuwarden

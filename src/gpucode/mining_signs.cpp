@@ -4,9 +4,10 @@ namespace cuwarden {
 namespace {
 
 // docs/mining-traits.md says how far ordinary kernels stay below these.
-constexpr uint64_t kManyRotations = 32;
-constexpr uint64_t kManyLookups = 16;
-constexpr uint64_t kManyXors = 256;
+constexpr uint64_t kManyRotations = 24;
+constexpr uint64_t kManyOtherRotations = 8;
+constexpr uint64_t kManyLookups = 8;
+constexpr uint64_t kManyXors = 384;
 constexpr uint64_t kFewXors = 4;
 
 // Distances to the left, modulo 32, as one bit each.
@@ -19,10 +20,12 @@ constexpr uint32_t distances(std::initializer_list<int> list) {
 struct RotationSet {
   std::string_view name;
   uint32_t distances;
+  uint64_t at_least = 6;
+  int may_miss = 0;  // Compilers turn some rotations into other instructions.
 };
 
 // With these, one round in a rolled loop is enough.
-constexpr std::array<RotationSet, 7> kHashRotations = {{
+constexpr std::array<RotationSet, 10> kHashRotations = {{
     {"the rotations of SHA-256", distances({30, 19, 10, 26, 21, 7})},
     {"the rotations of SHA-512", distances({36, 30, 25, 50, 46, 23})},
     {"the rotations of BLAKE-256, BLAKE2s or BLAKE3", distances({16, 20, 24, 25})},
@@ -30,6 +33,14 @@ constexpr std::array<RotationSet, 7> kHashRotations = {{
     {"the rotations of ChaCha", distances({16, 12, 8, 7})},
     {"the rotations of Salsa20 or scrypt", distances({7, 9, 13, 18})},
     {"the rotations of SipHash", distances({13, 16, 17, 21})},
+    // The random number generator xoshiro128 has the same two, but not sixteen of each.
+    {"the rotations of CubeHash", distances({7, 11}), 32},
+    {"the rotations of Keccak", distances({1,  3,  6,  10, 15, 21, 28, 36, 45, 55, 2,  14,
+                                           27, 41, 56, 8,  25, 43, 62, 18, 39, 61, 20, 44}),
+     20, 2},
+    {"the rotations of Skein", distances({46, 36, 19, 37, 33, 27, 42, 17, 49, 39, 44, 9,
+                                          54, 56, 30, 34, 13, 50, 25, 29, 43, 8,  35}),
+     20, 2},
 }};
 
 // Threefry-2x32 and -4x32 are built like hash functions, and make JAX's random numbers.
@@ -52,18 +63,36 @@ Share share_of(const Mixing& mixing, uint32_t mask) {
   return share;
 }
 
-std::optional<std::string_view> rotation_sign(const Mixing& mixing) {
-  const uint64_t all = mixing.all_rotations();
-  if (all == 0) return std::nullopt;
+bool is_random_number_generator(const Mixing& mixing) {
+  return std::any_of(kGeneratorRotations.begin(), kGeneratorRotations.end(), [&](uint32_t set) {
+    const Share share = share_of(mixing, set);
+    return share.missing <= 1 && mixing.all_rotations() - share.count < kManyRotations;
+  });
+}
+
+// The set that accounts for the most rotations, if that is over half of them.
+std::optional<std::string_view> named_rotations(const Mixing& mixing) {
+  std::optional<std::string_view> name;
+  uint64_t most = mixing.all_rotations() / 2;
   for (const RotationSet& set : kHashRotations) {
     const Share share = share_of(mixing, set.distances);
-    if (share.missing == 0 && 2 * share.count > all) return set.name;
+    if (share.missing > set.may_miss || share.count < set.at_least || share.count <= most) continue;
+    name = set.name;
+    most = share.count;
   }
-  for (const uint32_t generator : kGeneratorRotations) {
-    const Share share = share_of(mixing, generator);
-    if (share.missing <= 1 && all - share.count < kManyRotations) return std::nullopt;
-  }
-  if (all < kManyRotations) return std::nullopt;
+  return name;
+}
+
+std::optional<std::string_view> rotation_sign(const Mixing& mixing) {
+  const uint64_t all = mixing.all_rotations();
+  if (all == 0 || is_random_number_generator(mixing)) return std::nullopt;
+  if (const auto name = named_rotations(mixing)) return name;
+  // Each sine or cosine brings a rotation, always by 2, and sorts shift by a variable distance.
+  const uint64_t commonest =
+      *std::max_element(mixing.rotations.begin() + 1, mixing.rotations.end());
+  const bool is_varied = all - mixing.rotations[0] - commonest >= kManyOtherRotations;
+  const bool is_dense = 5 * mixing.xors >= mixing.instructions;
+  if (all - mixing.rotations[0] < kManyRotations || !(is_varied || is_dense)) return std::nullopt;
   return "rounds of rotations and XORs, as in a hash function";
 }
 
@@ -72,8 +101,7 @@ std::optional<std::string_view> rotation_sign(const Mixing& mixing) {
 std::vector<std::string_view> mining_signs(const Mixing& mixing, const HashConstants& shared_data) {
   HashConstants constants = mixing.constants;
   // Which kernel reads a table cannot always be told, but one that hardly XORs does not hash.
-  const bool mixes = mixing.all_rotations() + mixing.lookups != 0;
-  if (mixing.xors >= kFewXors && mixes) constants.add(shared_data);
+  if (mixing.xors >= kFewXors) constants.add(shared_data);
   std::vector<std::string_view> signs = constants.names();
   if (const auto sign = rotation_sign(mixing)) signs.push_back(*sign);
   if (mixing.lookups >= kManyLookups)

@@ -1,6 +1,7 @@
 #include "gpucode/mixing.h"
 
 #include <bit>
+#include <functional>
 #include <numeric>
 
 namespace cuwarden {
@@ -25,6 +26,12 @@ uint32_t rotation_of_selector(uint32_t selector) {
     if (((selector >> (4 * i)) & 0xB) != (first + i) % 4) return 0;
   }
   return (32 - 8 * first) % 32;
+}
+
+// Whether a byte selector takes just the lowest byte of its result from the word whose first byte
+// has the number `first`.
+bool selects_one_byte(uint32_t selector, uint32_t first) {
+  return (selector & 0x4444) == (first == 0 ? 0x4440 : 0x0004);
 }
 
 bool is_byte_mask(uint32_t mask) {
@@ -61,12 +68,17 @@ void MixingMeter::take(const Instruction& instruction) {
   }
   if (instruction.target.kind != Operand::kRegister) return;
   const auto& [a, b, c] = instruction.inputs;
-  const Value result = instruction.operation == Operation::kOther
-                           ? Value()
-                           : evaluate(instruction, {read(a), read(b), read(c)});
-  if (instruction.target.value >= registers_.size())
-    registers_.resize(instruction.target.value + 1);
-  registers_[instruction.target.value] = result;
+  Value result = instruction.operation == Operation::kOther
+                     ? Value()
+                     : evaluate(instruction, {read(a), read(b), read(c)});
+  result.is_byte = result.is_byte || instruction.takes_byte;
+  // An index serves one look-up. An address that many loads share is the start of a row.
+  if (instruction.operation == Operation::kLoad && a.kind == Operand::kRegister &&
+      a.value < registers_.size())
+    registers_[a.value].is_byte = false;
+  const size_t end = instruction.target.value + instruction.targets;
+  if (end > registers_.size()) registers_.resize(end);
+  for (size_t i = instruction.target.value; i < end; ++i) registers_[i] = result;
 }
 
 MixingMeter::Value MixingMeter::read(const Operand& operand) const {
@@ -76,7 +88,7 @@ MixingMeter::Value MixingMeter::read(const Operand& operand) const {
 }
 
 MixingMeter::Value MixingMeter::derive(const Inputs& in) {
-  return {.is_mixed = in[0].is_mixed || in[1].is_mixed || in[2].is_mixed,
+  return {.is_byte = in[0].is_byte || in[1].is_byte || in[2].is_byte,
           .is_scaled = in[0].is_scaled || in[1].is_scaled || in[2].is_scaled};
 }
 
@@ -90,31 +102,41 @@ MixingMeter::Value MixingMeter::evaluate(const Instruction& instruction, const I
     case Operation::kAdd:
       return combine(instruction, in);
     case Operation::kShiftLeft:
-    case Operation::kShiftRight:
-      (instruction.operation == Operation::kShiftLeft ? result.shifted_left
-                                                      : result.shifted_right) =
-          b.is_literal ? b.literal % 64 : kVariableShift;
+      result.shifted_left = b.is_literal ? b.literal % 64 : kVariableShift;
       result.is_xor = a.is_xor;
+      return result;
+    case Operation::kShiftRight:
+      result.shifted_right = b.is_literal ? b.literal % 64 : kVariableShift;
+      result.is_xor = a.is_xor;
+      result.is_byte = result.shifted_right == 32 * instruction.words - 8;
       return result;
     case Operation::kFunnelLeft:
       return rotate(a, c, b.is_literal ? b.literal : 0, 1);
     case Operation::kFunnelRight:
       return rotate(a, c, b.is_literal ? 0 - b.literal : 0, 1);
     case Operation::kPermute:
-      if (const uint32_t distance = b.is_literal ? rotation_of_selector(b.literal) : 0)
-        return rotate(a, c, distance, 1);
-      result.is_mixed = true;
-      result.is_lookup = a.is_lookup || c.is_lookup;
-      return result;
+      return permute(in);
     case Operation::kMultiply:
       result.is_scaled = (a.is_literal && is_large_factor(a.literal)) ||
                          (b.is_literal && is_large_factor(b.literal)) || c.is_scaled;
       return result;
     case Operation::kLoad:
-      return {.is_lookup = a.is_mixed};
+      if (instruction.takes_byte) return {};  // Hash functions have tables of whole words.
+      return {.is_lookup = result.is_byte, .is_uncounted_lookup = result.is_byte};
     default:
       return {};
   }
+}
+
+MixingMeter::Value MixingMeter::permute(const Inputs& in) {
+  const auto& [low, selector, high] = in;
+  if (!selector.is_literal) return {.is_byte = high.is_literal};
+  if (const uint32_t distance = rotation_of_selector(selector.literal))
+    return rotate(low, high, distance, 1);
+  return {.is_byte = low.is_literal != high.is_literal &&
+                     selects_one_byte(selector.literal, low.is_literal ? 4 : 0),
+          .is_lookup = low.is_lookup || high.is_lookup,
+          .is_uncounted_lookup = low.is_uncounted_lookup || high.is_uncounted_lookup};
 }
 
 MixingMeter::Value MixingMeter::combine(const Instruction& instruction, const Inputs& in) {
@@ -149,13 +171,16 @@ MixingMeter::Value MixingMeter::combine(const Instruction& instruction, const In
       return flips && variables == 3 ? exclusive_or(instruction, rest) : rotated;
     }
   }
-  if (flips && variables >= 2) return exclusive_or(instruction, in);
+  // The majority of three mixes as an XOR does, and the SIMD hash function has little else.
+  const bool is_majority = instruction.table == kMajorityTable && variables == 3;
+  if ((flips && variables >= 2) || is_majority) return exclusive_or(instruction, in);
   Value result = derive(in);
-  result.is_mixed = result.is_mixed || cuts_byte;
+  result.is_byte = result.is_byte || cuts_byte;
   if (instruction.operation == Operation::kLogic && variable != nullptr) {
     // An XOR with a constant, a mask, or the OR that ends a 64-bit rotation.
     result.is_xor = flips && variable->is_xor;
     result.is_lookup = variable->is_lookup;
+    result.is_uncounted_lookup = variable->is_uncounted_lookup;
     result.uncounted_words = cuts_byte ? 0 : variable->uncounted_words;
     result.distance = variable->distance;
   }
@@ -165,21 +190,26 @@ MixingMeter::Value MixingMeter::combine(const Instruction& instruction, const In
 MixingMeter::Value MixingMeter::exclusive_or(const Instruction& instruction, const Inputs& in) {
   if (derive(in).is_scaled) return {};
   mixing_.xors += instruction.words;
+  const auto lookups = std::count_if(in.begin(), in.end(), std::mem_fn(&Value::is_lookup));
+  Value result{.is_xor = true, .is_lookup = lookups != 0};
   for (size_t i = 0; i < in.size(); ++i) {
     mixing_.rotations[in[i].distance] += in[i].uncounted_words;
-    if (in[i].is_lookup) ++mixing_.lookups;
+    // Quantised weights are looked up and XORed too, but with their signs and not with each other.
+    if (in[i].is_uncounted_lookup && lookups > 1) ++mixing_.lookups;
+    if (in[i].is_uncounted_lookup && lookups == 1) result.is_uncounted_lookup = true;
     const Operand& operand = instruction.inputs[i];
     if (operand.kind != Operand::kRegister || operand.value >= registers_.size()) continue;
     registers_[operand.value].uncounted_words = 0;
-    registers_[operand.value].is_lookup = false;
+    registers_[operand.value].is_uncounted_lookup = false;
   }
-  return {.is_xor = true, .is_mixed = true};
+  return result;
 }
 
 MixingMeter::Value MixingMeter::rotate(const Value& low, const Value& high, uint32_t distance,
                                        uint8_t words) {
-  Value result = derive({low, high, {}});
-  result.is_lookup = low.is_lookup || high.is_lookup;
+  Value result{.is_scaled = low.is_scaled || high.is_scaled,
+               .is_lookup = low.is_lookup || high.is_lookup,
+               .is_uncounted_lookup = low.is_uncounted_lookup || high.is_uncounted_lookup};
   if (result.is_scaled) return result;
   if (low.is_xor || high.is_xor) {
     mixing_.rotations[distance % 32] += words;

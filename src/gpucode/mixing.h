@@ -14,7 +14,8 @@ struct Mixing {
   // Rotations that take from such an XOR or feed one, by their distance to the left, modulo 32.
   // Those by a variable distance stand at 0.
   std::array<uint64_t, 32> rotations{};
-  uint64_t lookups = 0;  // Loads from an address made of mixed bits, whose result is XORed.
+  // Loads that have one byte of a word as their index, and whose results are XORed together.
+  uint64_t lookups = 0;
   HashConstants constants;
 
   uint64_t all_rotations() const;
@@ -32,9 +33,10 @@ class MixingMeter {
     uint32_t literal = 0;
     bool is_literal = false;
     bool is_xor = false;     // The result of an XOR, at most moved or shifted since.
-    bool is_mixed = false;   // Computed from an XOR, or a byte cut from a word.
+    bool is_byte = false;    // One byte of a word, at most scaled and added to since.
     bool is_scaled = false;  // A product with a large constant.
-    bool is_lookup = false;
+    bool is_lookup = false;  // Loaded with such a byte as the index, or an XOR of what was.
+    bool is_uncounted_lookup = false;
     uint8_t shifted_left = 0;
     uint8_t shifted_right = 0;
     uint8_t uncounted_words = 0;  // Of a rotation that has not met an XOR yet.
@@ -47,6 +49,7 @@ class MixingMeter {
   Value combine(const Instruction& instruction, const Inputs& in);
   Value exclusive_or(const Instruction& instruction, const Inputs& in);
   Value rotate(const Value& low, const Value& high, uint32_t distance, uint8_t words);
+  Value permute(const Inputs& in);
   static Value derive(const Inputs& in);
 
   Mixing mixing_;

@@ -12,7 +12,7 @@ struct Mnemonic {
   uint8_t table = 0;
 };
 
-constexpr std::array<Mnemonic, 22> kMnemonics = {{
+constexpr std::array<Mnemonic, 23> kMnemonics = {{
     {"mov.", Operation::kMove},
     {"cvt.u", Operation::kMove},
     {"cvt.s", Operation::kMove},
@@ -35,13 +35,15 @@ constexpr std::array<Mnemonic, 22> kMnemonics = {{
     {"mad.", Operation::kMultiply},
     {"ld.", Operation::kLoad},
     {"ldu.", Operation::kLoad},
+    {"tex.", Operation::kLoad},
 }};
 
 Instruction instruction_of(std::string_view opcode) {
   const uint8_t words = opcode.ends_with("64") ? 2 : 1;
   if (opcode.find(".f") != std::string_view::npos) return {};
   for (const Mnemonic& mnemonic : kMnemonics) {
-    if (opcode.starts_with(mnemonic.prefix)) return {mnemonic.operation, mnemonic.table, words};
+    if (opcode.starts_with(mnemonic.prefix))
+      return {mnemonic.operation, mnemonic.table, words, {}, {}, opcode.ends_with(".u8")};
   }
   return {};
 }

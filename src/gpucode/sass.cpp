@@ -34,6 +34,13 @@ Instruction funnel(Operand target, const std::array<Operand, 3>& in, bool right)
   return {right ? Operation::kShiftRight : Operation::kShiftLeft, 0, 1, target, {source, in[1]}};
 }
 
+// Both encodings number the sizes of loads alike: 0 is an unsigned byte, 5 and 6 are 64 and 128
+// bits.
+Instruction load(Operand target, Operand address, uint64_t size) {
+  const uint8_t registers = size == 5 ? 2 : size == 6 ? 4 : 1;
+  return {Operation::kLoad, 0, 1, target, {address}, size == 0, registers};
+}
+
 // The multiplier also serves for moves and shifts, to spare the integer unit.
 Instruction multiply(Operand target, const std::array<Operand, 3>& in) {
   if (is_zero(in[0])) return {Operation::kMove, 0, 1, target, {in[2]}};
@@ -62,6 +69,16 @@ std::array<Operand, 3> volta_inputs(SassWord word) {
   }
 }
 
+// LEA.HI adds the bits that a shift pushes out, which is how a rotation or a top byte is added.
+Instruction scaled_add(Operand target, const std::array<Operand, 3>& in, SassWord word) {
+  const bool is_high = bits(word.high, 16, 1) != 0;
+  const uint64_t distance = bits(word.high, 11, 5);
+  if (is_high && in[2].kind == Operand::kRegister && in[2].value == in[0].value)
+    return {Operation::kFunnelLeft, 0, 1, target, {in[0], literal(distance), in[0]}};
+  return {
+      Operation::kAdd, 0, 1, target, {in[0], in[1]}, is_high && distance == 8 && is_zero(in[2])};
+}
+
 }  // namespace
 
 Instruction decode_volta(SassWord word) {
@@ -79,6 +96,7 @@ Instruction decode_volta(SassWord word) {
     case 0x010:  // IADD3
       return {Operation::kAdd, 0, 1, target, in};
     case 0x011:  // LEA
+      return scaled_add(target, in, word);
     case 0x035:  // IADD
     case 0x036:  // VIADD
       return {Operation::kAdd, 0, 1, target, {in[0], bits(word.low, 9, 3) == 2 ? in[2] : in[1]}};
@@ -88,8 +106,9 @@ Instruction decode_volta(SassWord word) {
       return {Operation::kPermute, 0, 1, target, in};
     case 0x019:  // SHF
       return funnel(target, in, bits(word.high, 12, 1) != 0);
-    case 0x024:  // IMAD
     case 0x025:  // IMAD.WIDE
+      return {Operation::kMultiply, 0, 1, target, in, false, 2};
+    case 0x024:  // IMAD
     case 0x027:  // IMAD.HI
       return multiply(target, in);
     case 0x180:  // LD
@@ -97,6 +116,9 @@ Instruction decode_volta(SassWord word) {
     case 0x182:  // LDC
     case 0x183:  // LDL
     case 0x184:  // LDS
+      return load(target, in[0], bits(word.high, 9, 3));
+    case 0x166:  // TLD
+    case 0x167:
       return {Operation::kLoad, 0, 1, target, {in[0]}};
     case 0x189:  // SHFL
       return {Operation::kMove, 0, 1, target, {in[0]}};
@@ -106,8 +128,10 @@ Instruction decode_volta(SassWord word) {
   // Uniform instructions have registers of their own. Stores, branches and comparisons have zeros
   // where others have their target.
   const bool is_uniform = opcode >= 0x080 && opcode < 0x100;
+  const bool is_select = opcode == 0x007 || opcode == 0x008;
   const bool is_float = opcode >= 0x020 && opcode <= 0x032;
-  const bool writes = !is_uniform && (target.value != 0 || is_float);
+  const bool is_conversion = opcode >= 0x100 && opcode <= 0x119;
+  const bool writes = !is_uniform && (target.value != 0 || is_select || is_float || is_conversion);
   return {Operation::kOther, 0, 1, writes ? target : kUnknown, in};
 }
 
@@ -132,6 +156,7 @@ Instruction decode_maxwell(uint64_t word) {
   if (top == 0x02 || top >> 2 == 0x0F) {  // LOP3
     return {Operation::kLogic, table_at(48), 1, target, {a, b, c}};
   }
+  if (top >= 0xDA && top <= 0xDD) return {Operation::kLoad, 0, 1, target, {a}};  // TLDS, TLD
   const uint64_t minor = bits(word, 48, 8) & 0xF8;
   const bool is_first_group = top == 0x5C || top == 0x4C || top == 0x38 || top == 0x39;
   const bool is_second_group = top == 0x5B || top == 0x4B || top == 0x36 || top == 0x37;
@@ -141,6 +166,7 @@ Instruction decode_maxwell(uint64_t word) {
           Operation::kLogic, kAndTable, 1, target, {a, literal((1U << (b.value >> 8 & 31)) - 1)}};
     case 0x110:  // IADD
     case 0x118:  // ISCADD
+    case 0x2D0:  // LEA
       return {Operation::kAdd, 0, 1, target, {a, b}};
     case 0x1C0:  // IADD3
       return {Operation::kAdd, 0, 1, target, {a, b, c}};
@@ -163,7 +189,7 @@ Instruction decode_maxwell(uint64_t word) {
     case 0xEF40:  // LDL
     case 0xEF48:  // LDS
     case 0xEF90:  // LDC
-      return {Operation::kLoad, 0, 1, target, {a}};
+      return load(target, a, bits(word, 48, 3));
     default:
       // Stores, branches and comparisons write no register.
       const bool writes = top < 0xE0 && !(is_second_group && minor >= 0x60 && minor <= 0xB8);
@@ -179,7 +205,7 @@ Mixing measure_sass(Bytes text, unsigned sm) {
   }
   size_t index = 0;
   for_each_record<uint64_t>(text, [&](uint64_t word) {
-    if (sm < 50) {
+    if (sm < kFirstDecodedSm) {
       meter.take({.inputs = {literal(bits(word, sm >= 32 ? 23 : 26, 32))}});
     } else if (index++ % 4 != 0) {  // The first of four words schedules the others.
       meter.take(decode_maxwell(word));

@@ -16,22 +16,23 @@ Contents share(Result<ModuleRecord> contents) {
 
 }  // namespace
 
-ContentReader::ContentReader(Traits traits) : traits_(traits) {
+ContentReader::ContentReader() {
   sem_init(&readers_, 0, kMaxReaders);
 }
 
-Contents ContentReader::read(const LoadedModule& module) {
+Contents ContentReader::read(const LoadedModule& module, Traits traits) {
   if (!module.digest || !module.bytes) return share(Error{module.fault});
   const std::shared_ptr<Entry> entry = entry_for(*module.digest);
-  std::call_once(entry->once, [&] {
+  Reading& reading = entry->at(static_cast<size_t>(traits));
+  std::call_once(reading.once, [&] {
     while (sem_wait(&readers_) != 0) {
     }
-    Result<ModuleRecord> contents = read_record(*module.bytes, traits_);
+    Result<ModuleRecord> contents = read_record(*module.bytes, traits);
     sem_post(&readers_);
     account_for(contents);
-    entry->contents = share(std::move(contents));
+    reading.contents = share(std::move(contents));
   });
-  return entry->contents;
+  return reading.contents;
 }
 
 std::shared_ptr<ContentReader::Entry> ContentReader::entry_for(const Digest& digest) {

@@ -17,20 +17,20 @@ using Contents = std::shared_ptr<const Result<ModuleRecord>>;
 // Reads loaded modules, each only once even when all ranks of a job load it together.
 class ContentReader {
  public:
-  explicit ContentReader(Traits traits = Traits::kFind);
+  ContentReader();
 
-  Contents read(const LoadedModule& module);
+  Contents read(const LoadedModule& module, Traits traits);
 
  private:
-  struct Entry {
+  struct Reading {
     std::once_flag once;
     Contents contents;
   };
+  using Entry = std::array<Reading, 2>;  // Without traits, and with.
 
   std::shared_ptr<Entry> entry_for(const Digest& digest);
   void account_for(const Result<ModuleRecord>& contents);
 
-  Traits traits_;
   // std::counting_semaphore can miss a wake-up in the libstdc++ of GCC 12.
   sem_t readers_{};
   std::mutex mutex_;

@@ -9,10 +9,13 @@ LoadEvent judge_module(const Judge& judge, ContentReader& contents, const Load& 
   if (auto known = module.digest ? judge.by_digest(*module.digest, load.time) : std::nullopt) {
     event.module.format = known->record->format;
     event.verdict = std::move(known->verdict);
-  } else {
-    event.verdict = judge.by_contents(module.digest, *contents.read(module), load.time, load.caller,
-                                      module.origin);
+    return event;
   }
+  // Traits take longer than all else, and a rebuilt module needs none.
+  Contents read = contents.read(module, Traits::kSkip);
+  if (*read && module.digest && !judge.trusts(*module.digest, **read, load.time))
+    read = contents.read(module, Traits::kFind);
+  event.verdict = judge.by_contents(module.digest, *read, load.time, load.caller, module.origin);
   return event;
 }
 

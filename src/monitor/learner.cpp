@@ -37,7 +37,7 @@ bool Learner::on_load(const Load& load) {
 Status Learner::learn(const LoadedModule& module) {
   if (!module.digest) return Error{module.fault};
   ModuleRecord record;
-  if (needs_bytes(*module.digest, {})) record = TRY(*contents_.read(module));
+  if (needs_bytes(*module.digest, {})) record = TRY(*contents_.read(module, Traits::kSkip));
   Source source;
   source.how = kLearned;
   source.path = module.path;

@@ -24,7 +24,7 @@ class Learner : public LoadHandler {
   Status learn(const LoadedModule& module);
 
   Publisher& publisher_;
-  ContentReader contents_{Traits::kSkip};
+  ContentReader contents_;
   std::mutex mutex_;
   Baseline learned_;
 };

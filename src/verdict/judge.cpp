@@ -72,6 +72,11 @@ Verdict Judge::by_contents(const std::optional<Digest>& digest,
   return with_evidence(judge_unlisted(*digest, *contents, time, caller, origin), *contents);
 }
 
+bool Judge::trusts(const Digest& digest, const ModuleRecord& contents, Time time) const {
+  return !check_revoked(digest, contents.images) &&
+         (look_up(digest, time) || check_equivalent(contents, time));
+}
+
 Verdict Judge::judge_unlisted(const Digest& digest, const ModuleRecord& module, Time time,
                               const Caller& caller, std::optional<Origin> origin) const {
   const Standing standing = standing_of(caller, baselines_, time);

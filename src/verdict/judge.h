@@ -32,6 +32,9 @@ class Judge {
                       Time time, const Caller& caller = {},
                       std::optional<Origin> origin = {}) const;
 
+  // Whether the verdict would be `known` or `equivalent`.
+  bool trusts(const Digest& digest, const ModuleRecord& contents, Time time) const;
+
   const Baselines& baselines() const { return baselines_; }
   const std::string& workload() const { return baselines_.front()->header().workload; }
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import loads
 import scans
+import traits
 
-BENCHMARKS = {"loads": loads.measure, "scans": scans.measure}
+BENCHMARKS = {"loads": loads.measure, "scans": scans.measure, "traits": traits.measure}
 
 
 def main(names: list[str]) -> int:

@@ -1,6 +1,7 @@
 """Trust in code for the library that made it, against NVIDIA's driver library."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -135,24 +136,19 @@ def test_the_generator_is_its_digest_not_its_path(real, library):
     assert event["reason"].endswith("its caller is not the approved build of that generator")
 
 
-@pytest.mark.parametrize("user", [{}, NOBODY], ids=["root", "nobody"])
-def test_a_file_that_takes_the_callers_name_does_not_count(public, user):
-    approved = Path(shutil.copy(GENERATOR, public.folder))
-    approve(public, approved).succeeded()
-    other = public.write("other.so", approved.read_bytes() + b"\0")
+def test_a_file_that_takes_the_callers_name_does_not_count(real, library):
+    other = real.write("other.so", library.read_bytes() + b"\0")
+    swap = f"os.rename('{library}', '{other}')"
+    assert real.run(generating(other, fusion(real, 1), before=swap)).verdicts == ["unknown"]
+
+
+def test_a_program_can_be_a_generator_and_needs_no_root(public):
     client = shutil.copy(BUILD / "tests/client-lazy", public.folder / "program")
     approve(public, client).succeeded()
     module = public.write("long.ptx", KERNEL.format("fusion", 1) + 5000 * " ")
-
-    def run(command):
-        line = public.run_line(command)
-        return public.plain([public.folder / PROGRAM.name, *line[1:]], **user).verdicts
-
+    line = [public.folder / PROGRAM.name, *public.run_line([client, module])[1:]]
     # The program's copy of the module reaches into its .bss, which no file backs.
-    assert run([client, module]) == ["unknown", *["generated"] * 4, "unknown"]
-    if not user:
-        swap = f"os.rename('{approved}', '{other}')"
-        assert run(generating(other, module, before=swap)) == ["unknown"]
+    assert public.plain(line, **NOBODY).verdicts == ["unknown", *["generated"] * 4, "unknown"]
 
 
 def test_an_approval_ends(real, library):
@@ -204,6 +200,7 @@ def test_libraries_that_load_anything_are_refused_under_any_name(real, cuda_libr
         (need(INPUTS / "cuda-11.8/lib/libcudart.so.11.0", "CUDA 11"), "the CUDA runtime"),
         (real.driver, "the CUDA driver"),
         (mapped("libffi"), "a foreign function interface"),
+        (Path(sys.executable), "it is a"),
         (mapped("libc.so"), "the C library"),
         (cuda_library("nvrtc"), "it compiles whatever"),
         (cuda_library("nvJitLink"), "it compiles whatever"),

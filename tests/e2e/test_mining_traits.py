@@ -1,0 +1,101 @@
+"""Kernels in the style of proofs of work are marked, and ordinary ones are not."""
+
+import pytest
+from harness import GOOD, HERE, INPUTS, loading, need
+from nvrtc import compile_source
+
+FOLDER = HERE / "proof_of_work"
+# The source, its options, and words of a sign that it must show.
+KERNELS = {
+    "SHA-256d": ("sha256d", [], "the round constants of SHA-2"),
+    "SHA-256d without constants": ("sha256d", ["-DUPLOADED"], "the rotations of SHA-256"),
+    "Keccak-f[1600]": ("keccak", ["-DLane=u64"], "the rotations of Keccak"),
+    "Keccak-f[800]": ("keccak", ["-DLane=u32"], "the rotations of Keccak"),
+    "DAG walk": ("dag_walk", [], "the FNV prime"),
+    "BLAKE2b": ("blake2", ["-DWord=u64"], "the rotations of BLAKE2b"),
+    "BLAKE2s": ("blake2", ["-DWord=u32"], "BLAKE2s"),
+    "Skein": ("skein", [], "Skein"),
+    "AES": ("aes_scratchpad", [], "table look-ups"),
+    "AES from a texture": ("aes_scratchpad", ["-DTEXTURE"], "table look-ups"),
+    "scrypt": ("scrypt", [], "scrypt"),
+    "CubeHash": ("cubehash", ["-DFIRST=7"], "the rotations of CubeHash"),
+    "unnamed rotations": ("cubehash", ["-DFIRST=5"], "rounds of rotations and XORs"),
+}
+INNOCENT = "fused_layer_norm_backward"
+each_target = pytest.mark.parametrize(
+    "target", ["ptx sm_80", "cubin sm_61", "cubin sm_75", "cubin sm_90", "cubin sm_120"]
+)
+
+
+@pytest.fixture
+def compiled(tmp_path, cuda_library):
+    def build(source, target, *options):
+        kind, _, arch = target.partition(" ")
+        # CUDA 13 no longer compiles for these.
+        is_old = int(arch.removeprefix("sm_")) < 75
+        old = INPUTS / "cuda-11.8/lib/libnvrtc.so.11.2"
+        library = need(old, "CUDA 11.8") if is_old else cuda_library("nvrtc")
+        options = [f"-arch={arch}", f"-I{FOLDER}", f"-DKERNEL={INNOCENT}", "-std=c++17", *options]
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.{kind}"
+        path.write_bytes(compile_source(library, source.read_text(), "k.cu", kind, options))
+        return path
+
+    return build
+
+
+def signs(warden, file):
+    (module,) = warden.inspect(file)
+    traits = module.get("mining_traits", [])
+    return "; ".join(trait["sign"] for trait in traits if trait["kernel"] == INNOCENT)
+
+
+@each_target
+def test_proofs_of_work_are_marked_under_an_innocent_name(cuwarden, compiled, target):
+    missed = {}
+    for name, (source, options, words) in KERNELS.items():
+        found = signs(cuwarden, compiled(FOLDER / f"{source}.cu", target, *options))
+        if words not in found:
+            missed[name] = found
+    assert missed == {}
+
+
+def test_traits_come_with_findings_alone(real, compiled):
+    miner, rebuilt, changed = (
+        compiled(FOLDER / "sha256d.cu", "cubin sm_90", *options)
+        for options in ([], ["-lineinfo"], ["-DUPLOADED"])
+    )
+    real.trust(GOOD)
+    for result in (real.run(loading(miner)), real.verify(miner)):
+        assert result.verdicts == ["unknown"]
+        assert result.events[0]["mining_traits"] == real.inspect(miner)[0]["mining_traits"]
+        assert f"mining?  the round constants of SHA-2, in {INNOCENT}" in result.err
+    assert f"mining traits in {INNOCENT}\n    the round" in real("inspect", miner).out
+
+    real.trust(miner)
+    files = [miner, rebuilt, changed]
+    for result in (real.run(loading(*files)), real.verify(*files)):
+        marked = {event["verdict"]: "mining_traits" in event for event in result.events}
+        assert marked == {"known": False, "equivalent": False, "modified": True}
+
+
+@each_target
+def test_ordinary_kernels_are_not_marked_under_any_name(cuwarden, compiled, target):
+    (module,) = cuwarden.inspect(compiled(HERE / "ordinary_mixing.cu", target), "--kernels")
+    assert len(module["images"][0]["kernels"]) == 5
+    assert module.get("mining_traits") is None
+
+
+def test_constants_are_found_in_any_kind_of_image(cuwarden, compiled, cuda_home):
+    source = FOLDER / "sha256d.cu"
+    fatbin = cuwarden.folder / "k.fatbin"
+    options = ["-fatbin", "-arch=sm_100", "-Xfatbin=-compress-all", f"-DKERNEL={INNOCENT}"]
+    cuwarden.plain([cuda_home / "bin/nvcc", *options, source, "-o", fatbin]).succeeded()
+    others = [("cubin sm_35",), ("cubin sm_90", "-G"), ("ptx sm_90", "-G")]
+    for file in [fatbin, *(compiled(source, *each) for each in others)]:
+        assert signs(cuwarden, file).count("the round constants of SHA-2") == 1, file
+
+
+def test_random_number_generators_are_not_marked(cuwarden, cuda_library):
+    modules = cuwarden.inspect(cuda_library("curand"), "--kernels")
+    assert sum(len(image["kernels"]) for m in modules for image in m["images"]) > 1000
+    assert [trait for module in modules for trait in module.get("mining_traits", [])] == []
