@@ -178,7 +178,7 @@ class Runc(Runtime):
     def client(self, *arguments, **streams):
         return self.spawn_plainly("runc", "--root", self.root, *arguments, **streams)
 
-    def bundle(self, name, command, annotations, below="", user=0):
+    def bundle(self, name, command, annotations, below="", change=None):
         bundle = self.folder / name
         (bundle / "rootfs").mkdir(parents=True)
         for link, target in LINKS.items():
@@ -194,7 +194,7 @@ class Runc(Runtime):
                 "args": command,
                 "env": pairs(self.env),
                 "cwd": "/",
-                "user": {"uid": user, "gid": user},
+                "user": {"uid": 0, "gid": 0},
             },
             "mounts": mounts,
             "annotations": annotations,
@@ -203,6 +203,8 @@ class Runc(Runtime):
                 "namespaces": [{"type": kind} for kind in ("pid", "mount", "ipc", "network")],
             },
         }
+        if change:
+            change(config)
         (bundle / "config.json").write_text(json.dumps(config, default=str))
         return bundle
 

@@ -1,0 +1,74 @@
+# See docs/kubernetes.md. You must set image.repository, trust, and a source of baselines.
+
+image:
+  # Where you pushed the container image.
+  repository: ""
+  # The chart's appVersion, if empty.
+  tag: ""
+  pullSecrets: []
+
+# The public keys that may sign baselines, in PEM and by any name: --set-file trust.release=key.pem
+trust: {}
+allowUnsigned: false
+
+baselines:
+  # Either any volume, such as {persistentVolumeClaim: {claimName: baselines}} ...
+  volume: {}
+  # ... or OCI artifacts, such as registry.example.com/baselines/train:current.
+  references: []
+  oras:
+    # A container image with oras 1.2 or later and a shell, such as the ORAS project's own.
+    image: ""
+    # Seconds between looks at the registry.
+    interval: 300
+    # The name of a secret of type kubernetes.io/dockerconfigjson.
+    secret: ""
+    flags: []
+    resources:
+      requests: {cpu: 5m, memory: 32Mi}
+      limits: {memory: 256Mi}
+
+# Which namespaces may declare which workloads. None may, until it is listed here.
+#  - {namespaces: [prod-*], workloads: [inference]}
+claims: []
+
+# Put an Event on the pod of a finding. The agent then gets the right to create Events.
+podEvents: false
+
+# More of the agent's configuration, such as rules and enforce. See docs/configuration.md.
+config:
+  ring_buffer: 512MiB
+
+# Keeps alerts and samples on each node.
+stateFolder: /var/lib/cuwarden
+
+# For /metrics, /healthz and /readyz.
+port: 9417
+
+# The memory covers the ring buffer. There is no limit on CPU, since a throttled agent loses loads.
+resources:
+  requests: {cpu: 100m, memory: 1Gi}
+  limits: {memory: 3Gi}
+
+nodeSelector:
+  nvidia.com/gpu.present: "true"
+affinity: {}
+tolerations:
+  - operator: Exists
+priorityClassName: system-node-critical
+maxUnavailable: 5%
+
+# These two need the Prometheus Operator. Give them the labels that your Prometheus selects.
+podMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+alertRules:
+  enabled: false
+  labels: {}
+
+# A ConfigMap for Grafana's sidecar.
+dashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
