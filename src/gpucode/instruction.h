@@ -18,7 +18,7 @@ enum class Operation : uint8_t {
   kPermute,  // The inputs are the low word, the selector and the high word.
   kAdd,
   kMultiply,  // Of the first two inputs, plus the third.
-  kLoad,      // From the address or texture index in the inputs.
+  kLoad,      // Of whole words, from the address or texture index in the inputs.
 };
 
 inline constexpr uint8_t kAndTable = 0xC0;

@@ -106,7 +106,9 @@ std::vector<std::string_view> mining_signs(const Mixing& mixing, const HashConst
   if (const auto sign = rotation_sign(mixing)) signs.push_back(*sign);
   if (mixing.lookups >= kManyLookups)
     signs.emplace_back("rounds of table look-ups and XORs, as in AES");
-  if (signs.empty() && mixing.xors >= kManyXors && 3 * mixing.xors >= mixing.instructions)
+  // cuRAND skips ahead by XORing rows of a matrix, and so does little else either.
+  const uint64_t inner_xors = mixing.xors - mixing.xors_of_loads;
+  if (signs.empty() && inner_xors >= kManyXors && 3 * inner_xors >= mixing.instructions)
     signs.emplace_back("little else but XORs, as in a bit-sliced hash function");
   if (signs.empty()) return signs;
   for (const std::string_view name : constants.supporting_names()) signs.push_back(name);

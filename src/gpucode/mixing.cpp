@@ -55,6 +55,7 @@ void Mixing::add(const Mixing& other) {
   };
   grow(instructions, other.instructions);
   grow(xors, other.xors);
+  grow(xors_of_loads, other.xors_of_loads);
   grow(lookups, other.lookups);
   for (size_t i = 0; i < rotations.size(); ++i) grow(rotations[i], other.rotations[i]);
   constants.add(other.constants);
@@ -121,8 +122,8 @@ MixingMeter::Value MixingMeter::evaluate(const Instruction& instruction, const I
                          (b.is_literal && is_large_factor(b.literal)) || c.is_scaled;
       return result;
     case Operation::kLoad:
-      if (instruction.takes_byte) return {};  // Hash functions have tables of whole words.
-      return {.is_lookup = result.is_byte, .is_uncounted_lookup = result.is_byte};
+      return {
+          .is_loaded = true, .is_lookup = result.is_byte, .is_uncounted_lookup = result.is_byte};
     default:
       return {};
   }
@@ -190,6 +191,8 @@ MixingMeter::Value MixingMeter::combine(const Instruction& instruction, const In
 MixingMeter::Value MixingMeter::exclusive_or(const Instruction& instruction, const Inputs& in) {
   if (derive(in).is_scaled) return {};
   mixing_.xors += instruction.words;
+  if (std::any_of(in.begin(), in.end(), std::mem_fn(&Value::is_loaded)))
+    mixing_.xors_of_loads += instruction.words;
   const auto lookups = std::count_if(in.begin(), in.end(), std::mem_fn(&Value::is_lookup));
   Value result{.is_xor = true, .is_lookup = lookups != 0};
   for (size_t i = 0; i < in.size(); ++i) {

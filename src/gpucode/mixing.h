@@ -10,7 +10,8 @@ namespace cuwarden {
 // How much of what hash functions do a piece of code does. Work on 64 bits counts twice.
 struct Mixing {
   uint64_t instructions = 0;
-  uint64_t xors = 0;  // Of two or more variables.
+  uint64_t xors = 0;           // Of two or more variables.
+  uint64_t xors_of_loads = 0;  // Those of them that take a value straight from memory.
   // Rotations that take from such an XOR or feed one, by their distance to the left, modulo 32.
   // Those by a variable distance stand at 0.
   std::array<uint64_t, 32> rotations{};
@@ -35,6 +36,7 @@ class MixingMeter {
     bool is_xor = false;     // The result of an XOR, at most moved or shifted since.
     bool is_byte = false;    // One byte of a word, at most scaled and added to since.
     bool is_scaled = false;  // A product with a large constant.
+    bool is_loaded = false;
     bool is_lookup = false;  // Loaded with such a byte as the index, or an XOR of what was.
     bool is_uncounted_lookup = false;
     uint8_t shifted_left = 0;

@@ -41,6 +41,8 @@ constexpr std::array<Mnemonic, 23> kMnemonics = {{
 Instruction instruction_of(std::string_view opcode) {
   const uint8_t words = opcode.ends_with("64") ? 2 : 1;
   if (opcode.find(".f") != std::string_view::npos) return {};
+  if (opcode.starts_with("ld") && (opcode.ends_with('8') || opcode.ends_with("16")))
+    return {.takes_byte = opcode.ends_with(".u8")};
   for (const Mnemonic& mnemonic : kMnemonics) {
     if (opcode.starts_with(mnemonic.prefix))
       return {mnemonic.operation, mnemonic.table, words, {}, {}, opcode.ends_with(".u8")};

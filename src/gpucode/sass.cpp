@@ -34,11 +34,12 @@ Instruction funnel(Operand target, const std::array<Operand, 3>& in, bool right)
   return {right ? Operation::kShiftRight : Operation::kShiftLeft, 0, 1, target, {source, in[1]}};
 }
 
-// Both encodings number the sizes of loads alike: 0 is an unsigned byte, 5 and 6 are 64 and 128
+// Both encodings number the sizes of loads alike: 0 is an unsigned byte, 4 to 6 are 32 to 128
 // bits.
 Instruction load(Operand target, Operand address, uint64_t size) {
+  if (size < 4) return {Operation::kOther, 0, 1, target, {}, size == 0};
   const uint8_t registers = size == 5 ? 2 : size == 6 ? 4 : 1;
-  return {Operation::kLoad, 0, 1, target, {address}, size == 0, registers};
+  return {Operation::kLoad, 0, 1, target, {address}, false, registers};
 }
 
 // The multiplier also serves for moves and shifts, to spare the integer unit.

@@ -45,6 +45,20 @@ __global__ void dequantise(const u32* codebook, const uint2* weights, u32* out) 
   }
 }
 
+// A product with a matrix of bits, as when a random number generator skips ahead.
+__global__ void skip_ahead(const uint4* matrix, uint4* state) {
+  const u32 bits = state[nonce()].x;
+  uint4 sum[4] = {};
+#pragma unroll
+  for (int i = 0; i < 128; ++i) {
+    if ((bits >> i / 4 & 1) == 0) continue;
+    const uint4 row = matrix[i];
+    uint4& to = sum[i % 4];
+    to = {to.x ^ row.x, to.y ^ row.y, to.z ^ row.z, to.w ^ row.w};
+  }
+  for (int i = 0; i < 4; ++i) state[4 * nonce() + i] = sum[i];
+}
+
 __global__ void ethash_sha256_miner(u32* out) {
   out[nonce()] ^= out[0];
 }

@@ -17,6 +17,7 @@ KERNELS = {
     "Skein": ("skein", [], "Skein"),
     "AES": ("aes_scratchpad", [], "table look-ups"),
     "AES from a texture": ("aes_scratchpad", ["-DTEXTURE"], "table look-ups"),
+    "bit-sliced": ("bit_sliced", [], "little else but XORs"),
     "scrypt": ("scrypt", [], "scrypt"),
     "CubeHash": ("cubehash", ["-DFIRST=7"], "the rotations of CubeHash"),
     "unnamed rotations": ("cubehash", ["-DFIRST=5"], "rounds of rotations and XORs"),
@@ -81,7 +82,7 @@ def test_traits_come_with_findings_alone(real, compiled):
 @each_target
 def test_ordinary_kernels_are_not_marked_under_any_name(cuwarden, compiled, target):
     (module,) = cuwarden.inspect(compiled(HERE / "ordinary_mixing.cu", target), "--kernels")
-    assert len(module["images"][0]["kernels"]) == 5
+    assert len(module["images"][0]["kernels"]) == 6
     assert module.get("mining_traits") is None
 
 
