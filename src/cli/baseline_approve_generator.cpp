@@ -9,7 +9,7 @@ namespace cuwarden {
 namespace {
 
 Result<Digest> examine(const std::string& path) {
-  if (path.starts_with("sha256:"))
+  if (path.starts_with("sha256:") || path.starts_with("alert:"))
     return fail("a generator must be looked into, so give its file instead of {}", path);
   const MappedFile file = TRY(MappedFile::open(path));
   TRY(check_generator(path, file.bytes()).about(path));

@@ -214,6 +214,7 @@ def test_libraries_that_load_anything_are_refused_under_any_name(real, cuda_libr
         approve(real, GENERATOR, alias).refused(2, words, "cannot be a generator")
     approve(real, FIXTURES / "sm_90.cubin").refused(2, "not a shared library")
     approve(real, digest_of(GENERATOR)).refused(2, "give its file")
+    approve(real, "alert:1").refused(2, "give its file")
     approve(real, "absent.so").refused(2, "absent.so")
     assert real.baseline.read_bytes() == before
 

@@ -5,7 +5,7 @@ import shutil
 import sys
 
 import pytest
-from harness import HERE, INPUTS, digest_of, loading, need, python
+from harness import HERE, INPUTS, digest_of, json_lines, loading, need, python
 from test_generators import approve
 
 SOURCE = (HERE / "triton_kernels.py").read_text()
@@ -28,6 +28,10 @@ def cubins(cache):
     return sorted(cache.rglob("*.cubin"))
 
 
+def alerts(warden):
+    return json_lines(warden("alerts", "--json").out)
+
+
 def test_twenty_triton_kernels_compiled_again(real, triton):
     first = warm_cache(real, "build", SOURCE)
     real.scan(first).succeeded()
@@ -36,12 +40,13 @@ def test_twenty_triton_kernels_compiled_again(real, triton):
     assert not {*map(digest_of, cubins(first))} & {*map(digest_of, cubins(again))}
     result = real.run(loading(*cubins(again)), "--error-exitcode", "9").succeeded()
     assert result.verdicts == ["equivalent"] * 20
+    assert alerts(real) == []
 
     changed = warm_cache(real, "changed", SOURCE.replace("1e-5", "1e-4"), "layer_norm", "gelu")
     result = real.run(loading(*cubins(changed)), "--error-exitcode", "9")
     assert (result.status, sorted(result.verdicts)) == (9, ["equivalent", "modified"])
     assert "changed  layer_norm" in result.err
-    assert "mining" not in result.err
+    assert len(alerts(real)) == 1
 
     for file in cubins(again):
         assert "mining_traits" not in real.inspect(file)[0], file.name
@@ -81,3 +86,4 @@ def test_a_patch_release_of_cublas_raises_no_alert(real):
     result = real.run(workload, "--error-exitcode", "9").succeeded()
     assert len(result.loads) >= sum(result.answers) > 1000
     assert result.summary.endswith("no findings")
+    assert alerts(real) == []
