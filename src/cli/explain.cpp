@@ -111,7 +111,7 @@ Result<int> explain(const ExplainOptions& options) {
   AlertReader store = TRY((is_file ? open_alerts_if_readable : open_alerts)(options.state));
   KnownBaselines baselines = TRY(KnownBaselines::of(options.baselines, store));
   ExplainerOptions how = explainer_options(options.state);
-  if (options.all) how.modules = SIZE_MAX;
+  if (options.all) how.modules = kAllModules;
   for (const std::string& original : options.originals) TRY(open_regular_file(original));
   how.originals = options.originals;
 

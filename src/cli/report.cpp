@@ -34,6 +34,14 @@ Result<int> report(const ReportOptions& options) {
     if (page.accounts.size() > kMaxExplainedAlerts) account.explanations.clear();
   }
   explainer.look_closely(page.accounts);
+  const auto place = [](const Account& account) {
+    const Alert alert = account.alert.value_or(Alert());
+    return std::tuple(alert.acknowledged.has_value(), -static_cast<int>(alert.severity()),
+                      account.cause());
+  };
+  std::stable_sort(
+      page.accounts.begin(), page.accounts.end(),
+      [&](const Account& left, const Account& right) { return place(left) < place(right); });
   page.dropped = TRY(store.dropped());
   page.baseline_faults.assign(baselines.faults().begin(), baselines.faults().end());
 

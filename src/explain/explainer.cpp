@@ -28,6 +28,8 @@ std::vector<Explanation> most_telling(std::vector<Explanation> all, size_t limit
   std::vector<Explanation> chosen;
   for (const auto& [is_known, place, cause, index] : ranks) {
     if (chosen.size() == limit || (is_known && !chosen.empty())) break;
+    // A second module that another baseline has would tell nothing new.
+    if (place != 0 && !all[index].holders.empty() && limit != kAllModules) continue;
     chosen.push_back(std::move(all[index]));
   }
   return chosen;
@@ -114,8 +116,9 @@ std::optional<ModuleRecord> Explainer::read(Explanation& explanation) {
   for (const ImageIdentity& image : record.images)
     add_once(explanation.images, image.arch + " " + image.kind);
   explanation.toolchains = toolchains_of(*bytes);
-  // The store keeps only a few, and an undeclared module was never searched.
-  if (!seen.traits.empty() || explanation.cause == Cause::kUndeclared) {
+  // The store keeps only a few, and an undeclared module was never searched. Of a modified one,
+  // only those count that the verdict found in what differs.
+  if ((!seen.traits.empty() && !seen.nearest) || explanation.cause == Cause::kUndeclared) {
     if (auto traits = mining_traits(*bytes); traits && !traits->empty())
       seen.traits = std::move(*traits);
   }
@@ -179,6 +182,9 @@ void Explainer::look_closely(std::span<Account> accounts) {
       if (--account.causes[explanation.cause] == 0) account.causes.erase(explanation.cause);
       explanation.cause = cause_of(explanation);
       ++account.causes[explanation.cause];
+      if (explanation.kind.empty() && explanation.holders.empty() && explanation.revokers.empty())
+        explanation.notes.emplace_back(
+            "there is no baseline to check it against; name one with --baseline");
       const auto& faults = baselines_.faults();
       explanation.notes.insert(explanation.notes.end(), faults.begin(), faults.end());
     }

@@ -7,6 +7,8 @@
 
 namespace cuwarden {
 
+inline constexpr size_t kAllModules = SIZE_MAX;
+
 struct ExplainerOptions {
   size_t modules = 3;                  // How many of an account are explained in full.
   std::vector<std::string> originals;  // Trusted files that may hold the baseline's modules.

@@ -61,6 +61,10 @@ void Explainer::look_at_own_file(const Explanation& explanation, Nearest& neares
 
 void Explainer::look_at_files(Explanation& explanation, Nearest& nearest,
                               const ModuleRecord& original) {
+  if (!explanation.holders.empty()) {
+    nearest.on_disk_detail = "another baseline has the module";
+    return;
+  }
   look_at_own_file(explanation, nearest, original.size);
   if (!explanation.was_read) return;
 

@@ -32,7 +32,7 @@ a { color: var(--link); }
 .tiles b { display: block; font-size: 1.6rem; }
 .critical { color: var(--critical); } .high { color: var(--high); } .medium { color: var(--medium); }
 .scrolls { overflow-x: auto; }
-table { width: 100%; border-collapse: collapse; overflow-wrap: normal; }
+table { width: 100%; border-collapse: collapse; white-space: nowrap; }
 th, td { padding: .3rem .9rem .3rem 0; text-align: left; vertical-align: top; }
 th { font-weight: normal; } td { border-top: 1px solid var(--rule); }
 dl { display: grid; grid-template-columns: 6rem minmax(0, 1fr); gap: .1rem .6rem; margin: .5rem 0; }
@@ -44,7 +44,9 @@ code { display: block; margin: .1rem 0 .4rem; padding: .2rem .5rem; border-radiu
 summary { cursor: pointer; }
 figure { margin: .7rem 0; print-color-adjust: exact; }
 .map { display: flex; flex-wrap: wrap; gap: 2px; margin-bottom: .4rem; }
-figcaption span { display: inline-flex; align-items: center; gap: .35rem; margin-right: 1.1rem; }
+.map i { width: 20px; height: 20px; font: bold 15px/20px sans-serif; }
+figcaption { display: flex; flex-wrap: wrap; gap: 0 1.1rem; font-size: 13px; }
+figcaption span { display: flex; align-items: center; gap: .35rem; }
 i { width: 14px; height: 14px; border-radius: 2px; color: #fff; text-align: center;
   font: bold 12px/14px sans-serif; }
 .same { background: var(--rule); } .gone { background: #6b7280; } .added { background: #2563c9; }

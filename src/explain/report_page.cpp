@@ -67,7 +67,7 @@ Html summary(const Report& report) {
   };
   for (const Severity severity : {Severity::kCritical, Severity::kHigh, Severity::kMedium})
     add_tile(by_severity.at(static_cast<size_t>(severity)), name_of(severity), name_of(severity));
-  add_tile(gaps, "medium", "gaps in coverage");
+  add_tile(gaps, "medium", gaps == 1 ? "coverage gap" : "coverage gaps");
   add_tile(report.accounts.size() - open, "faint", "acknowledged");
   Html causes;
   for (const auto& [cause, count] : by_cause) {

@@ -9,7 +9,7 @@ namespace cuwarden {
 namespace {
 
 constexpr size_t kMaxLines = 8;
-constexpr size_t kMaxNameSize = 200;
+constexpr size_t kMaxNameSize = 240;
 constexpr size_t kMaxListSize = 300;
 // A patch seldom touches more modules of a file than this.
 constexpr uint64_t kFewModules = 4;
@@ -130,7 +130,12 @@ std::string clock_text(Time time) {
 }
 
 std::string kernel_text(std::string_view mangled) {
-  return shorten(demangle(mangled), kMaxNameSize);
+  std::string name = demangle(mangled);
+  // What tells one instance of a template from another comes late in its name.
+  constexpr std::string_view kFiller = "(anonymous namespace)::";
+  for (size_t at = 0; name.size() > kMaxNameSize && (at = name.find(kFiller, at)) != Bytes::npos;)
+    name.erase(at, kFiller.size());
+  return shorten(name, kMaxNameSize);
 }
 
 std::vector<Fact> facts_of(const Account& account) {
@@ -167,6 +172,8 @@ std::vector<Fact> facts_of(const Account& account) {
     add_process(facts, account.processes.front());
   } else if (account.processes.size() > 1) {
     facts.list("processes", account.processes, process_text);
+    if (account.alert && account.alert->process_count > account.processes.size())
+      facts.add("processes", "and others");
   }
   if (modules < 2) return facts.all;
   for (const auto& [cause, count] : account.causes) {
@@ -174,6 +181,13 @@ std::vector<Fact> facts_of(const Account& account) {
               fmt::format("{}: {}", counted(count, "module"),
                           cause == Cause::kKnown ? "in the baseline" : words_for(cause).title));
   }
+  const auto is_known_by_code = [](const Explanation& explanation) {
+    return !explanation.holders.empty() && explanation.holders.front().by_code;
+  };
+  const auto& shown = account.explanations;
+  if (shown.size() < modules && std::any_of(shown.begin(), shown.end(), is_known_by_code))
+    facts.add("note",
+              "those not shown were looked up by digest alone; --all compares their code too");
   const auto changed = account.causes.find(Cause::kTamperingOrRebuild);
   if (changed != account.causes.end() && changed->second > kFewModules) {
     facts.add("note",

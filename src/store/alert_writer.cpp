@@ -9,6 +9,7 @@ namespace {
 
 // Past this, a program that starts again and again with new code adds to its latest alert.
 constexpr uint64_t kMaxNewAlertsAnHour = 32;
+constexpr uint64_t kListedWhenCrowded = 4;
 constexpr uint64_t kEvidenceShares = 4;
 constexpr uint64_t kBlockSize = 4096;
 constexpr size_t kMaxReasonSize = 1000;
@@ -62,15 +63,18 @@ Result<uint64_t> AlertWriter::alert_for(const Finding& finding) {
 
 Result<bool> AlertWriter::add(uint64_t alert, const Batch& batch) {
   if (TRY(database_.number("SELECT id FROM alerts WHERE id = ?", {alert})) == 0) return false;
+  const uint64_t pages =
+      TRY(database_.number("PRAGMA page_count")) - TRY(database_.number("PRAGMA freelist_count"));
+  const bool is_crowded = pages * TRY(database_.number("PRAGMA page_size")) > limits_.table_bytes;
   uint64_t listed =
       TRY(database_.number("SELECT count(*) FROM processes WHERE alert = ?", {alert}));
   for (const auto& [key, facts] : batch.processes) {
-    if (listed >= kMaxListedProcesses) break;
+    if (listed >= (is_crowded ? kListedWhenCrowded : kMaxListedProcesses)) break;
     listed += TRY(database_.number("INSERT OR IGNORE INTO processes VALUES(?, ?, ?) RETURNING 1",
                                    {alert, key, facts}));
   }
   uint64_t unlisted = batch.unlisted;
-  TRY(add_modules(alert, batch, unlisted));
+  TRY(add_modules(alert, batch, is_crowded ? kListedWhenCrowded : kMaxListedModules, unlisted));
   // What happens after an acknowledgement has not been acknowledged.
   TRY(database_.run(
       "UPDATE alerts SET count = count + ?, denied = denied + ?, killed = killed + ?, "
@@ -79,7 +83,8 @@ Result<bool> AlertWriter::add(uint64_t alert, const Batch& batch) {
   return true;
 }
 
-Status AlertWriter::add_modules(uint64_t alert, const Batch& batch, uint64_t& unlisted) {
+Status AlertWriter::add_modules(uint64_t alert, const Batch& batch, uint64_t limit,
+                                uint64_t& unlisted) {
   std::vector<const Batch::Module*> in_order(batch.modules.size());
   for (const auto& [digest, module] : batch.modules) in_order.at(module.order) = &module;
   uint64_t listed = TRY(database_.number("SELECT count(*) FROM modules WHERE alert = ?", {alert}));
@@ -90,7 +95,7 @@ Status AlertWriter::add_modules(uint64_t alert, const Batch& batch, uint64_t& un
                              {alert, digest})) != 0) {
       TRY(database_.run("UPDATE modules SET count = count + ? WHERE alert = ? AND digest = ?",
                         {seen.count, alert, digest}));
-    } else if (listed++ < kMaxListedModules) {
+    } else if (listed++ < limit) {
       TRY(database_.run("INSERT INTO modules VALUES(?, ?, ?, ?, ?, ?, ?)",
                         {alert, digest, seen.count, seen.module.path, text_of(seen.baseline),
                          seen.process_key, encode_module(seen)}));

@@ -22,7 +22,7 @@ class AlertWriter {
 
  private:
   Result<uint64_t> find_alert(const Finding& finding);
-  Status add_modules(uint64_t alert, const Batch& batch, uint64_t& unlisted);
+  Status add_modules(uint64_t alert, const Batch& batch, uint64_t limit, uint64_t& unlisted);
   Result<uint64_t> evidence_of(uint64_t alert);
 
   StateFolder& state_;

@@ -12,6 +12,8 @@ struct StoreLimits {
   // One alert gets a quarter of it at most, or else just one module.
   uint64_t evidence_bytes = uint64_t{1} << 30;
   uint64_t baseline_bytes = uint64_t{512} << 20;  // For the copies of baselines.
+  // Once the tables take this much, an alert lists only its first few modules and processes.
+  uint64_t table_bytes = uint64_t{256} << 20;
 };
 
 // An alert counts every finding, but lists only so many. cuSPARSELt alone has 2,494 modules.

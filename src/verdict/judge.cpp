@@ -1,5 +1,7 @@
 #include "verdict/judge.h"
 
+#include "gpucode/anonymous_names.h"
+
 namespace cuwarden {
 namespace {
 
@@ -14,8 +16,26 @@ Verdict verdict_of(VerdictKind kind, const BaselineFile& baseline, std::string r
 
 Verdict with_evidence(Verdict verdict, const ModuleRecord& module) {
   verdict.kernels = module.detail.names;
-  verdict.traits = module.traits;
+  if (verdict.kind != VerdictKind::kModified) verdict.traits = module.traits;
   return verdict;
+}
+
+// A patch to one kernel must not turn the baseline's own hashing kernels beside it into miners.
+std::vector<MiningTrait> traits_of_what_differs(const ModuleRecord& module,
+                                                const ModuleDifference& difference) {
+  std::vector<MiningTrait> traits = module.traits;
+  // Any kernel may use these.
+  if (difference.functions || difference.data || difference.opaque ||
+      !difference.new_images.empty())
+    return traits;
+  std::erase_if(traits, [&](const MiningTrait& trait) {
+    const auto is_in = [name = stable_name(trait.kernel)](const std::vector<std::string>& sorted) {
+      return std::binary_search(sorted.begin(), sorted.end(), name);
+    };
+    return is_in(module.detail.names) && !is_in(difference.kernels.changed) &&
+           !is_in(difference.kernels.added);
+  });
+  return traits;
 }
 
 }  // namespace
@@ -160,6 +180,7 @@ Verdict Judge::explain_mismatch(const Digest& digest, const ModuleRecord& module
   for (const Source& source : nearest->record->sources) {
     if (verdict.nearest_path.empty()) verdict.nearest_path = source.path;
   }
+  verdict.traits = traits_of_what_differs(module, difference);
   verdict.changes = std::move(difference.kernels);
   return verdict;
 }

@@ -4,11 +4,17 @@ import sys
 import tempfile
 from pathlib import Path
 
+import explanations
 import loads
 import scans
 import traits
 
-BENCHMARKS = {"loads": loads.measure, "scans": scans.measure, "traits": traits.measure}
+BENCHMARKS = {
+    "loads": loads.measure,
+    "scans": scans.measure,
+    "traits": traits.measure,
+    "explain": explanations.measure,
+}
 
 
 def main(names: list[str]) -> int:

@@ -7,7 +7,7 @@ import os  # noqa: F401 (for the workloads)
 import struct
 import sys  # noqa: F401 (for the workloads)
 
-from formats import elf_sections
+from formats import elf_sections, fatbin_offsets
 
 WRAPPER_MAGIC = 0x466243B1
 RUNTIME_TABLE_ID = bytes.fromhex("6bd5fb6c5bf4e74a8987d93912fd9df9")
@@ -97,6 +97,14 @@ def registered_wrappers(path):
     base = ctypes.c_size_t.from_address(ctypes.CDLL(path)._handle).value
     places = range(base + segment.address, base + segment.address + segment.size, 8)
     return [at for at in places if ctypes.c_uint32.from_address(at).value == WRAPPER_MAGIC]
+
+
+def load_mapped(path, offsets=None):
+    """Loads fatbins from a library that cannot be opened here; by default, all of them."""
+    with open(path, "rb") as file:
+        alive.append(mapped := mmap.mmap(file.fileno(), 0, flags=mmap.MAP_PRIVATE))
+    for offset in offsets or fatbin_offsets(mapped):
+        load(ctypes.addressof(ctypes.c_char.from_buffer(mapped, offset)), "cuLibraryLoadData")
 
 
 def load_library(path):

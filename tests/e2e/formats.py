@@ -36,6 +36,19 @@ def fatbin_entries(fatbin):
     return entries
 
 
+def fatbin_at(content, offset):
+    return content[offset : offset + 16 + struct.unpack_from("<Q", content, offset + 8)[0]]
+
+
+def fatbin_offsets(library):
+    """For a library whose fatbins follow each other without padding."""
+    section = elf_sections(library)[".nv_fatbin"]
+    offset = section.offset
+    while offset < section.offset + section.size:
+        yield offset
+        offset += 16 + struct.unpack_from("<Q", library, offset + 8)[0]
+
+
 def make_fatbin(entries):
     body = b"".join(entry.header + entry.payload for entry in entries)
     return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(body)) + body

@@ -190,6 +190,15 @@ class Warden:
         result.events = json_lines(result.out)
         return result
 
+    def alerts(self, *flags):
+        result = self("alerts", "--json", *flags)
+        assert result.status in (0, 1), result.err
+        return json_lines(result.out)
+
+    def explain(self, *arguments):
+        """The summary, and then each explanation."""
+        return json_lines(self("explain", "--json", *arguments).succeeded().out)
+
     def sources(self):
         """Where the baseline's modules came from, by digest."""
         modules = [record for record in self.records() if record["type"] == "module"]

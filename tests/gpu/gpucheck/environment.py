@@ -26,6 +26,8 @@ DEFAULTS = {
 def with_caches_in(folder: Path) -> dict[str, str]:
     environment = DEFAULTS | dict(os.environ)
     environment.pop("JAX_COMPILATION_CACHE_DIR", None)
+    # The findings that the check provokes do not belong among the host's alerts.
+    environment["CUWARDEN_STATE"] = str(folder / "alerts")
     for variable in CACHE_VARIABLES:
         cache = folder / variable.lower()
         cache.mkdir(parents=True, exist_ok=True)
