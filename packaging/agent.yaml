@@ -21,6 +21,15 @@ state: /var/lib/cuwarden
 # Holds modules until they are hashed. A power of two from 1MiB to 2GiB.
 #ring_buffer: 512MiB
 
+# Where /metrics, /healthz and /readyz are served, or "off".
+#listen: 127.0.0.1:9417
+
+# How long an alert is kept after its last finding, how many, and the room for flagged modules.
+#alerts:
+#  keep: 90d
+#  max: 2000
+#  evidence_quota: 1GiB
+
 # The workload of whatever has neither a rule nor a label. Without it, that is `undeclared`.
 #default_workload: general
 

@@ -13,10 +13,11 @@ if(CUWARDEN_STATIC)
   set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
 endif()
 set(libraries)
-set(library_names yaml-cpp event_openssl event ssl crypto zstd lz4 iberty sqlite3)
+set(library_names bpf elf seccomp yaml-cpp event_openssl event ssl crypto zstd lz4 iberty sqlite3)
 if(CUWARDEN_STATIC)
   # A static libarchive does not bring what it needs along.
-  list(PREPEND library_names nettle acl z bz2 lzma)
+  list(PREPEND library_names nettle acl bz2 lzma)
+  list(APPEND library_names z)
 endif()
 foreach(name archive ${library_names})
   find_library(${name}_LIBRARY ${name} REQUIRED)
@@ -24,7 +25,7 @@ foreach(name archive ${library_names})
 endforeach()
 find_package(Threads REQUIRED)
 
-file(GLOB core_sources CONFIGURE_DEPENDS */*.cpp sensor/inprocess/*.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS */*.cpp sensor/inprocess/*.cpp sensor/ebpf/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/cli/[^/]+$")
 add_library(cuwarden-core STATIC ${core_sources})
 target_include_directories(cuwarden-core PUBLIC .)
@@ -42,6 +43,18 @@ add_dependencies(cuwarden-core cuwarden-sensor)
 set_source_files_properties(sensor/inprocess/library_image.cpp PROPERTIES
   COMPILE_DEFINITIONS CUWARDEN_SENSOR_FILE="${sensor_file}"
   OBJECT_DEPENDS ${sensor_file})
+
+find_program(BPF_CLANG NAMES clang clang-19 clang-18 clang-17 clang-16 clang-15 clang-14 REQUIRED)
+set(probes_file ${CMAKE_CURRENT_BINARY_DIR}/probes.o)
+set(probes_source ${CMAKE_CURRENT_SOURCE_DIR}/sensor/ebpf/programs/programs.c)
+add_custom_command(OUTPUT ${probes_file} DEPENDS ${probes_source} DEPFILE ${probes_file}.d
+  COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -O2 -g -Wall -Werror -MD -MF ${probes_file}.d
+    -ffile-prefix-map=${CMAKE_CURRENT_SOURCE_DIR}/= -fdebug-compilation-dir=.
+    -I${CMAKE_CURRENT_SOURCE_DIR} -idirafter /usr/include/${CMAKE_LIBRARY_ARCHITECTURE}
+    -c ${probes_source} -o ${probes_file})
+set_source_files_properties(sensor/ebpf/probe_image.cpp PROPERTIES
+  COMPILE_DEFINITIONS CUWARDEN_PROBES_FILE="${probes_file}"
+  OBJECT_DEPENDS ${probes_file})
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(cuwarden ${cli_sources})

@@ -137,6 +137,37 @@ void add_run(CLI::App& app, Action& action, const std::vector<std::string>& work
   add_state(command, options.state);
 }
 
+void add_agent_options(CLI::App& command, AgentOptions& options) {
+  command.add_option("--config", options.config, "A YAML file of settings and rules")
+      ->type_name("FILE");
+  command.add_option("--baselines", options.baselines, "The folder of baselines")->type_name("DIR");
+  add_repeatable(command, "--trust", options.trusted_keys, "A public key that signs baselines");
+  command.add_flag("--allow-unsigned", options.allow_unsigned, "Use baselines without signatures");
+  command.add_option("--events", options.events, "Append JSON Lines here; - is standard output")
+      ->type_name("FILE");
+  add_state_folder(command, options.state);
+  command
+      .add_option("--default-workload", options.default_workload,
+                  "The workload of whatever declares none")
+      ->type_name("NAME");
+  command.add_flag("--enforce", options.enforce, "Kill a process after a finding");
+  command.add_option("--cgroup", options.cgroup, "Watch only this cgroup and those below it")
+      ->type_name("DIR");
+  add_repeatable(command, "--driver", options.drivers, "A libcuda to probe, besides those found");
+  command
+      .add_option("--listen", options.listen,
+                  "Where to serve metrics and health, or \"off\"; 127.0.0.1:9417 by default")
+      ->type_name("ADDRESS");
+}
+
+void add_agent(CLI::App& app, Action& action) {
+  CLI::App& watching = *app.add_subcommand("agent", "Check what every process and container loads");
+  add_agent_options(watching, bind(watching, action, agent));
+  CLI::App& checking = *app.add_subcommand("doctor", "Check that the agent can work here");
+  checking.footer("It takes the agent's options, and reads /etc/cuwarden/agent.yaml without any.");
+  add_agent_options(checking, bind(checking, action, doctor));
+}
+
 void add_scan(CLI::App& app, Action& action) {
   CLI::App& command = *app.add_subcommand("scan", "Make a baseline from the GPU code in files");
   auto& options = bind(command, action, scan);
@@ -356,6 +387,7 @@ Result<Action> parse_arguments(std::vector<std::string> arguments) {
   add_inspect(app, action);
   add_learn(app, action, workload_command);
   add_run(app, action, workload_command);
+  add_agent(app, action);
   add_scan(app, action);
   add_verify(app, action);
   add_alerts(app, action);

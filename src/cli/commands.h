@@ -72,6 +72,26 @@ struct RunOptions {
 };
 Result<int> run(const RunOptions& options);
 
+// Flags that are given override the configuration file.
+struct AgentOptions {
+  std::optional<std::string> config;
+  std::optional<std::string> baselines;
+  std::vector<std::string> trusted_keys;
+  bool allow_unsigned = false;
+  std::optional<std::string> events;
+  std::optional<std::string> state;
+  std::optional<std::string> default_workload;
+  bool enforce = false;
+  std::optional<std::string> cgroup;
+  std::vector<std::string> drivers;
+  std::optional<std::string> listen;
+};
+Result<int> agent(const AgentOptions& options);
+Result<int> doctor(const AgentOptions& options);
+
+// What the agent starts to parse hostile bytes.
+Result<int> work(std::string_view job);
+
 struct ScanCommandOptions {
   Inputs inputs;
   Destination destination;

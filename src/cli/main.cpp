@@ -3,6 +3,7 @@
 
 #include <exception>
 
+#include "base/worker.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "sinks/terminal.h"
@@ -19,6 +20,7 @@ void occupy_closed_streams() {
 
 Result<int> run_command_line(std::vector<std::string> arguments) {
   try {
+    if (arguments.size() == 2 && arguments[0] == kWorkerCommand) return work(arguments[1]);
     return TRY(parse_arguments(std::move(arguments)))();
   } catch (const std::bad_alloc&) {
     return fail("out of memory");

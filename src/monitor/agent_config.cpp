@@ -4,6 +4,7 @@
 
 #include "base/yaml_reader.h"
 #include "baseline/baseline.h"
+#include "sinks/status_server.h"
 
 namespace cuwarden {
 namespace {
@@ -88,6 +89,14 @@ void read_workloads(YamlMap& map, WorkloadSettings& settings) {
   map.map("kubernetes", [&](YamlMap& in) { read_kubernetes(in, settings.kubernetes.emplace()); });
 }
 
+void read_alerts(YamlMap& map, StoreLimits& limits) {
+  map.duration("keep", limits.retention);
+  if (limits.retention < std::chrono::hours(1)) map.reject("keep", "must be at least 1h");
+  map.number("max", limits.max_alerts);
+  if (limits.max_alerts == 0) map.reject("max", "must be at least 1");
+  map.size("evidence_quota", limits.evidence_bytes);
+}
+
 bool is_ring_size(uint64_t bytes) {
   return std::has_single_bit(bytes) && bytes >= (1UL << 20) && bytes <= (2UL << 30);
 }
@@ -108,6 +117,8 @@ Result<AgentConfig> read_agent_config(const std::string& path) {
     if (!is_ring_size(config.ring_buffer)) {
       map.reject("ring_buffer", "must be a power of two from 1MiB to 2GiB, such as 512MiB");
     }
+    map.text("listen", config.listen, check_listen_address);
+    map.map("alerts", [&](YamlMap& in) { read_alerts(in, config.alerts); });
     read_workloads(map, config.workloads);
   }));
   return config;

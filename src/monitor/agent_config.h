@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "store/store_limits.h"
 #include "workload/settings.h"
 
 namespace cuwarden {
@@ -18,6 +19,8 @@ struct AgentConfig {
   std::string cgroup;
   std::vector<std::string> drivers;
   uint64_t ring_buffer = 512 << 20;
+  std::string listen;  // Empty for the default.
+  StoreLimits alerts;
   WorkloadSettings workloads;
 };
 

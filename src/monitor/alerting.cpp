@@ -1,7 +1,5 @@
 #include "monitor/alerting.h"
 
-#include "sinks/terminal.h"
-
 namespace cuwarden {
 
 void Alerting::record(LoadEvent& event, std::optional<Bytes> bytes) {
@@ -15,7 +13,7 @@ void Alerting::record(Gap& gap) {
 
 uint64_t Alerting::alert_from(const Result<uint64_t>& recorded) {
   if (!is_failing_.exchange(!recorded) && !recorded) {
-    tell("findings are reported, but cannot be stored as alerts: " + recorded.error().message);
+    complain_("findings are reported, but cannot be stored as alerts: " + recorded.error().message);
   }
   return recorded ? *recorded : 0;
 }

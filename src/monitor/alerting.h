@@ -10,7 +10,9 @@ namespace cuwarden {
 class Alerting {
  public:
   // With no recorder it does nothing.
-  explicit Alerting(Recorder* recorder) : recorder_(recorder) {}
+  // `complain` hears when storing starts to fail.
+  Alerting(Recorder* recorder, std::function<void(std::string)> complain)
+      : recorder_(recorder), complain_(std::move(complain)) {}
 
   void record(LoadEvent& event, std::optional<Bytes> bytes);
   void record(Gap& gap);
@@ -19,6 +21,7 @@ class Alerting {
   uint64_t alert_from(const Result<uint64_t>& recorded);
 
   Recorder* recorder_;
+  std::function<void(std::string)> complain_;
   std::atomic<bool> is_failing_{false};
 };
 

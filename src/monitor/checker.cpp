@@ -8,7 +8,8 @@ bool Checker::on_load(const Load& load) {
   std::vector<LoadEvent> events;
   events.reserve(load.modules.size());
   for (const LoadedModule& module : load.modules)
-    events.push_back(judge_module(judge_, contents_, load, module));
+    events.push_back(judge_module(judge_, load, module,
+                                  [&](Traits traits) { return contents_.read(module, traits); }));
   const bool clean = std::none_of(events.begin(), events.end(), [](const LoadEvent& event) {
     return is_finding(event.verdict.kind);
   });

@@ -6,6 +6,7 @@
 #include "monitor/contents.h"
 #include "monitor/publisher.h"
 #include "sensor/load_handler.h"
+#include "sinks/terminal.h"
 #include "verdict/judge.h"
 
 namespace cuwarden {
@@ -20,7 +21,10 @@ class Checker : public LoadHandler {
   };
 
   Checker(const Judge& judge, Publisher& publisher, Options options)
-      : judge_(judge), publisher_(publisher), options_(options), alerting_(options.recorder) {}
+      : judge_(judge),
+        publisher_(publisher),
+        options_(options),
+        alerting_(options.recorder, tell) {}
 
   bool needs_bytes(const Digest& digest, Time time) override {
     return !judge_.by_digest(digest, time);

@@ -6,12 +6,25 @@ namespace cuwarden {
 namespace {
 
 // A job that makes new modules without end must not make this process grow without end.
-constexpr size_t kMaxCachedBytes = 64 << 20;
+constexpr size_t kMaxGenerationBytes = 32 << 20;
+constexpr size_t kEntrySize = 512;
 // Each reader may unpack over 100 MB, and the job needs the cores too.
 constexpr unsigned kMaxReaders = 4;
 
 Contents share(Result<ModuleRecord> contents) {
   return std::make_shared<const Result<ModuleRecord>>(std::move(contents));
+}
+
+size_t size_of(const Result<ModuleRecord>& contents) {
+  if (!contents) return 0;
+  size_t size = 0;
+  for (const std::string& name : contents->detail.names) size += sizeof(std::string) + name.size();
+  for (const MiningTrait& trait : contents->traits)
+    size += sizeof trait + trait.kernel.size() + trait.sign.size();
+  for (const ImageDetail& image : contents->detail.images) {
+    size += sizeof(ImageIdentity) + image.kernels.size() * sizeof(KernelRecord);
+  }
+  return size;
 }
 
 }  // namespace
@@ -20,45 +33,62 @@ ContentReader::ContentReader() {
   sem_init(&readers_, 0, kMaxReaders);
 }
 
+ContentReader::ContentReader(Describers& workers) : ContentReader() {
+  workers_ = &workers;
+}
+
 Contents ContentReader::read(const LoadedModule& module, Traits traits) {
   if (!module.digest || !module.bytes) return share(Error{module.fault});
-  const std::shared_ptr<Entry> entry = entry_for(*module.digest);
-  Reading& reading = entry->at(static_cast<size_t>(traits));
-  std::call_once(reading.once, [&] {
-    while (sem_wait(&readers_) != 0) {
-    }
-    Result<ModuleRecord> contents = read_record(*module.bytes, traits);
-    sem_post(&readers_);
-    account_for(contents);
-    reading.contents = share(std::move(contents));
-  });
-  return reading.contents;
+  return read(*module.digest, traits, [&] { return module.bytes; });
+}
+
+Contents ContentReader::read(const Digest& digest, Traits traits,
+                             const std::function<std::optional<Bytes>()>& bytes) {
+  const std::shared_ptr<Entry> entry = entry_for(digest);
+  Contents& kept = entry->contents.at(static_cast<size_t>(traits));
+  std::unique_lock lock(entry->mutex);
+  if (kept) return kept;
+  // Getting the bytes can take long, and others may have theirs at hand.
+  lock.unlock();
+  const std::optional<Bytes> module = bytes();
+  lock.lock();
+  if (kept || !module) return kept;
+  while (sem_wait(&readers_) != 0) {
+  }
+  Contents contents = parse(*module, traits, kept);
+  sem_post(&readers_);
+  const size_t size = size_of(*contents);
+  entry->size += size;
+  const std::lock_guard accounting(mutex_);
+  young_bytes_ += size;
+  return contents;
+}
+
+Contents ContentReader::parse(Bytes bytes, Traits traits, Contents& kept) {
+  if (workers_ == nullptr) return kept = share(read_record(bytes, traits));
+  const WorkerPool::Answer answer = workers_->pool_for(traits).ask(bytes);
+  Contents contents = share(answer.reply ? parse_description(*answer.reply) : answer.reply.error());
+  if (!answer.is_breakdown) kept = contents;
+  return contents;
 }
 
 std::shared_ptr<ContentReader::Entry> ContentReader::entry_for(const Digest& digest) {
   const std::lock_guard lock(mutex_);
-  if (cached_bytes_ > kMaxCachedBytes) {
-    cache_.clear();
-    cached_bytes_ = 0;
+  const std::shared_ptr<Entry>* found = cache_.find(digest);
+  if (cache_.is_young(digest)) return *found;
+  std::shared_ptr<Entry> entry = found != nullptr ? *found : std::make_shared<Entry>();
+  if (young_bytes_ > kMaxGenerationBytes) {
+    cache_.turn_over();
+    young_bytes_ = 0;
   }
-  std::shared_ptr<Entry>& entry = cache_[digest];
-  if (!entry) entry = std::make_shared<Entry>();
-  return entry;
+  young_bytes_ += kEntrySize + entry->size;
+  return cache_.put(digest, std::move(entry));
 }
 
-void ContentReader::account_for(const Result<ModuleRecord>& contents) {
-  size_t size = 512;
-  if (contents) {
-    for (const std::string& name : contents->detail.names)
-      size += sizeof(std::string) + name.size();
-    for (const MiningTrait& trait : contents->traits)
-      size += sizeof trait + trait.kernel.size() + trait.sign.size();
-    for (const ImageDetail& image : contents->detail.images) {
-      size += sizeof(ImageIdentity) + image.kernels.size() * sizeof(KernelRecord);
-    }
-  }
+void ContentReader::age() {
   const std::lock_guard lock(mutex_);
-  cached_bytes_ += size;
+  cache_.turn_over();
+  young_bytes_ = 0;
 }
 
 ModuleFacts facts_of(const LoadedModule& module) {

@@ -2,13 +2,14 @@
 
 #include <semaphore.h>
 
+#include <atomic>
 #include <memory>
 #include <mutex>
-#include <unordered_map>
 
+#include "base/generations.h"
 #include "baseline/baseline.h"
 #include "model/event.h"
-#include "monitor/read_record.h"
+#include "monitor/description.h"
 
 namespace cuwarden {
 
@@ -18,24 +19,33 @@ using Contents = std::shared_ptr<const Result<ModuleRecord>>;
 class ContentReader {
  public:
   ContentReader();
+  // Leaves the parsing to workers.
+  explicit ContentReader(Describers& workers);
 
   Contents read(const LoadedModule& module, Traits traits);
+  // Asks for the bytes only if it needs them, and gives null if it does not get them.
+  Contents read(const Digest& digest, Traits traits,
+                const std::function<std::optional<Bytes>()>& bytes);
+
+  // Forgets what has not been used since the last call.
+  void age();
 
  private:
-  struct Reading {
-    std::once_flag once;
-    Contents contents;
+  struct Entry {
+    std::mutex mutex;
+    std::array<Contents, 2> contents;  // Without traits, and with.
+    std::atomic<size_t> size{0};
   };
-  using Entry = std::array<Reading, 2>;  // Without traits, and with.
 
   std::shared_ptr<Entry> entry_for(const Digest& digest);
-  void account_for(const Result<ModuleRecord>& contents);
+  Contents parse(Bytes bytes, Traits traits, Contents& kept);
 
+  Describers* workers_ = nullptr;
   // std::counting_semaphore can miss a wake-up in the libstdc++ of GCC 12.
   sem_t readers_{};
   std::mutex mutex_;
-  std::unordered_map<Digest, std::shared_ptr<Entry>, DigestHash> cache_;
-  size_t cached_bytes_ = 0;
+  Generations<Digest, std::shared_ptr<Entry>, DigestHash> cache_;
+  size_t young_bytes_ = 0;
 };
 
 ModuleFacts facts_of(const LoadedModule& module);

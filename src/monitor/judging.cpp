@@ -2,8 +2,8 @@
 
 namespace cuwarden {
 
-LoadEvent judge_module(const Judge& judge, ContentReader& contents, const Load& load,
-                       const LoadedModule& module) {
+LoadEvent judge_module(const Judge& judge, const Load& load, const LoadedModule& module,
+                       const std::function<Contents(Traits)>& contents) {
   LoadEvent event{.api = load.api, .process = load.process, .module = facts_of(module)};
   event.caller = load.caller.path;
   if (auto known = module.digest ? judge.by_digest(*module.digest, load.time) : std::nullopt) {
@@ -12,9 +12,9 @@ LoadEvent judge_module(const Judge& judge, ContentReader& contents, const Load& 
     return event;
   }
   // Traits take longer than all else, and a rebuilt module needs none.
-  Contents read = contents.read(module, Traits::kSkip);
+  Contents read = contents(Traits::kSkip);
   if (*read && module.digest && !judge.trusts(*module.digest, **read, load.time))
-    read = contents.read(module, Traits::kFind);
+    read = contents(Traits::kFind);
   event.verdict = judge.by_contents(module.digest, *read, load.time, load.caller, module.origin);
   return event;
 }

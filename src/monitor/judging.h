@@ -6,7 +6,8 @@
 namespace cuwarden {
 
 // The event for one module of a load, with its verdict, but with no id or action yet.
-LoadEvent judge_module(const Judge& judge, ContentReader& contents, const Load& load,
-                       const LoadedModule& module);
+// It asks for the contents only where the digest is not enough.
+LoadEvent judge_module(const Judge& judge, const Load& load, const LoadedModule& module,
+                       const std::function<Contents(Traits)>& contents);
 
 }  // namespace cuwarden

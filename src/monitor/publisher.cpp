@@ -37,21 +37,24 @@ std::string Tally::describe() const {
                      denied == 0 ? "" : fmt::format(", {} denied", denied));
 }
 
-Publisher::Publisher(std::string run_id, std::vector<std::unique_ptr<Sink>> sinks)
-    : run_id_(std::move(run_id)), sinks_(std::move(sinks)) {
+Publisher::Publisher(std::string run_id, std::vector<std::unique_ptr<Sink>> sinks, Faults faults)
+    : run_id_(std::move(run_id)), faults_(faults), sinks_(std::move(sinks)) {
   utsname names{};
   uname(&names);
   host_ = names.nodename;
 }
 
-void Publisher::publish(decltype(Event::body) body) {
+std::optional<Error> Publisher::publish(decltype(Event::body) body) {
   const std::lock_guard lock(mutex_);
   const Event event{host_, run_id_, ++seq_, now(), std::move(body)};
   std::visit([this](const auto& content) { this->count(content); }, event.body);
+  std::optional<Error> fault;
   for (const auto& sink : sinks_) {
     const Status written = sink->write(event);
-    if (!written && std::exchange(intact_, false)) tell(written.error().message);
+    if (!written && !fault) fault = written.error();
   }
+  if (fault && std::exchange(intact_, false) && faults_ == Faults::kTell) tell(fault->message);
+  return fault;
 }
 
 void Publisher::count(const LoadEvent& load) {

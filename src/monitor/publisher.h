@@ -24,9 +24,13 @@ struct Tally {
 // Numbers events, counts them and hands them to the sinks. Threads may share it.
 class Publisher {
  public:
-  Publisher(std::string run_id, std::vector<std::unique_ptr<Sink>> sinks);
+  enum class Faults { kTell, kReturn };
 
-  void publish(decltype(Event::body) body);
+  Publisher(std::string run_id, std::vector<std::unique_ptr<Sink>> sinks,
+            Faults faults = Faults::kTell);
+
+  // Gives the first fault of a sink. `run` and its kin need not look: see `is_intact`.
+  std::optional<Error> publish(decltype(Event::body) body);
   void wait_for_output();
 
   Tally tally();
@@ -41,6 +45,7 @@ class Publisher {
 
   std::string host_;
   std::string run_id_;
+  Faults faults_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Sink>> sinks_;
   uint64_t seq_ = 0;

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <sys/ioctl.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <array>
@@ -77,16 +78,16 @@ std::vector<std::string> read_command(pid_t pid) {
   const auto file = open_file(proc_path(pid, "cmdline"), O_RDONLY);
   std::array<char, kMaxCommandSize + 1> buffer;
   const ssize_t size = file ? read(file->get(), buffer.data(), buffer.size()) : 0;
-  const std::string text =
-      shorten({buffer.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))}, kMaxCommandSize);
-  // A process that renames itself leaves NULs where its arguments were.
-  std::string_view rest = std::string_view(text).substr(0, text.find_last_not_of('\0') + 1);
-  std::vector<std::string> words;
-  while (!rest.empty()) {
-    words.emplace_back(up_to_nul(rest));
-    rest.remove_prefix(std::min(words.back().size() + 1, rest.size()));
-  }
-  return words;
+  return split_command(
+      shorten({buffer.data(), static_cast<size_t>(std::max<ssize_t>(size, 0))}, kMaxCommandSize));
+}
+
+// "fe:01"
+dev_t parse_device(std::string_view text) {
+  const auto parts = split(text, ":");
+  if (parts.size() != 2) return 0;
+  return makedev(parse_number<unsigned>(parts[0], 16).value_or(0),
+                 parse_number<unsigned>(parts[1], 16).value_or(0));
 }
 
 std::vector<Ancestor> read_ancestors(pid_t parent) {
@@ -104,6 +105,15 @@ std::vector<Ancestor> read_ancestors(pid_t parent) {
 
 std::string proc_path(pid_t pid, std::string_view file) {
   return fmt::format("/proc/{}/{}", pid, file);
+}
+
+std::string own_descriptor_path(int fd) {
+  return fmt::format("/proc/self/fd/{}", fd);
+}
+
+bool is_in_first_pid_namespace() {
+  const auto name = read_link("/proc/self/ns/pid");
+  return name && *name == "pid:[4026531836]";
 }
 
 std::vector<pid_t> list_processes() {
@@ -128,6 +138,28 @@ std::optional<ProcessStatus> read_status(pid_t pid) {
       fields[0] == "Z" && fields[17] == "1", text->substr(name_start, name_end - name_start)};
 }
 
+bool is_running(pid_t pid, uint64_t start_ticks) {
+  const auto status = read_status(pid);
+  return status && status->start_ticks == start_ticks && !status->is_zombie;
+}
+
+std::optional<Time> time_of_start(uint64_t start_ticks) {
+  const auto boot = boot_time();
+  if (!boot) return std::nullopt;
+  return *boot + std::chrono::milliseconds(start_ticks * 1000 / sysconf(_SC_CLK_TCK));
+}
+
+std::vector<std::string> split_command(std::string_view text) {
+  // A process that renames itself leaves NULs where its arguments were.
+  std::string_view rest = text.substr(0, text.find_last_not_of('\0') + 1);
+  std::vector<std::string> words;
+  while (!rest.empty()) {
+    words.emplace_back(up_to_nul(rest));
+    rest.remove_prefix(std::min(words.back().size() + 1, rest.size()));
+  }
+  return words;
+}
+
 std::string container_id_in(std::string_view cgroups) {
   std::string id;
   for (const std::string_view word : split(cgroups, "/-.:\n")) {
@@ -147,10 +179,7 @@ Process describe_process(pid_t pid) {
   process.command = read_command(pid);
   const auto status = read_status(pid);
   if (status) process.parents = read_ancestors(status->parent);
-  if (const auto boot = boot_time(); boot && status) {
-    process.start_time =
-        *boot + std::chrono::milliseconds(status->start_ticks * 1000 / sysconf(_SC_CLK_TCK));
-  }
+  if (status) process.start_time = time_of_start(status->start_ticks);
   return process;
 }
 
@@ -161,11 +190,13 @@ Result<std::vector<Mapping>> read_mappings(pid_t pid) {
     const size_t dash = line.find('-');
     const size_t name = std::min(line.find_first_of("/["), line.size());
     const auto fields = split(line.substr(0, name), " ");
+    if (fields.size() < 5) continue;
     mappings.push_back(
         {parse_number<uint64_t>(line.substr(0, dash), 16).value_or(0),
          parse_number<uint64_t>(line.substr(dash + 1, line.find(' ') - dash - 1), 16).value_or(0),
-         backing_file(line.substr(name)),
-         fields.size() > 4 ? parse_number<uint64_t>(fields[4]).value_or(0) : 0});
+         backing_file(line.substr(name)), parse_number<uint64_t>(fields[4]).value_or(0),
+         parse_device(fields[3]), fields[1].find('x') != std::string_view::npos,
+         parse_number<uint64_t>(fields[2], 16).value_or(0)});
   }
   return mappings;
 }

@@ -17,10 +17,17 @@ struct ProcessStatus {
 };
 
 std::string proc_path(pid_t pid, std::string_view file);
+std::string own_descriptor_path(int fd);
+bool is_in_first_pid_namespace();
 std::vector<pid_t> list_processes();
 std::vector<int> list_own_descriptors();
 std::optional<ProcessStatus> read_status(pid_t pid);
+// False once it has ended, even if another process has its pid by now.
+bool is_running(pid_t pid, uint64_t start_ticks);
 Process describe_process(pid_t pid);
+std::optional<Time> time_of_start(uint64_t start_ticks);
+// The words of a command line as the kernel holds it.
+std::vector<std::string> split_command(std::string_view text);
 
 // The id that container runtimes put in the path of a cgroup, or "".
 std::string container_id_in(std::string_view cgroups);
@@ -30,6 +37,10 @@ struct Mapping {
   uint64_t end = 0;
   std::string path;  // Empty if no file backs it.
   uint64_t inode = 0;
+  // Only `read_mappings` gives these.
+  dev_t device = 0;
+  bool is_executable = false;
+  uint64_t offset = 0;
 };
 
 // The very file that is mapped, not another that has taken its name. It is invalid if there is no

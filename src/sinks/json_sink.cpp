@@ -11,6 +11,11 @@ namespace {
 
 // A module can have thousands of kernels, and log pipelines drop long lines.
 constexpr size_t kMaxListedKernels = 32;
+constexpr std::chrono::milliseconds kRotationLookInterval(1);
+
+Result<FileDescriptor> open_for_appending(const std::string& path) {
+  return open_file(path, O_WRONLY | O_CREAT | O_APPEND, 0666);
+}
 
 void write_kernels(JsonLine& line, std::string_view name, const std::vector<std::string>& kernels) {
   if (kernels.empty()) return;
@@ -127,18 +132,37 @@ std::string event_line(const Event& event) {
   return line.finish();
 }
 
-Result<std::unique_ptr<Sink>> JsonSink::open(const std::string& path) {
+Result<std::unique_ptr<Sink>> JsonSink::open(const std::string& path, Rotation rotation) {
   // A stream is shared, not opened anew, so that the command's output and ours keep their places.
   const int stream = path == "-" || path == "/dev/stdout" ? STDOUT_FILENO
                      : path == "/dev/stderr"              ? STDERR_FILENO
                                                           : -1;
   FileDescriptor file = stream >= 0 ? FileDescriptor(fcntl(stream, F_DUPFD_CLOEXEC, 3))
-                                    : TRY(open_file(path, O_WRONLY | O_CREAT | O_APPEND, 0666));
+                                    : TRY(open_for_appending(path));
   if (!file) return system_error(path);
-  return std::unique_ptr<Sink>(new JsonSink(std::move(file), path));
+  return std::unique_ptr<Sink>(
+      new JsonSink(std::move(file), path, stream >= 0 ? Rotation::kIgnore : rotation));
+}
+
+void JsonSink::follow_rotation() {
+  const auto time = std::chrono::steady_clock::now();
+  if (time < next_look_) return;
+  next_look_ = time + kRotationLookInterval;
+  struct stat named {};
+  struct stat opened {};
+  if (stat(name_.c_str(), &named) == 0 && fstat(file_.get(), &opened) == 0 &&
+      named.st_dev == opened.st_dev && named.st_ino == opened.st_ino) {
+    return;
+  }
+  // Until a new one can be made, the old one is better than none.
+  if (auto file = open_for_appending(name_)) {
+    file_ = std::move(*file);
+    line_cut_short_ = false;
+  }
 }
 
 Status JsonSink::write(const Event& event) {
+  if (rotation_ == Rotation::kFollow) follow_rotation();
   // After a full disk, the next event must not be glued to half of the last.
   const std::string line = (line_cut_short_ ? "\n" : "") + event_line(event);
   Status written = write_all(file_.get(), line);

@@ -49,6 +49,10 @@ void tell(std::string_view message) {
 }
 
 Status TerminalSink::write(const Event& event) {
+  if (period_ && std::chrono::abs(event.time - period_start_) >= *period_) {
+    period_start_ = event.time;
+    shown_.clear();
+  }
   show(std::visit([this](const auto& body) { return this->describe(body); }, event.body));
   return Ok{};
 }
@@ -80,6 +84,12 @@ std::string TerminalSink::describe(const FileEvent& file) {
 }
 
 std::string TerminalSink::describe(const Gap& gap) {
+  if (period_) {
+    const std::string who = gap.process ? gap.process->container.id + gap.process->exe : "";
+    const std::string what = gap.kind == GapKind::kLost ? "" : gap.reason;
+    if (auto instead = hold_back(fmt::format("{} {} {}", what, who, name_of(gap.action))))
+      return *instead;
+  }
   return headline(fmt::format("{}: {}{}{}", name_of(gap.kind),
                               gap.path.empty() ? "" : gap.path + ": ", gap.reason,
                               describe_action(gap.action))) +
@@ -94,10 +104,7 @@ std::string TerminalSink::describe(const Notice& notice) {
 std::string TerminalSink::describe_finding(const ModuleFacts& module, const Verdict& verdict,
                                            std::string_view outcome, std::string_view place) {
   const std::string what = module.digest ? digest_text(*module.digest) : verdict.reason;
-  if (shown_.size() > kMaxShownFindings || !shown_.insert(what + module.path).second) return "";
-  if (shown_.size() > kMaxShownFindings) {
-    return headline("further findings are counted but not shown; the JSON output has them all");
-  }
+  if (auto instead = hold_back(what + module.path + verdict.workload)) return *instead;
   std::string text =
       headline(fmt::format("{}: {}{}", name_of(verdict.kind), verdict.reason, outcome));
   if (module.digest) {
@@ -121,6 +128,12 @@ std::string TerminalSink::describe_finding(const ModuleFacts& module, const Verd
                               list_kernels("new", changes.added) +
                               list_kernels("gone", changes.removed);
   return text + (changed.empty() ? list_kernels("kernels", verdict.kernels) : changed);
+}
+
+std::optional<std::string> TerminalSink::hold_back(const std::string& key) {
+  if (shown_.size() > kMaxShownFindings || !shown_.insert(key).second) return "";
+  if (shown_.size() <= kMaxShownFindings) return std::nullopt;
+  return headline("further findings are counted but not shown; the JSON output has them all");
 }
 
 std::string TerminalSink::list_kernels(std::string_view label,

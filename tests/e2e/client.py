@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import mmap
-import os  # noqa: F401 (for the workloads)
+import os
 import struct
 import sys  # noqa: F401 (for the workloads)
 
@@ -74,6 +74,23 @@ def wrapper(fatbin, prelinked=None):
 
 def forbid(address):
     assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(address), mmap.PAGESIZE, 0) == 0
+
+
+def map_file(path):
+    """Private and read-only, as a library's modules are."""
+    libc = ctypes.CDLL(None)
+    libc.mmap.restype = ctypes.c_void_p
+    with open(path, "rb") as file:
+        size = ctypes.c_size_t(os.fstat(file.fileno()).st_size)
+        return libc.mmap(None, size, mmap.PROT_READ, mmap.MAP_PRIVATE, file.fileno(), None)
+
+
+def patch(address):
+    """Flips a bit in a read-only page."""
+    page = ctypes.c_void_p(address - address % mmap.PAGESIZE)
+    assert ctypes.CDLL(None).mprotect(page, mmap.PAGESIZE, mmap.PROT_READ | mmap.PROT_WRITE) == 0
+    ctypes.c_uint8.from_address(address).value ^= 1
+    assert ctypes.CDLL(None).mprotect(page, mmap.PAGESIZE, mmap.PROT_READ) == 0
 
 
 def before_a_hole(content):

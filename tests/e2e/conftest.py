@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from agents import Agent, own_cgroup
 from harness import BUILD, CLIENT, GOOD, INPUTS, PROGRAM, Warden, need, need_root
 
 DRIVER_VERSIONS = ["575", "590", "595"]
@@ -91,3 +92,18 @@ def public(driver):
         warden.state = Path(name) / "state"
         warden.env["CUWARDEN_STATE"] = str(warden.state)
         yield warden
+
+
+@pytest.fixture
+def cgroup():
+    with own_cgroup() as folder:
+        yield folder
+
+
+@pytest.fixture
+def agent(real, cgroup):
+    """Not yet started. Workload "train" may load GOOD."""
+    agent = Agent(real, cgroup)
+    agent.allow("train", GOOD)
+    yield agent
+    agent.close()

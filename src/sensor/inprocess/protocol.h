@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "sensor/load_calls.h"
+
 namespace cuwarden::protocol {
 
 // "<mode letter><path of the board>"
@@ -23,13 +25,6 @@ inline constexpr std::string_view kTlsTunable = "glibc.rtld.optional_static_tls"
 inline constexpr uint64_t kTlsReserve = 1536;
 
 enum class Mode : char { kLearn = 'l', kReport = 'r', kEnforce = 'e' };
-
-// The driver's load calls. The last three are slots of the table that CUDA 11 runtimes use.
-inline constexpr std::array<std::string_view, 9> kApiNames = {
-    "cuModuleLoad",          "cuModuleLoadData",    "cuModuleLoadDataEx",
-    "cuModuleLoadFatBinary", "cuLibraryLoadData",   "cuLibraryLoadFromFile",
-    "cuGetExportTable[1]",   "cuGetExportTable[6]", "cuGetExportTable[8]"};
-inline constexpr size_t kExportedApiCount = 6;
 
 using Secret = std::array<char, 32>;
 

@@ -6,6 +6,7 @@
 
 #include "base/module_bytes.h"
 #include "sensor/file_digests.h"
+#include "sensor/module_file.h"
 
 namespace cuwarden {
 namespace {
@@ -98,7 +99,7 @@ bool Receiver::receive_load() {
   PartHeader header{};
   uint64_t total = 0;
   do {
-    if (!take(&header, sizeof header) || header.api >= protocol::kApiNames.size() ||
+    if (!take(&header, sizeof header) || header.api >= kApiNames.size() ||
         header.size > CW_MAX_MODULE_SIZE || header.path_size > protocol::kMaxPathSize ||
         header.fault > CW_FAULT_NOT_REGULAR || parts_.size() == CW_MAX_MODULES_PER_LOAD) {
       return false;
@@ -109,7 +110,7 @@ bool Receiver::receive_load() {
       return false;
     }
   } while (header.is_last == 0);
-  load_.api = protocol::kApiNames.at(header.api);
+  load_.api = kApiNames.at(header.api);
   driver_address_ = header.driver_address;
   return_address_ = header.return_address;
   return true;
@@ -159,20 +160,9 @@ Status Receiver::read_passed_file(LoadedModule& module, Part& part) {
   struct stat status {};
   if (fstat(file.get(), &status) != 0) return system_error("the file did not arrive");
   if (!S_ISREG(status.st_mode)) return Error{fault_text(CW_FAULT_NOT_REGULAR)};
-  if (const auto path = read_link(fmt::format("/proc/self/fd/{}", file.get()))) module.path = *path;
-  const auto size = static_cast<uint64_t>(status.st_size);
-  if (size > CW_MAX_MODULE_SIZE) return Error{fault_text(CW_FAULT_OVERSIZED)};
-
+  if (const auto path = read_link(own_descriptor_path(file.get()))) module.path = *path;
   const size_t start = kept_.size();
-  TRY(kept_.resize(start + size));
-  for (uint64_t done = 0; done < size;) {
-    const ssize_t count =
-        pread(file.get(), kept_.data() + start + done, size - done, static_cast<off_t>(done));
-    if (count < 0) return system_error("the file cannot be read");
-    if (count == 0) return Error{fault_text(CW_FAULT_TRUNCATED)};
-    done += count;
-  }
-  const Bytes bytes = TRY(leading_module(kept_.bytes().substr(start)));
+  const Bytes bytes = TRY(append_module_file(kept_, file.get(), status.st_size));
   module.digest = sha256(bytes);
   module.size = bytes.size();
   part.kept_at = start;

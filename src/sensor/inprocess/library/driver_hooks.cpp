@@ -9,8 +9,6 @@
 namespace cuwarden::sensor {
 namespace {
 
-using protocol::kApiNames;
-using protocol::kExportedApiCount;
 using Word = uintptr_t;
 
 constexpr int kCudaSuccess = 0;
@@ -25,10 +23,6 @@ constexpr std::array<std::string_view, 3> kLookUpNames = {"cuGetProcAddress", "c
                                                           "cuGetExportTable"};
 constexpr size_t kExportTableHook = kLoadCount + 2;
 constexpr size_t kHookCount = kLoadCount + kLookUpNames.size();
-
-constexpr std::string_view kRuntimeTableId =
-    "\x6b\xd5\xfb\x6c\x5b\xf4\xe7\x4a\x89\x87\xd9\x39\x12\xfd\x9d\xf9";
-constexpr std::array<size_t, 3> kRuntimeTableSlots = {1, 6, 8};
 
 constexpr bool is_exported(size_t hook) {
   return hook < kExportedApiCount || hook >= kLoadCount;

@@ -1,0 +1,177 @@
+#include "sensor/ebpf/delivery.h"
+
+#include <sys/uio.h>
+
+#include <future>
+
+#include "base/module_bytes.h"
+#include "gpucode/module_reader.h"
+#include "sensor/module_file.h"
+
+namespace cuwarden {
+namespace {
+
+constexpr unsigned kMaxTenantIoThreads = 64;
+// Enough for the largest module on a slow network.
+constexpr std::chrono::seconds kTenantIoLimit(30);
+// Text is told by its first token, which comments can precede.
+constexpr size_t kTextStartSize = 64 << 10;
+
+Format format_of_copy(ModuleCopy& copy) {
+  const std::string magic = copy.start(64);
+  return format_of(content_of(magic) == CW_TEXT ? copy.start(kTextStartSize) : magic);
+}
+
+std::optional<Origin> origin_of(const cw_module_record& record) {
+  if (record.origin == CW_ORIGIN_MAPPING) return Origin::kMapping;
+  if (record.origin == CW_ORIGIN_MEMORY) return Origin::kMemory;
+  return record.origin == CW_ORIGIN_PATH ? std::optional(Origin::kPath) : std::nullopt;
+}
+
+Result<std::shared_ptr<Buffer>> read_memory(pid_t pid, uint64_t address, uint64_t size) {
+  auto buffer = std::make_shared<Buffer>();
+  TRY(buffer->resize(size));
+  const iovec ours{buffer->data(), size};
+  const iovec theirs{reinterpret_cast<void*>(address), size};  // NOLINT(performance-no-int-to-ptr)
+  if (process_vm_readv(pid, &ours, 1, &theirs, 1, 0) != static_cast<ssize_t>(size)) return Error{};
+  return buffer;
+}
+
+Result<uint64_t> size_unless_changed_since(const FileDescriptor& file, uint64_t time) {
+  struct stat status {};
+  if (fstat(file.get(), &status) != 0) return system_error("the file cannot be read");
+  if (status.st_ctim.tv_sec * uint64_t{1'000'000'000} + status.st_ctim.tv_nsec > time) {
+    return fail("the file was changed after the call");
+  }
+  return status.st_size;
+}
+
+}  // namespace
+
+Delivery::Delivery(Probes& probes, TenantFiles& files, HostHandler& handler)
+    : probes_(probes), files_(files), handler_(handler), tenant_io_(kMaxTenantIoThreads) {}
+
+// A tenant that stalls its own files or memory must not get its later loads past us in silence.
+template <class T>
+Result<T> Delivery::without_hanging(const HostProcess& process, std::function<Result<T>()> work) {
+  const uint64_t lane = process.whereabouts.cgroup_id;
+  if (tenant_io_.waiting_in(lane) != 0) return fail("its file system does not answer");
+  auto task = std::make_shared<std::packaged_task<Result<T>()>>(std::move(work));
+  auto result = task->get_future();
+  tenant_io_.post(lane, [task] { (*task)(); });
+  if (result.wait_for(kTenantIoLimit) == std::future_status::ready) return result.get();
+  // This waits for as long as the work hangs, so that more is refused at once.
+  tenant_io_.post(lane, [] {});
+  return fail("its file system does not answer");
+}
+
+bool Delivery::deliver(const Capture& capture) {
+  const cw_module_record& record = capture.record;
+  const uint64_t time = atomically(probes_.shared().boot_time) + record.time;
+  HostLoad load{{kApiNames.at(record.api), Time(std::chrono::milliseconds(time / 1'000'000)),
+                 capture.process->process},
+                record.load_id};
+  load.bytes = [] { return std::nullopt; };
+  LoadedModule& module = load.load.modules.emplace_back();
+  module.origin = origin_of(record);
+  if (capture.file && module.origin == Origin::kMapping) module.path = capture.file->path;
+  if (capture.caller) {
+    load.load.caller.path = capture.caller->path;
+    load.load.caller.digest = [this, seen = capture.process, caller = capture.caller] {
+      const auto digest = without_hanging<Digest>(
+          *seen, [this, seen, caller] { return hash_caller(*seen, *caller); });
+      return digest ? std::optional(*digest) : std::nullopt;
+    };
+  }
+  if (record.fault != CW_FAULT_NONE) {
+    module.fault = fault_text(static_cast<cw_fault>(record.fault));
+  } else if (module.origin == Origin::kPath) {
+    if (const Status taken = take_file(capture, load); !taken) module.fault = taken.error().message;
+  } else if (!(capture.copy ? take_copy(capture, load) : take_repeat(capture, load))) {
+    return false;
+  }
+  return handler_.on_load(capture.process->whereabouts, std::move(load));
+}
+
+bool Delivery::take_copy(const Capture& capture, HostLoad& load) {
+  const auto digest = capture.copy->digest();
+  if (!digest) return false;
+  load.load.modules.front().digest = *digest;
+  load.load.modules.front().size = capture.record.size;
+  load.format = format_of_copy(*capture.copy);
+  load.has_own_copy = true;
+  load.bytes = [copy = capture.copy] {
+    const auto bytes = copy->bytes();
+    return bytes ? std::optional(*bytes) : std::nullopt;
+  };
+  if (capture.first) {
+    capture.first->digest = *digest;
+    capture.first->format = load.format;
+    capture.first->is_hashed = true;
+  }
+  return true;
+}
+
+bool Delivery::take_repeat(const Capture& capture, HostLoad& load) {
+  const bool is_hashed = capture.first->is_hashed;
+  if (!is_hashed) return false;
+  load.load.modules.front().digest = capture.first->digest;
+  load.load.modules.front().size = capture.record.size;
+  load.format = capture.first->format;
+  load.bytes = [this, &capture, kept = Kept()]() mutable -> std::optional<Bytes> {
+    if (kept) return kept->bytes();
+    const pid_t pid = capture.process->process.pid;
+    const auto read = without_hanging<Kept>(*capture.process, [pid, record = capture.record] {
+      return read_memory(pid, record.address, record.size);
+    });
+    if (!read || sha256((*read)->bytes()) != capture.first->digest) return std::nullopt;
+    kept = *read;
+    return kept->bytes();
+  };
+  return true;
+}
+
+Status Delivery::take_file(const Capture& capture, HostLoad& load) {
+  LoadedModule& module = load.load.modules.front();
+  if (!capture.copy) return fail("its path was lost");
+  module.path = capture.copy->start(capture.record.size);
+  if (!module.path.starts_with('/')) {
+    if (!capture.file || !capture.file->path.starts_with('/')) {
+      return fail("the process's current folder is not known");
+    }
+    module.path.insert(0, capture.file->path == "/" ? "/" : capture.file->path + "/");
+  }
+  const uint64_t call_time = atomically(probes_.shared().boot_time) + capture.record.time;
+  const Kept kept = TRY(without_hanging<Kept>(
+      *capture.process, [this, seen = capture.process, path = module.path, call_time] {
+        return read_file(*seen, path, call_time);
+      }));
+  module.digest = sha256(kept->bytes());
+  module.size = kept->size();
+  load.format = format_of(kept->bytes());
+  load.has_own_copy = true;
+  load.bytes = [kept] { return kept->bytes(); };
+  return Ok{};
+}
+
+Result<Delivery::Kept> Delivery::read_file(const HostProcess& process, const std::string& path,
+                                           uint64_t call_time) {
+  const FileDescriptor file = TRY(files_.open(process, path));
+  const uint64_t size = TRY(size_unless_changed_since(file, call_time));
+  auto buffer = std::make_shared<Buffer>();
+  const Result<Bytes> module = append_module_file(*buffer, file.get(), size);
+  TRY(size_unless_changed_since(file, call_time));
+  TRY(buffer->resize(TRY(module).size()));
+  return buffer;
+}
+
+Result<Digest> Delivery::hash_caller(const HostProcess& process, const HostFile& caller) {
+  const FileDescriptor file = TRY(files_.open(process, caller.path));
+  const auto digest = caller_digests_.of(file.get());
+  // The path is the tenant's, and may name another file by now.
+  const cw_file_identity opened = TRY(probes_.identify(file.get()));
+  if (!digest || bytes_of(opened) != bytes_of(caller.identity)) return Error{};
+  return *digest;
+}
+
+}  // namespace cuwarden

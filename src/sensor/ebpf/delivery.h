@@ -1,0 +1,40 @@
+#pragma once
+
+#include "base/fair_queue.h"
+#include "sensor/ebpf/assembler.h"
+#include "sensor/ebpf/host_handler.h"
+#include "sensor/ebpf/probes.h"
+#include "sensor/ebpf/tenant_files.h"
+#include "sensor/file_digests.h"
+
+namespace cuwarden {
+
+// Turns a capture into a load, with its digest, and hands that over. Threads may share it.
+class Delivery {
+ public:
+  Delivery(Probes& probes, TenantFiles& files, HostHandler& handler);
+
+  // Returns false if the module counts as lost.
+  bool deliver(const Capture& capture);
+
+ private:
+  using Kept = std::shared_ptr<Buffer>;
+  using Seen = std::shared_ptr<const HostProcess>;
+
+  bool take_copy(const Capture& capture, HostLoad& load);
+  bool take_repeat(const Capture& capture, HostLoad& load);
+  Status take_file(const Capture& capture, HostLoad& load);
+  Result<Kept> read_file(const HostProcess& process, const std::string& path, uint64_t call_time);
+  Result<Digest> hash_caller(const HostProcess& process, const HostFile& caller);
+
+  template <class T>
+  Result<T> without_hanging(const HostProcess& process, std::function<Result<T>()> work);
+
+  Probes& probes_;
+  TenantFiles& files_;
+  HostHandler& handler_;
+  FileDigests caller_digests_;
+  FairQueue tenant_io_;
+};
+
+}  // namespace cuwarden

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <array>
+
+#include "base/bytes.h"
+#include "sensor/load_calls.h"
+
+namespace cuwarden {
+
+enum class LibraryKind : uint64_t { kOther, kDriver, kOpenCl };
+
+struct DriverEntries {
+  LibraryKind kind = LibraryKind::kOther;
+  // Where in the file each load call starts, in the order of kApiNames, or 0.
+  std::array<uint64_t, kApiNames.size()> offsets{};
+  // Their first instructions. The kernel runs its own copy of what a probe replaced.
+  std::array<std::array<char, 16>, kApiNames.size()> starts{};
+  // It has the id of the table for CUDA 11 runtimes, but the table could not be found.
+  uint64_t lacks_table = 0;
+
+  bool operator==(const DriverEntries&) const = default;
+};
+
+// Tells what a library is, from what the dynamic loader would read. A driver exports a load call,
+// and either calls itself libcuda.so or has NVIDIA's debugger interface. Libraries that merely
+// forward calls have neither, and probing them would report each load twice.
+DriverEntries find_driver_entries(Bytes file);
+
+// For a file that cannot be read.
+LibraryKind kind_by_name(std::string_view path);
+
+}  // namespace cuwarden

@@ -1,0 +1,116 @@
+#include "sensor/ebpf/host_sensor.h"
+
+#include "sensor/ebpf/host_drivers.h"
+#include "sensor/proc.h"
+
+namespace cuwarden {
+namespace {
+
+constexpr uint64_t kSecond = 1'000'000'000;
+constexpr uint64_t kMaxSilence = 30 * kSecond;
+constexpr std::chrono::seconds kStopLimit(5);
+constexpr uint64_t kRoundsBetweenDriverSearches = 15;
+// Listing a busy machine's open files takes a while, so it is done less often there.
+constexpr uint64_t kPauseToListingRatio = 2500;
+constexpr uint64_t kMaxListingPause = 30 * kSecond;
+
+enum Chore : uint64_t { kSweep, kSearch, kListHolders, kChoreCount };
+enum Loop : size_t { kIntakeLoop, kDiscoveryLoop, kHouseLoop };
+
+}  // namespace
+
+HostSensor::HostSensor(Options options, std::unique_ptr<Probes> probes, std::unique_ptr<Ring> ring,
+                       std::unique_ptr<MappingWatch> watch, HostHandler& handler)
+    : options_(std::move(options)),
+      probes_(std::move(probes)),
+      drivers_(*probes_, [&handler](Notice notice) { handler.on_notice(std::move(notice)); }),
+      coverage_(*probes_, drivers_, handler),
+      intake_(*probes_, std::move(ring), files_, handler,
+              [this](const HostProcess& process) { coverage_.on_first_load(process); }),
+      discovery_(*probes_, std::move(watch), drivers_, coverage_, files_, handler),
+      chores_(kChoreCount) {}
+
+Result<HostSensor*> HostSensor::start(const Options& options, HostHandler& handler) {
+  auto probes = TRY(Probes::load(options.scope, options.ring_size));
+  auto ring = TRY(Ring::open(*probes));
+  auto watch = TRY(MappingWatch::open(options.scope));
+  static std::vector<HostSensor*>& all = *new std::vector<HostSensor*>;
+  all.push_back(
+      new HostSensor(options, std::move(probes), std::move(ring), std::move(watch), handler));
+  TRY(all.back()->begin());
+  return all.back();
+}
+
+Status HostSensor::begin() {
+  TRY(drivers_.warm_up());
+  for (const std::string& path : options_.drivers)
+    TRY(probe_named_driver(*probes_, drivers_, path));
+  probe_installed_drivers(*probes_, drivers_);
+  for (auto& last : last_rounds_) last = nanoseconds_since_boot();
+  intake_thread_ = std::thread([this] {
+    for (; !is_stopping_; last_rounds_[kIntakeLoop] = nanoseconds_since_boot()) intake_.step();
+    intake_.finish(kStopLimit);
+  });
+  std::thread([this] {
+    for (; !is_stopping_; last_rounds_[kDiscoveryLoop] = nanoseconds_since_boot())
+      discovery_.step();
+  }).detach();
+  if (!is_in_first_pid_namespace() && options_.scope.cgroup.empty() && options_.scope.pid == 0) {
+    coverage_.report({}, std::nullopt,
+                     "the agent is in a PID namespace of its own, and cannot find the drivers of "
+                     "processes outside it; run it with the host's (hostPID, --pid=host)");
+  }
+  discovery_.catch_up();
+  std::thread([this] { keep_house(); }).detach();
+  return Ok{};
+}
+
+void HostSensor::keep_house() {
+  uint64_t next_listing = 0;
+  for (uint64_t round = 1; !is_stopping_; ++round) {
+    std::this_thread::sleep_for(std::chrono::seconds(1));
+    const uint64_t now = last_rounds_[kHouseLoop] = nanoseconds_since_boot();
+    probes_->refresh_facts();
+    // Each of these can hang, and is then left out until it is back.
+    const auto post = [this](Chore chore, FairQueue::Job job) {
+      if (chores_.waiting_in(chore) == 0) chores_.post(chore, std::move(job));
+    };
+    files_.sweep();
+    coverage_.sweep();
+    post(kSweep, [this] { drivers_.sweep(); });
+    if (round % kRoundsBetweenDriverSearches == 0) {
+      post(kSearch, [this] {
+        for (const std::string& path : options_.drivers) {
+          (void)probe_named_driver(*probes_, drivers_, path);
+        }
+        probe_installed_drivers(*probes_, drivers_);
+      });
+    }
+    if (now < next_listing) continue;
+    const uint64_t start = nanoseconds_of_this_thread();
+    auto holders = coverage_.list_device_holders();
+    next_listing = now + std::min(kMaxListingPause,
+                                  (nanoseconds_of_this_thread() - start) * kPauseToListingRatio);
+    if (holders.empty()) continue;
+    post(kListHolders, [this, now, pids = std::move(holders)] {
+      for (const pid_t pid : coverage_.check_device_holders(pids))
+        discovery_.look_at_process(pid, now);
+    });
+  }
+}
+
+void HostSensor::stop() {
+  drivers_.silence_all();
+  is_stopping_ = true;
+  intake_thread_.join();
+  coverage_.finish();
+}
+
+HostSensor::Condition HostSensor::condition() {
+  const uint64_t now = nanoseconds_since_boot();
+  return {std::all_of(last_rounds_.begin(), last_rounds_.end(),
+                      [now](const auto& last) { return last + kMaxSilence > now; }),
+          atomically(probes_->shared().waiting), drivers_.paths()};
+}
+
+}  // namespace cuwarden

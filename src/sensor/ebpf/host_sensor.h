@@ -1,0 +1,55 @@
+#pragma once
+
+#include <thread>
+
+#include "sensor/ebpf/discovery.h"
+#include "sensor/ebpf/intake.h"
+
+namespace cuwarden {
+
+// Sees the loads of all processes in its scope, from outside them. Its threads can hang in a
+// tenant's file system, so it is never destroyed: it ends with the program.
+class HostSensor {
+ public:
+  struct Options {
+    Scope scope;
+    std::vector<std::string> drivers;
+    uint64_t ring_size = 0;
+  };
+
+  // The probes are live when it returns. `handler` must last as long as the program.
+  static Result<HostSensor*> start(const Options& options, HostHandler& handler);
+  ~HostSensor() = delete;
+
+  // Hands over what has been taken, and then nothing more.
+  void stop();
+  void forget_copies() { intake_.forget_copies(); }
+
+  struct Condition {
+    bool is_alive = false;  // Its threads have all come round lately.
+    uint64_t waiting_bytes = 0;
+    std::vector<std::string> drivers;
+  };
+  Condition condition();
+
+ private:
+  HostSensor(Options options, std::unique_ptr<Probes> probes, std::unique_ptr<Ring> ring,
+             std::unique_ptr<MappingWatch> watch, HostHandler& handler);
+
+  Status begin();
+  void keep_house();
+
+  const Options options_;
+  std::unique_ptr<Probes> probes_;
+  TenantFiles files_;
+  Drivers drivers_;
+  HostCoverage coverage_;
+  Intake intake_;
+  Discovery discovery_;
+  FairQueue chores_;
+  std::atomic<bool> is_stopping_{false};
+  std::array<std::atomic<uint64_t>, 3> last_rounds_{};
+  std::thread intake_thread_;
+};
+
+}  // namespace cuwarden

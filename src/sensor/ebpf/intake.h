@@ -1,0 +1,53 @@
+#pragma once
+
+#include "base/fair_queue.h"
+#include "sensor/ebpf/delivery.h"
+#include "sensor/ebpf/ring.h"
+
+namespace cuwarden {
+
+// Moves modules from the ring to the handler, each cgroup's in order and the cgroups in turn, and
+// accounts for every one that does not get there.
+class Intake {
+ public:
+  // `on_process` hears of each process at its first load, and again now and then.
+  Intake(Probes& probes, std::unique_ptr<Ring> ring, TenantFiles& files, HostHandler& handler,
+         std::function<void(const HostProcess&)> on_process);
+
+  // One thread calls this over and over. It waits for work for about a second at most.
+  void step();
+  // The same thread calls this once the probes are off. What is not judged in time counts as lost.
+  void finish(std::chrono::milliseconds limit);
+
+  // Makes the probes copy modules again that they have copied before. Any thread may call it.
+  void forget_copies() { atomically(shared_.epoch) += 1; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void read_records();
+  void post(Capture capture);
+  void settle(const cw_module_record& record, bool is_lost);
+  void refund(uint16_t account, uint64_t charge);
+  void turn_over();
+  void report_losses();
+
+  cw_shared& shared_;
+  std::unique_ptr<Ring> ring_;
+  TenantFiles& files_;
+  HostHandler& handler_;
+  std::function<void(const HostProcess&)> on_process_;
+  Assembler assembler_;
+  Delivery delivery_;
+  uint64_t last_process_ = 0;
+  std::atomic<uint64_t> unsettled_{0};
+  uint64_t reported_losses_ = 0;
+  std::vector<uint64_t> reported_by_account_;
+  Clock::time_point next_report_;
+  Clock::time_point next_turn_;
+  // Apart from `lanes_`, so that a cgroup whose lane is stuck is still reported.
+  FairQueue reports_;
+  FairQueue lanes_;
+};
+
+}  // namespace cuwarden

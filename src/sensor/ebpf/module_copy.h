@@ -1,0 +1,39 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <vector>
+
+#include "base/buffer.h"
+#include "base/sha256.h"
+
+namespace cuwarden {
+
+// The bytes that the probes took. They stay in the ring, where nearly all are hashed and forgotten,
+// unless they are needed in one piece or are in the way. Threads may share it.
+class ModuleCopy {
+ public:
+  void append(Bytes piece);
+
+  bool is_in_ring() const { return is_in_ring_; }
+  // Does nothing while another thread reads the bytes.
+  void try_to_leave_ring();
+
+  // These fail if memory ran out.
+  Result<Digest> digest();
+  Result<Bytes> bytes();
+  std::string start(size_t size);
+
+ private:
+  void leave_ring();
+  void add_to_own(Bytes piece);
+
+  std::mutex mutex_;
+  std::atomic<bool> is_in_ring_{true};
+  std::vector<Bytes> pieces_;
+  size_t size_ = 0;
+  Buffer own_;
+  Status kept_ = Ok{};
+};
+
+}  // namespace cuwarden

@@ -1,0 +1,112 @@
+#pragma once
+
+/* Takes one module, or refers to an earlier copy of the same part of the same file. */
+
+#include "sensor/ebpf/programs/copy.h"
+#include "sensor/ebpf/programs/mappings.h"
+
+/* A file's id stands for its contents, and for the cgroup, the user and the epoch. */
+struct copy_key {
+  __u64 file, offset;
+};
+
+struct earlier_copy {
+  __u64 module;
+  __u32 size;
+  __u32 span; /* with the NUL of text */
+};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_LRU_HASH);
+  __uint(max_entries, 65536);
+  __type(key, struct copy_key);
+  __type(value, struct earlier_copy);
+} earlier_copies SEC(".maps");
+
+/* Sets the origin, and the file or the caller. */
+VERIFIED_ALONE int find_origin(struct cw_module_record* module, struct region* region,
+                               __u64 return_address) {
+  if (!module || !region) return 0;
+  find_region(module->address, region);
+  if (region->lookup == CW_LOOKUP_FOUND) {
+    module->origin = CW_ORIGIN_MAPPING;
+    return announce_mapped_file(region->file, &module->file);
+  }
+  if (region->lookup == CW_LOOKUP_BUSY) return 0;
+  module->origin = CW_ORIGIN_MEMORY;
+  find_region(return_address, region);
+  if (region->lookup == CW_LOOKUP_FOUND) announce_mapped_file(region->file, &module->caller);
+  return 0;
+}
+
+/* A buffer in .bss can start in the last page of its program's file. */
+VERIFIED_ALONE int check_origin_of_end(struct cw_module_record* module, __u64 file) {
+  if (!module) return 0;
+  struct region region = {};
+  find_region(module->address + module->size - 1, &region);
+  if (region.lookup == CW_LOOKUP_BUSY || region.file == file) return 0;
+  module->origin = CW_ORIGIN_MEMORY;
+  module->file = 0;
+  return 0;
+}
+
+CW_INLINE void remember_copy(const struct copy_key* key, const struct cw_module_record* module,
+                             __u32 span) {
+  const struct earlier_copy copy = {module->id, module->size, span};
+  bpf_map_update_elem(&earlier_copies, key, &copy, BPF_ANY);
+}
+
+CW_INLINE int repeat_earlier_copy(struct cw_module_record* module, const struct copy_key* key,
+                                  __u64 room) {
+  const struct earlier_copy* earlier = bpf_map_lookup_elem(&earlier_copies, key);
+  if (!earlier || earlier->span > room) return 0;
+  module->repeats = earlier->module;
+  module->size = earlier->size;
+  module->fault = module->may_be_repeated = 0;
+  start_module(module);
+  return 1;
+}
+
+VERIFIED_ALONE int capture_module(struct cw_module_record* module, __u64 return_address) {
+  if (!module) return 0;
+  module->fault = module->size = module->origin = 0;
+  module->file = module->caller = module->repeats = 0;
+  struct region region = {};
+  find_origin(module, &region, return_address);
+  const struct copy_key key = {module->file, region.offset + module->address - region.start};
+  const __u64 room = region.end - module->address;
+  const int is_stable = module->file && region.is_clean && is_settled(region.file, module->time);
+
+  if (is_stable && repeat_earlier_copy(module, &key, room)) return 0;
+  measure(module);
+  /* Others may have waited for the same page as measuring did. */
+  if (is_stable && repeat_earlier_copy(module, &key, room)) return 0;
+  const int is_text = !module->size;
+  if (module->file && module->size > room) check_origin_of_end(module, region.file);
+  module->may_be_repeated = is_stable && !module->fault && module->size <= room;
+  if (!start_module(module) || module->fault) return 0;
+  /* Before the copy, because the ranks of a job load the same modules at the same time. */
+  if (module->may_be_repeated && !is_text) remember_copy(&key, module, module->size);
+  const int is_whole = copy_module(module);
+  if (!module->may_be_repeated) return 0;
+  if (!is_whole) bpf_map_delete_elem(&earlier_copies, &key);
+  if (is_whole && is_text && module->size < room) remember_copy(&key, module, module->size + 1);
+  return 0;
+}
+
+VERIFIED_ALONE int capture_path(struct cw_module_record* module) {
+  if (!module) return 0;
+  char first = 0;
+  module->origin = CW_ORIGIN_PATH;
+  if (!READ_USER(first, module->address)) {
+    module->fault = module->address ? CW_FAULT_UNMAPPED : CW_FAULT_NULL;
+  } else if (first != '/') {
+    struct task_struct* task = (void*)bpf_get_current_task();
+    struct fs_struct* fs = BPF_CORE_READ(task, fs);
+    const struct place folder = PLACE_OF(&fs->pwd);
+    struct dentry* dentry = folder.dentry;
+    announce_file((__u64)folder.mount, (__u64)dentry, (__u64)BPF_CORE_READ(dentry, d_inode),
+                  &module->file);
+  }
+  return start_module(module) && !module->fault && copy_module(module);
+}

@@ -1,0 +1,140 @@
+#pragma once
+
+/* Files and their paths. A file is described once, and then goes by an id. */
+
+#include <linux/magic.h>
+
+#include "sensor/ebpf/programs/ring.h"
+
+#define MAX_PATH_STEPS 128
+
+struct place {
+  struct vfsmount* mount;
+  struct dentry* dentry;
+};
+
+#define PLACE_OF(path) ((struct place){BPF_CORE_READ(path, mnt), BPF_CORE_READ(path, dentry)})
+
+CW_INLINE struct mount* mount_of(struct vfsmount* inner) {
+  return (void*)inner - bpf_core_field_offset(struct mount, mnt);
+}
+
+CW_INLINE struct place root_of(struct task_struct* task) {
+  struct fs_struct* fs = BPF_CORE_READ(task, fs);
+  return PLACE_OF(&fs->root);
+}
+
+CW_INLINE int add_name(struct cw_path* path, const void* name) {
+  __u64 size = path->size;
+  barrier_var(size);
+  if (size >= CW_PATH_SIZE) return 0;
+  const long added = bpf_probe_read_kernel_str(path->names + size, CW_NAME_SIZE, name);
+  if (added > 0) path->size = size + added;
+  return added > 0;
+}
+
+struct path_walk {
+  struct cw_path* path;
+  struct place at, root;
+};
+
+static long step_up(__u32 index, struct path_walk* walk) {
+  struct dentry* dentry = walk->at.dentry;
+  struct vfsmount* inner = walk->at.mount;
+  walk->path->is_whole = dentry == walk->root.dentry && inner == walk->root.mount;
+  if (walk->path->is_whole) return 1;
+  if (dentry == BPF_CORE_READ(inner, mnt_root)) {
+    struct mount* mount = mount_of(inner);
+    struct mount* parent = BPF_CORE_READ(mount, mnt_parent);
+    walk->at.dentry = BPF_CORE_READ(mount, mnt_mountpoint);
+    walk->at.mount = (void*)parent + bpf_core_field_offset(struct mount, mnt);
+    return parent == mount;
+  }
+  walk->at.dentry = BPF_CORE_READ(dentry, d_parent);
+  return !add_name(walk->path, BPF_CORE_READ(dentry, d_name.name)) || walk->at.dentry == dentry;
+}
+
+/* As the task sees it. */
+CW_INLINE void write_path(struct cw_path* path, struct place place, struct task_struct* task) {
+  struct path_walk walk = {path, place, root_of(task)};
+  path->size = 0;
+  path->is_whole = 0;
+  if (place.dentry) bpf_loop(MAX_PATH_STEPS, step_up, &walk, 0);
+}
+
+/* A mapping on overlayfs holds the layer's file, on a mount that belongs to no namespace. */
+CW_INLINE struct place visible_place(struct file* file) {
+  const struct place own = PLACE_OF(&file->f_path);
+  struct backing_file* backing = (void*)file;
+  struct mount* mount = mount_of(own.mount);
+  if (!bpf_core_field_exists(backing->user_path) || (long)BPF_CORE_READ(mount, mnt_ns) != -EINVAL) {
+    return own;
+  }
+  const struct place shown = PLACE_OF(&backing->user_path);
+  struct dentry* dentry = shown.dentry;
+  return BPF_CORE_READ(dentry, d_sb, s_magic) == OVERLAYFS_SUPER_MAGIC ? shown : own;
+}
+
+CW_INLINE __u64 change_time_of(struct inode* inode) {
+  const __u64 second = 1000000000;
+  /* The upper bits of the nanoseconds are flags. */
+  const __u64 mask = (1 << 30) - 1;
+  struct inode___6_6* middle = (void*)inode;
+  struct inode___6_1* old = (void*)inode;
+  if (bpf_core_field_exists(inode->i_ctime_sec)) {
+    return BPF_CORE_READ(inode, i_ctime_sec) * second + (BPF_CORE_READ(inode, i_ctime_nsec) & mask);
+  }
+  if (bpf_core_field_exists(middle->__i_ctime)) {
+    return BPF_CORE_READ(middle, __i_ctime.tv_sec) * second +
+           (BPF_CORE_READ(middle, __i_ctime.tv_nsec) & mask);
+  }
+  return BPF_CORE_READ(old, i_ctime.tv_sec) * second + BPF_CORE_READ(old, i_ctime.tv_nsec);
+}
+
+CW_INLINE void identify(struct cw_file_identity* identity, struct inode* inode) {
+  identity->address = (__u64)inode;
+  identity->file_system = BPF_CORE_READ(inode, i_sb, s_magic);
+  identity->device = BPF_CORE_READ(inode, i_sb, s_dev);
+  identity->number = BPF_CORE_READ(inode, i_ino);
+  identity->size = BPF_CORE_READ(inode, i_size);
+  identity->change_time = change_time_of(inode);
+}
+
+/* Ids are not shared between cgroups or users, so none depends on what another one sent. */
+struct file_key {
+  __u64 mount, dentry, number, change_time, cgroup_id;
+  __u32 uid, epoch;
+};
+
+struct {
+  __uint(type, BPF_MAP_TYPE_LRU_HASH);
+  __uint(max_entries, 4096);
+  __type(key, struct file_key);
+  __type(value, __u64);
+} sent_files SEC(".maps");
+
+/* Gives the file's id, or 0 if the ring is full. */
+VERIFIED_ALONE int announce_file(__u64 mount, __u64 dentry, __u64 inode_address, __u64* id) {
+  if (!id) return 0;
+  struct inode* inode = (void*)inode_address;
+  const struct file_key key = {mount,
+                               dentry,
+                               BPF_CORE_READ(inode, i_ino),
+                               change_time_of(inode),
+                               bpf_get_current_cgroup_id(),
+                               (__u32)bpf_get_current_uid_gid(),
+                               (__u32)shared.epoch};
+  const __u64* sent = bpf_map_lookup_elem(&sent_files, &key);
+  *id = sent ? *sent : 0;
+  if (sent) return 0;
+  struct cw_file_record* record = RESERVE(sizeof *record);
+  if (!record) return 0;
+  record->kind = CW_RECORD_FILE;
+  record->id = *id = new_id();
+  identify(&record->identity, inode);
+  write_path(&record->path, (struct place){(void*)mount, (void*)dentry},
+             (void*)bpf_get_current_task());
+  bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+  bpf_map_update_elem(&sent_files, &key, id, BPF_ANY);
+  return 0;
+}

@@ -1,0 +1,141 @@
+/* The programs that run in the kernel. */
+
+#include "sensor/ebpf/programs/capture.h"
+#include "sensor/ebpf/programs/processes.h"
+
+/* The kernel lends its tracing helpers only to programs under a licence that it knows. */
+char probes_license[] SEC("license") = "Dual MIT/GPL";
+
+/* Indexes into kApiNames. */
+#define API_MODULE_LOAD 0
+#define API_LIBRARY_LOAD_FROM_FILE 5
+#define API_RUNTIME_FATBIN 8
+
+struct load {
+  struct cw_module_record module;
+  __u64 return_address;
+  __u64 list;
+};
+
+CW_INLINE void report_bad_wrapper(struct cw_module_record* module) {
+  module->fault = CW_FAULT_BAD_WRAPPER;
+  module->size = module->origin = module->may_be_repeated = 0;
+  module->file = module->caller = module->repeats = 0;
+  start_module(module);
+}
+
+static long capture_prelinked(__u32 index, struct load* load) {
+  if (!READ_USER(load->module.address, load->list + index * sizeof(__u64)) ||
+      index + 2 >= CW_MAX_MODULES_PER_LOAD) {
+    report_bad_wrapper(&load->module);
+    return 1;
+  }
+  if (!load->module.address) return 1;
+  capture_module(&load->module, load->return_address);
+  return 0;
+}
+
+CW_INLINE void capture_buffer(struct load* load) {
+  struct cw_wrapper wrapper = {};
+  if (READ_USER(wrapper.magic, load->module.address) && wrapper.magic == CW_WRAPPER_MAGIC) {
+    if (!READ_USER(wrapper, load->module.address) ||
+        (wrapper.version != 1 && wrapper.version != 2)) {
+      report_bad_wrapper(&load->module);
+      return;
+    }
+    load->module.address = wrapper.fatbin;
+    if (wrapper.version == 2) load->list = wrapper.prelinked;
+  }
+  capture_module(&load->module, load->return_address);
+  if (load->list) bpf_loop(CW_MAX_MODULES_PER_LOAD, capture_prelinked, load, 0);
+}
+
+SEC("uprobe.s")
+int on_load_call(struct pt_regs* registers) {
+  const __u64 cookie = bpf_get_attach_cookie(registers);
+  const __u16 api = cookie % CW_COOKIES_PER_DRIVER;
+  const __u64 first = registers->di;
+  const __u64 second = registers->si;
+  if (!shared.is_live[cookie / CW_COOKIES_PER_DRIVER % CW_DRIVER_SLOTS] ||
+      !is_watched(bpf_get_current_task())) {
+    return 0;
+  }
+  struct load load = {{.kind = CW_RECORD_MODULE,
+                       .load_id = __sync_fetch_and_add(&shared.last_load_id, 1) + 1,
+                       .time = bpf_ktime_get_boot_ns(),
+                       .address = api == API_RUNTIME_FATBIN ? first : second,
+                       .account = bpf_get_current_cgroup_id() % CW_ACCOUNTS,
+                       .api = api}};
+  announce_process(&load.module.process);
+  if (api == API_MODULE_LOAD || api == API_LIBRARY_LOAD_FROM_FILE) {
+    capture_path(&load.module);
+  } else {
+    (void)READ_USER(load.return_address, registers->sp);
+    capture_buffer(&load);
+  }
+  return 0;
+}
+
+/* The agent runs this on itself first, to teach the others how it sees the machine. */
+CW_INLINE void meet_agent(struct task_struct* task) {
+  struct pid* pid = BPF_CORE_READ(task, thread_pid);
+  shared.own_pid_level = BPF_CORE_READ(pid, level);
+  struct upid* own = pid_at(pid, shared.own_pid_level);
+  shared.own_pid_namespace = (__u64)BPF_CORE_READ(own, ns);
+  shared.own_exe = (__u64)BPF_CORE_READ(task, mm, exe_file, f_inode);
+}
+
+SEC("iter/task")
+int answer(struct bpf_iter__task* context) {
+  struct task_struct* task = context->task;
+  struct cw_question* question = &shared.question;
+  /* A thread that has ended has no memory, though the others may go on. */
+  if (!task || !BPF_CORE_READ(task, mm) || question->lookup != CW_LOOKUP_NO_PROCESS) return 0;
+  if (!shared.own_pid_namespace) meet_agent(task);
+  __u64 address = 0;
+  bpf_probe_read_kernel(&address, sizeof address, &task);
+  question->lookup = CW_LOOKUP_FOUND;
+  question->is_watched = is_watched(address);
+  if (question->wants_process) describe_process(&question->process, (void*)address);
+  if (question->inode_address) {
+    struct inode* inode = (void*)question->inode_address;
+    question->is_mapped = BPF_CORE_READ(inode, i_mapping, i_mmap.rb_root.rb_node) != 0;
+    identify(&question->file, inode);
+  }
+  if (question->address) {
+    struct region region = {};
+    try_region(task, question->address, &region);
+    struct file* file = (void*)region.file;
+    question->lookup = region.lookup;
+    question->start = region.start;
+    question->end = region.end;
+    question->offset = region.offset;
+    identify(&question->file, BPF_CORE_READ(file, f_inode));
+  }
+  return 0;
+}
+
+/* Monitoring tools and display servers open NVIDIA's other devices; only CUDA and OpenCL open
+ * this one. */
+CW_INLINE int is_compute_device(struct file* file) {
+  const char wanted[] = "nvidia-uvm";
+  char name[sizeof wanted + 1] = {};
+  if (shared.compute_major && file->f_inode->i_rdev == shared.compute_major << 20) return 1;
+  bpf_probe_read_kernel_str(name, sizeof name, BPF_CORE_READ(file, f_path.dentry, d_name.name));
+  int differences = 0;
+#pragma unroll
+  for (unsigned i = 0; i < sizeof wanted; ++i) differences |= name[i] ^ wanted[i];
+  return !differences;
+}
+
+SEC("iter/task_file")
+int list_holders(struct bpf_iter__task_file* context) {
+  struct task_struct* task = context->task;
+  struct file* file = context->file;
+  if (!task || !file || (file->f_inode->i_mode & S_IFMT) != S_IFCHR || !is_compute_device(file)) {
+    return 0;
+  }
+  const struct cw_device_holder holder = {pid_of(task)};
+  bpf_seq_write(context->meta->seq, &holder, sizeof holder);
+  return 0;
+}

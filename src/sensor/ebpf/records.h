@@ -1,0 +1,156 @@
+#pragma once
+
+/* What the probes and the agent share. Both come from one build, so nothing here is a public
+ * interface. No struct has padding, so that both compilers must lay them out alike. */
+
+#include "base/module_extent.h"
+
+#define CW_PATH_SIZE 1024
+#define CW_NAME_SIZE 256
+#define CW_COMMAND_SIZE 1024
+#define CW_PARENTS 12
+#define CW_ACCOUNTS 4096
+#define CW_DRIVER_SLOTS 256
+/* Of the ring's records, this is the largest by far. */
+#define CW_MAX_PIECE_SIZE (256 << 10)
+/* What a module costs its cgroup besides its bytes: records, and its place in a queue. */
+#define CW_MODULE_OVERHEAD 2048
+/* A probe's cookie is its driver's slot times this, plus the index of its load call. */
+#define CW_COOKIES_PER_DRIVER 16
+
+enum cw_record_kind { CW_RECORD_PROCESS = 1, CW_RECORD_FILE, CW_RECORD_MODULE, CW_RECORD_PIECE };
+
+/* The names from the last to the first, each with a NUL. */
+struct cw_path {
+  cw_u32 size;
+  cw_u32 is_whole;
+  char names[CW_PATH_SIZE + CW_NAME_SIZE];
+};
+
+struct cw_ancestor {
+  cw_u32 pid;
+  char name[20];
+};
+
+struct cw_process_record {
+  cw_u32 kind;
+  cw_u32 pid; /* 0 if the agent's namespace cannot see it */
+  cw_u64 id;
+  cw_u64 start_time; /* like every time here, nanoseconds since boot */
+  cw_u64 cgroup_id;
+  cw_u64 root_inode; /* 0 where the root folder is that of its mount */
+  cw_u32 root_mount;
+  cw_u32 uid;
+  cw_u32 parent_count;
+  cw_u32 command_size;
+  struct cw_ancestor parents[CW_PARENTS];
+  struct cw_path exe, cgroup;
+  char command[CW_COMMAND_SIZE];
+};
+
+/* On overlayfs, of the file in the layer. */
+struct cw_file_identity {
+  cw_u64 address;     /* of the probes's inode */
+  cw_u64 file_system; /* its magic number */
+  cw_u64 device, number, size;
+  cw_u64 change_time; /* nanoseconds since 1970 */
+};
+
+struct cw_file_record {
+  cw_u32 kind;
+  cw_u32 unused;
+  cw_u64 id;
+  struct cw_file_identity identity;
+  struct cw_path path;
+};
+
+enum cw_origin { CW_ORIGIN_UNKNOWN, CW_ORIGIN_MAPPING, CW_ORIGIN_MEMORY, CW_ORIGIN_PATH };
+
+/* Pieces follow unless it has a fault or repeats another. Those of a path-based load hold the path.
+ * A module that the probes cannot even start is counted in its account. */
+struct cw_module_record {
+  cw_u32 kind;
+  cw_u32 fault;
+  cw_u64 id;
+  cw_u64 load_id;
+  cw_u64 time;
+  cw_u64 process;
+  cw_u64 file;   /* what backs it, or for a path the current folder; 0 for none */
+  cw_u64 caller; /* the file that holds the return address, for a module that no file backs */
+  cw_u64 repeats;
+  cw_u64 address;
+  cw_u32 size; /* 0 for text, until its last piece */
+  cw_u32 charge;
+  cw_u16 account;
+  cw_u16 api;
+  cw_u16 origin;
+  cw_u16 may_be_repeated;
+};
+
+enum cw_piece_state {
+  CW_PIECE_MORE,
+  CW_PIECE_LAST,
+  CW_PIECE_TRUNCATED,
+  CW_PIECE_OVERSIZED,
+  CW_PIECE_LOST
+};
+
+/* `size` bytes follow. */
+struct cw_piece_record {
+  cw_u32 kind;
+  cw_u32 size;
+  cw_u64 module;
+  cw_u32 charge;
+  cw_u16 account;
+  cw_u16 state;
+};
+
+/* Cgroups get one each, by the remainder of their id. The probes add charges to `waiting`, and the
+ * agent takes them off after the verdict. */
+struct cw_account {
+  cw_u64 waiting;
+  cw_u64 lost;
+  cw_u64 last_loser; /* a process record's id */
+};
+
+enum cw_lookup { CW_LOOKUP_NO_PROCESS, CW_LOOKUP_BUSY, CW_LOOKUP_NO_FILE, CW_LOOKUP_FOUND };
+
+/* The agent fills in one of the first three and runs `answer` on a process. */
+struct cw_question {
+  cw_u64 wants_process, address, inode_address;
+  cw_u32 lookup;
+  cw_u32 is_watched;
+  cw_u64 start, end, offset;
+  cw_u64 is_mapped;
+  struct cw_file_identity file;
+  struct cw_process_record process;
+};
+
+struct cw_device_holder {
+  cw_u32 pid;
+};
+
+struct cw_shared {
+  cw_u64 capacity;
+  cw_u64 watched_cgroup; /* 0 for all */
+  cw_u64 watched_pid;    /* 0 for all */
+  cw_u64 own_pid_namespace, own_pid_level, own_exe;
+  cw_u64 compute_major;
+  cw_u64 boot_time; /* nanoseconds since 1970 */
+  cw_u64 epoch;     /* the probes refer to nothing that they sent in an earlier one */
+  cw_u64 wants_wakeup;
+  cw_u64 last_id, last_load_id;
+  cw_u64 waiting, lost;
+  cw_u8 is_live[CW_DRIVER_SLOTS];
+  struct cw_question question;
+  struct cw_account accounts[CW_ACCOUNTS];
+};
+
+#ifndef __cplusplus
+#define static_assert _Static_assert
+#endif
+static_assert(sizeof(struct cw_module_record) == 88, "layout");
+static_assert(sizeof(struct cw_piece_record) == 24, "layout");
+static_assert(sizeof(struct cw_file_record) == 1352, "layout");
+static_assert(sizeof(struct cw_process_record) == 3944, "layout");
+static_assert(sizeof(struct cw_shared) == 102728, "layout");
