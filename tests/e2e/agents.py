@@ -52,7 +52,9 @@ class Agent:
         self.warden("scan", *files, "--workload", workload, "-o", baseline, *flags).succeeded()
         return baseline
 
-    def line(self, *flags, config=None, trust=None, names_driver=True, events=None):
+    def line(
+        self, *flags, config=None, trust=None, names_driver=True, events=None, command="agent"
+    ):
         options = ["--baselines", self.baselines, "--cgroup", self.cgroup, "--state", self.state]
         options += ["--trust", trust] if trust else ["--allow-unsigned"]
         options += ["--events", events or self.events_file]
@@ -63,7 +65,7 @@ class Agent:
         # The usual size takes a while to set aside.
         text = json.dumps({"ring_buffer": "32MiB", **(config or {})})
         options += ["--config", self.warden.write("agent.yaml", text)]
-        return [PROGRAM, "agent", *options, *flags]
+        return [PROGRAM, command, *options, *flags]
 
     def start(self, *flags, prefix=(), stdout=None, **options):
         with open(self.log, "w") as log:
@@ -93,6 +95,18 @@ class Agent:
             yield
         finally:
             self.process.send_signal(signal.SIGCONT)
+
+    @contextlib.contextmanager
+    def workers_paused(self):
+        workers = self.workers()
+        for pid in workers:
+            os.kill(pid, signal.SIGSTOP)
+        try:
+            yield workers
+        finally:
+            for pid in set(workers) & set(self.workers()):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGCONT)
 
     @property
     def is_alive(self):
@@ -159,6 +173,12 @@ class Agent:
 def status_of(pid):
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return {key: value.strip() for key, value in (line.split(":", 1) for line in lines)}
+
+
+def is_running(pid):
+    with contextlib.suppress(OSError):
+        return not status_of(pid)["State"].startswith("Z")
+    return False
 
 
 def own_memory(pid):
