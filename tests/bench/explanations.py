@@ -1,6 +1,7 @@
 """How fast `explain` answers against a whole PyTorch baseline, and what it makes of an upgrade."""
 
 import json
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -35,9 +36,13 @@ def watch(baseline: Path, state: Path, code: str, *arguments: str | Path) -> Non
 def timed(what: str, command: Command, cause: str, baseline: Path) -> Row:
     found = json.loads(run([*command, "--json"]).splitlines()[0])["cause"]
     took, floor = side_by_side([command, ["zstd", "-tq", baseline]], 7)
+    before = os.times()
+    run(command)
+    used = sum(os.times()[2:4]) - sum(before[2:4])
     return Row(
         f"`explain` of {what}",
-        f"{took:.2f} s, {took / floor:.1f} × unpacking the baseline ({floor:.2f} s); `{found}`",
+        f"{took:.2f} s, {took / floor:.1f} × unpacking the baseline ({floor:.2f} s); "
+        f"{used:.2f} s of processor time",
         f"{LIMIT:.0f} s",
         took <= LIMIT and found == cause,
     )
@@ -59,6 +64,7 @@ def speed(folder: Path) -> Iterator[Row]:
     yield timed("new code", [*explain, "3"], "new_code", baseline)
     explain += ["--baseline", baseline]
     yield timed("the first as a file", [*explain, folder / "median"], changed, baseline)
+    yield timed("the second as a file", [*explain, folder / "largest"], changed, baseline)
     yield timed("the new code as a file", [*explain, new], "new_code", baseline)
 
 

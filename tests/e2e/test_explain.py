@@ -30,6 +30,7 @@ from harness import (
     python,
 )
 from nvrtc import compile_source
+from runtimes import cgroup_path
 
 DEMO = ROOT / "demo/modules"
 CUBIN = FIXTURES / "sm_90.cubin"
@@ -309,3 +310,40 @@ def test_a_file_with_no_baseline_or_store(cuwarden):
     _, explanation = cuwarden.explain(GOOD)
     assert "verdict" not in explanation and "no baseline" in explanation["notes"][0]
     assert not cuwarden.state.exists()
+
+
+def test_the_file_of_a_container_is_read_only_while_its_process_runs(agent):
+    warden, inner = agent.warden, agent.warden.folder / "inner"
+    agent.allow("train", CUBIN)
+    agent.start(config={"rules": [{"cgroup": cgroup_path(agent.cgroup), "workload": "train"}]})
+    # On the host, the same path holds the patched module, which must not be taken for the job's.
+    warden.write("inner/libop.so", flip_bit(CUBIN.read_bytes(), ".text.scale"))
+    workload = python(f"""
+        with open("{inner}/libop.so", "rb") as file:
+            mapped = mmap.mmap(file.fileno(), 0, flags=mmap.MAP_PRIVATE)
+        mapped[elf_sections(mapped)[".text.scale"].offset] ^= 1
+        load(ctypes.addressof(ctypes.c_char.from_buffer(mapped)))
+        input()
+    """)
+    script = f'mount -t tmpfs own {inner} && cp {CUBIN} {inner}/libop.so && exec "$@"'
+    command = ["unshare", "--mount", "sh", "-c", script, "sh", *workload]
+    job = agent.spawn(command, group=f"docker-{'c' * 64}.scope")
+    agent.wait_for(1, "load")
+    _, explanation = warden.explain(1, "--state", agent.state)
+    assert explanation["process"]["container"]["id"] == "c" * 64
+    assert explanation["nearest"]["on_disk"] == "only_in_memory"
+    warden.finish(job, "\n").succeeded()
+    nearest = warden.explain(1, "--state", agent.state)[1]["nearest"]
+    assert nearest["on_disk"] == "not_checked" and "container" in nearest["on_disk_reason"]
+
+
+def test_what_the_agent_found_undeclared(agent):
+    baseline = agent.allow("train", GOOD)
+    agent.start("--default-workload", "serve").run(loading(GOOD, FOREIGN)).succeeded()
+    agent.wait_for(2, "undeclared")
+    agent.stop()
+    summary = agent.warden.explain(1, "--state", agent.state)[0]
+    assert summary["causes"] == {"undeclared": 1, "wrong_declaration": 1}
+    log = ["--events", agent.events_file, "--workload", "serve"]
+    replayed = agent.warden("verify", *log, "--baseline", baseline)
+    assert "2 modules checked: 1 known, 1 unknown" in replayed.summary
