@@ -100,7 +100,9 @@ Status send(const Result<std::string>& reply) {
 Result<std::string> answer_about_file(FileDescriptor file,
                                       const std::function<Result<std::string>(Bytes)>& answer) {
   const off_t size = lseek(file.get(), 0, SEEK_END);
-  void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
+  // In a private mapping, the kernel would show the breakpoints of probes. FUSE may allow no other.
+  void* start = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
+  if (start == MAP_FAILED) start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (start == MAP_FAILED) return system_error("cannot map it");
   // Only a few pages of a library are read, and reading ahead would take most of the time.
   madvise(start, size, MADV_RANDOM);

@@ -4,6 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import agent
 import explanations
 import loads
 import scans
@@ -11,6 +12,7 @@ import traits
 
 BENCHMARKS = {
     "loads": loads.measure,
+    "agent": agent.measure,
     "scans": scans.measure,
     "traits": traits.measure,
     "explain": explanations.measure,

@@ -82,7 +82,7 @@ class Outcome:
 
     @property
     def gaps(self):
-        return [event for event in self.events if event not in self.loads]
+        return [event for event in self.events if event["type"] not in ("load", "file")]
 
     @property
     def verdicts(self):

@@ -98,6 +98,18 @@ def test_a_driver_that_is_overwritten_gets_new_probes(agent, tmp_path):
     assert agent.stop().verdicts == ["known", "unknown"]
 
 
+def test_a_driver_that_is_overwritten_while_in_use_is_uncovered(agent, tmp_path):
+    copy = shutil.copy(agent.warden.driver, tmp_path / "libcuda.so.1")
+    code = LATE_LOAD + "    sys.stdin.read()\n    os._exit(0)"
+    job = agent.start(*TRAIN, names_driver=False).spawn(python(code, copy, GOOD))
+    agent.wait_for(1)
+    with open(copy, "r+b") as file:
+        file.write(b"gone")
+    gap = agent.wait_for(2)[1]
+    agent.warden.finish(job).succeeded()
+    assert gap["type"] == "uncovered" and "overwritten while in use" in gap["reason"]
+
+
 def test_a_driver_that_is_deleted_stays_probed_for_its_users(agent, tmp_path):
     copy = shutil.copy(agent.warden.driver, tmp_path / "libcuda.so.1")
     code = (

@@ -57,7 +57,7 @@ def test_an_approved_generator_gives_generated(agent):
     subprocess.run(build, input=source.encode(), check=True)
     baseline = agent.allow("train", FOREIGN)
     agent.warden(
-        "baseline", "approve", baseline, library, "--generator", "--reason", "JIT"
+        "baseline", "approve", baseline, library, "--generator", "--by", "test", "--reason", "JIT"
     ).succeeded()
     code = """
         generate = symbol("generate", ctypes.CDLL(sys.argv[1]))

@@ -21,8 +21,8 @@ void HostCoverage::report(const MappingEvent& event, const std::optional<HostPro
                           std::string reason) {
   const ProcessId id(event.pid, process ? process->whereabouts.start_ticks : 0);
   if (const std::lock_guard lock(mutex_); !reported_.emplace(id, reason).second) return;
-  Gap gap{GapKind::kUncovered, std::move(reason),
-          process ? process->process : Process{.pid = event.pid}, event.path};
+  Gap gap{.kind = GapKind::kUncovered, .reason = std::move(reason), .path = event.path};
+  if (event.pid != 0) gap.process = process ? process->process : Process{.pid = event.pid};
   reports_.post(process ? process->whereabouts.cgroup_id : 0, [this, process, gap] {
     handler_.on_gap(process ? &process->whereabouts : nullptr, gap);
   });

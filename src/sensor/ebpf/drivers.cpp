@@ -145,11 +145,15 @@ void Drivers::mark_as_on_host(const cw_file_identity& identity) {
   if (found != by_inode_.end() && count < kMaxIdleOnHost) found->second->is_on_host = true;
 }
 
-void Drivers::sweep() {
+std::vector<std::string> Drivers::sweep() {
   std::vector<std::shared_ptr<Driver>> all;
   for (const std::lock_guard lock(mutex_); const auto& entry : by_inode_)
     all.push_back(entry.second);
-  for (const auto& driver : all) sweep(driver);
+  std::vector<std::string> abandoned;
+  for (const auto& driver : all) {
+    if (sweep(driver)) abandoned.push_back(driver->source.path);
+  }
+  return abandoned;
 }
 
 // Deleting or linking a file changes its time too, and its users must stay covered.
@@ -161,13 +165,13 @@ bool Drivers::was_overwritten(const Driver& driver, const cw_file_identity& now)
   return entries && *entries != driver.source.entries;
 }
 
-void Drivers::sweep(const std::shared_ptr<Driver>& driver) {
+bool Drivers::sweep(const std::shared_ptr<Driver>& driver) {
   std::unique_lock lock(mutex_);
   const cw_file_identity before = driver->source.identity;
   const bool is_on_host = driver->is_on_host;
   lock.unlock();
   const auto state = probes_.state_of(before);
-  if (!state) return;
+  if (!state) return false;
   const bool is_overwritten =
       bytes_of(state->identity) != bytes_of(before) && was_overwritten(*driver, state->identity);
   const bool lingers = is_on_host && !is_deleted(driver->source.file);
@@ -177,14 +181,16 @@ void Drivers::sweep(const std::shared_ptr<Driver>& driver) {
       is_overwritten ? std::unique_lock(attach_mutex_) : std::unique_lock<std::mutex>();
   lock.lock();
   const auto found = by_inode_.find(before.address);
-  if (found == by_inode_.end() || found->second != driver) return;
+  if (found == by_inode_.end() || found->second != driver) return false;
   const uint64_t now = nanoseconds_since_boot();
   driver->source.identity = state->identity;
   if (state->is_mapped) driver->last_used = now;
-  if (!is_overwritten && now - driver->last_used < (lingers ? kIdleLifeOnHost : kIdleLife)) return;
+  if (!is_overwritten && now - driver->last_used < (lingers ? kIdleLifeOnHost : kIdleLife))
+    return false;
   remove(*driver, is_overwritten ? "it was overwritten" : "no process uses it");
   lock.unlock();
   detach(*driver);
+  return state->is_mapped;
 }
 
 void Drivers::remove(Driver& driver, std::string_view reason) {

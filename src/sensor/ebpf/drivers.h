@@ -44,8 +44,9 @@ class Drivers {
   // The host has the file too, so it is likely to be used again.
   void mark_as_on_host(const cw_file_identity& identity);
 
-  // Takes the probes off files that are no longer used, or were overwritten.
-  void sweep();
+  // Takes the probes off files that are no longer used, or were overwritten. It gives the paths of
+  // those that a process still has.
+  std::vector<std::string> sweep();
   void silence_all();
   std::vector<std::string> paths();
 
@@ -62,7 +63,7 @@ class Drivers {
   Result<unsigned> take_slot(const Candidate& candidate);
   Result<std::shared_ptr<Driver>> attach(Candidate candidate);
   bool was_overwritten(const Driver& driver, const cw_file_identity& now);
-  void sweep(const std::shared_ptr<Driver>& driver);
+  bool sweep(const std::shared_ptr<Driver>& driver);
   void remove(Driver& driver, std::string_view reason);
   void detach(Driver& driver);
 

@@ -77,7 +77,12 @@ void HostSensor::keep_house() {
     };
     files_.sweep();
     coverage_.sweep();
-    post(kSweep, [this] { drivers_.sweep(); });
+    post(kSweep, [this] {
+      for (const std::string& path : drivers_.sweep()) {
+        coverage_.report({.path = path}, std::nullopt,
+                         "a driver was overwritten while in use, and has lost its probes");
+      }
+    });
     if (round % kRoundsBetweenDriverSearches == 0) {
       post(kSearch, [this] {
         for (const std::string& path : options_.drivers) {
