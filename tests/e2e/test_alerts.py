@@ -12,6 +12,7 @@ from harness import (
     CLIENT,
     FOREIGN,
     GOOD,
+    NOBODY,
     PROGRAM,
     ROOT,
     digest_of,
@@ -279,3 +280,16 @@ def test_what_an_approval_of_an_alert_refuses(warden):
     assert "covers those exact bytes" in approve("alert:3").succeeded().err
     result = warden.run(loading(FOREIGN, NEW, DEMO / "model.fatbin"))
     assert result.verdicts == ["known", "known", "unknown"]
+
+
+def test_each_user_has_a_store_that_others_cannot_read(public):
+    public.run([public.folder / CLIENT.name, public.write("new.ptx", NEW.read_bytes())])
+    assert len(public.alerts()) == 1
+    program = public.folder / PROGRAM.name
+    public.plain([program, "alerts"], **NOBODY).refused(2, "Permission denied")
+
+    env = {"HOME": str(public.folder / "home"), "LD_LIBRARY_PATH": str(public.folder)}
+    job = ["run", "--baseline", public.baseline, "--", f"./{CLIENT.name}", "new.ptx"]
+    assert "  alert    1\n" in public.plain([program, *job], env=env, **NOBODY).err
+    assert public.plain([program, "alerts"], env=env, **NOBODY).status == 1
+    assert (public.folder / "home/.local/state/cuwarden/alerts.db").exists()
