@@ -17,7 +17,7 @@ constexpr std::string_view kDatabase = "/io.containerd.metadata.v1.bolt/meta.db"
 Result<pid_t> listener_of(const FileView& files, const std::string& path) {
   const FileDescriptor handle = TRY(files.locate(path));
   sockaddr_un address{.sun_family = AF_UNIX};
-  path_of(handle).copy(address.sun_path, sizeof address.sun_path - 1);
+  own_descriptor_path(handle.get()).copy(address.sun_path, sizeof address.sun_path - 1);
   const FileDescriptor link(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   ucred peer{};
   socklen_t size = sizeof peer;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "base/mapped_file.h"
 
@@ -14,7 +13,7 @@ class FileView {
   // `root` is "/" or "/proc/PID/root". If it cannot be opened, every file is missing.
   explicit FileView(const std::string& root);
 
-  // A handle that only names the file, for use through `path_of`.
+  // A handle that only names the file, for use through `own_descriptor_path`.
   Result<FileDescriptor> locate(const std::string& path) const;
   // These two refuse all but regular files.
   Result<std::string> read(const std::string& path) const;
@@ -23,8 +22,6 @@ class FileView {
  private:
   FileDescriptor root_;
 };
-
-std::string path_of(const FileDescriptor& file);
 
 // "/a/b" gives "/a", and "/a" gives "".
 inline std::string parent_of(const std::string& path) {

@@ -55,7 +55,8 @@ Identity identify(const WorkloadSettings& settings, const Whereabouts& process,
   identity.container = container->container;
   identity.pod = container->pod;
   identity.claim = container->claim;
-  const bool has_image_rules =
+  const bool may_match_image =
+      !container->container.is_unverified &&
       std::ranges::any_of(settings.rules, [](const Rule& rule) { return !rule.images.empty(); });
   if (pod.record) {
     add_pod(*pod.record, identity);
@@ -63,7 +64,7 @@ Identity identify(const WorkloadSettings& settings, const Whereabouts& process,
     identity.obstacle = pod.reason;
     identity.is_blameless = !pod.is_surely_absent;
   } else if (!container->problem.empty() && !container->pod &&
-             (identity.claim.empty() || has_image_rules)) {
+             (identity.claim.empty() || may_match_image)) {
     identity.obstacle = "the container's labels could not be read: " + container->problem;
     identity.is_blameless = !container->container.is_unverified;
   }

@@ -102,12 +102,6 @@ class Inquiry {
   FileView files_;
 };
 
-// A stopped container's state stays until it is deleted, and its cgroup may serve another by then.
-bool is_running(const RuncState& state) {
-  const auto status = read_status(state.init.pid);
-  return status && status->start_ticks == state.init.start_ticks;
-}
-
 }  // namespace
 
 std::optional<ContainerRecord> supervised_container(const Supervisor& supervisor,
@@ -133,12 +127,13 @@ std::optional<RuncState> find_runc_state(const FileView& files, const std::strin
   std::optional<RuncState> running;
   std::optional<RuncState> stopped;
   std::error_code error;
-  for (std::filesystem::directory_iterator item(path_of(*folder), error), end; item != end;
-       item.increment(error)) {
+  for (std::filesystem::directory_iterator item(own_descriptor_path(folder->get()), error), end;
+       item != end; item.increment(error)) {
     const auto text = files.read(root / item->path().filename() / "state.json");
     auto state = text ? read_runc_state(*text, cgroup) : std::nullopt;
     if (!state) continue;
-    auto& best = is_running(*state) ? running : stopped;
+    // A stopped container's state stays until it is deleted, and its cgroup may serve another.
+    auto& best = is_running(state->init.pid, state->init.start_ticks) ? running : stopped;
     keep_outermost(best, std::move(state));
   }
   return running ? running : stopped;

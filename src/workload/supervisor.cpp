@@ -56,8 +56,7 @@ std::optional<Supervisor> as_supervisor(pid_t pid) {
   const auto uid = uids.empty() ? std::nullopt : parse_number<uid_t>(uids[0]);
   if (!uid) return std::nullopt;
   const bool is_verified = *uid == 0 && is_machines_root(pid, *status) && runs_program(pid, *name);
-  const auto words = split(*command, std::string_view("\0", 1));
-  return Supervisor{*kind, pid, *uid, is_verified, {words.begin(), words.end()}};
+  return Supervisor{*kind, pid, *uid, is_verified, split_command(*command)};
 }
 
 // The process may have ended, and its nearest parents with it.

@@ -7,6 +7,7 @@ from pathlib import Path
 import agent
 import explanations
 import loads
+import pods
 import scans
 import traits
 
@@ -16,6 +17,7 @@ BENCHMARKS = {
     "scans": scans.measure,
     "traits": traits.measure,
     "explain": explanations.measure,
+    "pods": pods.measure,
 }
 
 

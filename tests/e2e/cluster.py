@@ -4,11 +4,12 @@ import json
 import secrets
 import subprocess
 
-from harness import TIMEOUT, json_lines
+from harness import ROOT, TIMEOUT, json_lines
 from runtimes import IMAGE, LABEL
 from servers import Server, fetch, program
 
 NODE = "gpu-7"
+CHART = ROOT / "packaging/helm/cuwarden"
 
 
 class ApiServer(Server):
@@ -86,6 +87,19 @@ class ApiServer(Server):
     def add_namespace(self, name):
         self.call("/api/v1/namespaces", {"metadata": {"name": name}})
 
+    def add_kinds(self, group, *kinds):
+        """In place of an operator's own definitions. These accept any content."""
+        schema = {
+            "openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+        }
+        version = {"name": "v1", "served": True, "storage": True, "schema": schema}
+        for kind in kinds:
+            names = {"kind": kind, "plural": f"{kind.lower()}s"}
+            spec = {"group": group, "scope": "Namespaced", "names": names, "versions": [version]}
+            definition = {"metadata": {"name": f"{names['plural']}.{group}"}, "spec": spec}
+            self.call("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
+        self.tool("kubectl", "wait", "--for=condition=Established", "crd", "--all")
+
     def add_pod(self, namespace, name, workload=None, containers=("main",), node=NODE, **metadata):
         labels = {LABEL: workload} if workload else {}
         spec = {"nodeName": node, "containers": [{"name": c, "image": IMAGE} for c in containers]}
@@ -110,7 +124,7 @@ def path_of(pod):
     return "/api/v1/namespaces/{namespace}/pods/{name}".format(**pod["metadata"])
 
 
-def start_in_pod(runtime, pod, command, container="main", cgroup_uid=True):
+def start_in_pod(runtime, pod, command, container="main"):
     """With the cgroup that the kubelet would ask for, and the annotations of containerd's CRI."""
     metadata = pod["metadata"]
     annotations = {
@@ -125,5 +139,5 @@ def start_in_pod(runtime, pod, command, container="main", cgroup_uid=True):
     return runtime.start(
         command,
         annotations={f"io.kubernetes.cri.{key}": value for key, value in annotations.items()},
-        below=f"kubepods/burstable/pod{metadata['uid']}" if cgroup_uid else "",
+        below=f"kubepods/burstable/pod{metadata['uid']}",
     )

@@ -32,11 +32,11 @@ SKELETON = {"tmp": None, **{name: Link(target) for name, target in LINKS.items()
 STREAMS = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
 
 
-def eventually(condition, what, seconds=60):
+def eventually(condition, what, seconds=60, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        time.sleep(pause)
     return result
 
 
@@ -69,13 +69,7 @@ def pairs(mapping):
 class Container:
     client: subprocess.Popen  # Has the container's streams and its status.
     name: str
-    id_file: Path | None = None
-
-    @property
-    def id(self):
-        if not self.id_file:
-            return self.name
-        return eventually(lambda: self.id_file.exists() and self.id_file.read_text(), "an id")
+    id: str
 
     def finish(self, stdin=None):
         out, err = self.client.communicate(stdin, timeout=TIMEOUT)
@@ -138,7 +132,7 @@ class Runtime:
 
     def call(self, *arguments):
         """Runs the runtime's own client."""
-        return Container(self.client(*arguments), "").finish()
+        return Container(self.client(*arguments), "", "").finish()
 
     def serve(self, *command, ready):
         with open(self.folder / "daemons.log", "a") as log:
@@ -210,7 +204,7 @@ class Runc(Runtime):
 
     def launch(self, name, command, labels, annotations=None, **options):
         bundle = self.bundle(name, command, {**labels, **(annotations or {})}, **options)
-        return Container(self.client("run", "--bundle", bundle, name), name)
+        return Container(self.client("run", "--bundle", bundle, name), name, name)
 
     def remove(self, container):
         self.call("delete", "--force", container.name)
@@ -245,7 +239,7 @@ class Containerd(Runtime):
             *each("--label", pairs(labels)),
             *each("--annotation", pairs(annotations or {})),
         ]
-        return Container(self.client("run", *flags, IMAGE, name, *command), name)
+        return Container(self.client("run", *flags, IMAGE, name, *command), name, name)
 
     def remove(self, container):
         self.call("tasks", "kill", "--all", "--signal", "KILL", container.name)
@@ -264,13 +258,14 @@ class DockerLike(Runtime):
             *each("--label", pairs(labels)),
             *each("--annotation", pairs(annotations or {})),
         ]
-        container = Container(self.client("run", "--rm", *flags, IMAGE, *command), name, id_file)
-        # Podman removes the file along with the container, and a second name keeps what it held.
-        eventually(lambda: id_file.exists() or container.client.poll() is not None, "a container")
-        assert id_file.exists(), container.finish().err
-        container.id_file = id_file.with_suffix(".kept")
-        container.id_file.hardlink_to(id_file)
-        return container
+        client = self.client("run", "--rm", *flags, IMAGE, *command)
+
+        # Podman removes the file along with the container, so this cannot wait until it is needed.
+        def written():
+            assert client.poll() is None or id_file.exists(), client.stderr.read()
+            return id_file.exists() and id_file.read_text()
+
+        return Container(client, name, eventually(written, "an id", pause=0.005))
 
     def import_image(self):
         (self.folder / "rootfs.tar").write_bytes(tar(SKELETON))

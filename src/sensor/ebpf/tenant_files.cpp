@@ -61,15 +61,20 @@ Result<FileDescriptor> reopen_regular_file(const FileDescriptor& place) {
   return file;
 }
 
-Result<FileDescriptor> open_under(const FileDescriptor& root, const std::string& path) {
+Result<FileDescriptor> locate_under(const FileDescriptor& root, const std::string& path) {
   const open_how how{O_PATH | O_CLOEXEC, 0, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
   for (int attempt = 0; attempt < kMaxOpenAttempts; ++attempt) {
-    const FileDescriptor place(
+    FileDescriptor place(
         static_cast<int>(syscall(SYS_openat2, root.get(), path.c_str(), &how, sizeof how)));
-    if (place) return reopen_regular_file(place);
+    if (place) return place;
     if (errno != EAGAIN) break;
   }
   return cannot_open();
+}
+
+Result<FileDescriptor> open_under(const FileDescriptor& root, const std::string& path) {
+  const FileDescriptor place = TRY(locate_under(root, path));
+  return reopen_regular_file(place);
 }
 
 void TenantFiles::hold_root_of(const HostProcess& process) {

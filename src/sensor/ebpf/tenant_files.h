@@ -43,7 +43,8 @@ class TenantFiles {
 // Opens for reading what an O_PATH descriptor names, if that can have no effects.
 Result<FileDescriptor> reopen_regular_file(const FileDescriptor& place);
 
-// By its path under `root`.
+// By its path under `root`. The first gives an O_PATH descriptor.
+Result<FileDescriptor> locate_under(const FileDescriptor& root, const std::string& path);
 Result<FileDescriptor> open_under(const FileDescriptor& root, const std::string& path);
 
 }  // namespace cuwarden

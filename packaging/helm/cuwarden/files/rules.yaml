@@ -14,7 +14,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.verdict }} GPU code in workload {{ $labels.workload }} on {{ $labels.node }}"
-          description: Run `cuwarden alerts` in that node's agent. It names the pod and the module.
+          description: Run `cuwarden alerts` in that node's agent, then `cuwarden explain` for the pod.
       - alert: CuwardenMiningTraits
         expr: |
           sum by (node, workload) (
@@ -24,7 +24,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Foreign GPU code with mining traits in workload {{ $labels.workload }} on {{ $labels.node }}
-          description: Run `cuwarden alerts` in that node's agent. It names the pod and the module.
+          description: Run `cuwarden alerts` in that node's agent, then `cuwarden explain` for the pod.
       - alert: CuwardenBlind
         expr: |
           sum by (node, type) (
