@@ -4,16 +4,25 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "sensor/ebpf/host_drivers.h"
+#include "sensor/ebpf/tenant_files.h"
 
 namespace cuwarden {
 namespace {
+
+// The agent's own container image has none.
+Result<std::string> machines_users() {
+  const FileDescriptor root = TRY(open_host_root());
+  const FileDescriptor file = TRY(open_under(root, "/etc/passwd"));
+  return read_all(file.get(), 64 << 20);
+}
 
 // Only local users have names here: a static program cannot load the plug-ins for LDAP and the
 // like.
 std::vector<std::string> names_of(uid_t uid, const std::vector<Rule>& rules) {
   std::vector<std::string> names = {std::to_string(uid)};
   if (std::ranges::all_of(rules, [](const Rule& rule) { return rule.users.empty(); })) return names;
-  const auto users = read_file("/etc/passwd", 64 << 20);
+  const auto users = machines_users();
   if (!users) return names;
   for (const std::string_view line : split(*users, "\n")) {
     const size_t after_name = line.find(':');

@@ -45,10 +45,11 @@ stateFolder: /var/lib/cuwarden
 # For /metrics, /healthz and /readyz.
 port: 9417
 
-# The memory covers the ring buffer. There is no limit on CPU, since a throttled agent loses loads.
+# The request covers the ring buffer and a large baseline, and the limit also a worker that reads
+# the largest module. There is no limit on CPU, since a throttled agent loses loads.
 resources:
   requests: {cpu: 100m, memory: 1Gi}
-  limits: {memory: 3Gi}
+  limits: {memory: 4Gi}
 
 nodeSelector:
   nvidia.com/gpu.present: "true"
