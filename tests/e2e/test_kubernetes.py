@@ -117,6 +117,7 @@ def fleet(tmp_path_factory, driver):
 
 def test_the_agent_passes_its_probes_and_has_only_the_rights_it_uses(fleet):
     [agent] = (item for item in fleet.pod.spec["containers"] if item["name"] == "agent")
+    assert agent["image"].endswith(":" + fleet.warden("--version").out.split()[-1])
     for probe in ("startupProbe", "readinessProbe", "livenessProbe"):
         assert fetch(f"http://{fleet.address}{agent[probe]['httpGet']['path']}") == "ok\n"
     role = fleet.api.call("/apis/rbac.authorization.k8s.io/v1/clusterroles/cuwarden:security")
