@@ -10,12 +10,12 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD
+from harness import BUILD, need_root
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = ROOT / "tests" / "gpu"
 SCRIPT = ROOT / "scripts" / "gpu-check"
-ONLY_RUN = [f"--skip={name}" for name in ("witness", "foreign", "recipe", "overhead")]
+ONLY_RUN = [f"--skip={name}" for name in ("witness", "foreign", "recipe", "agent", "overhead")]
 ONLY_WITNESS = ONLY_RUN[1:]
 
 # Each has an architecture, an offset in an instruction, and a datum. "x-..." has x's kernel name.
@@ -160,12 +160,20 @@ def test_sound_workload_passes_every_check(check, standin_folder, tmp_path):
     done, results = check(["sound"], "--scan", standin_folder / "shipped")
     assert done.returncode == 0, done.stdout
     assert "Stand-in GPU (sm_90)" in done.stdout
-    assert re.search(r"sound +passed +2 +0 +0 +3 +0 +flagged +denied +[+-]\d", done.stdout)
+    assert re.search(r"sound +passed +2 +0 +0 +3 +0 +flagged +denied +(2|-) +[+-]\d", done.stdout)
     notes = "\n".join(results["sound"]["notes"])
     assert "internal: internal_kernel" in notes
     assert "compiled: jit_kernel" in notes
     with tarfile.open(tmp_path / "out" / "logs.tar.gz") as logs:
         assert b'"action":"denied"' in logs.extractfile("logs/sound-enforce.jsonl").read()
+
+
+def test_the_agent_is_checked_where_it_can_run(check):
+    need_root()
+    skips = [flag for flag in ONLY_RUN if flag != "--skip=agent"]
+    done, results = check(["sound", "unstable"], *skips)
+    assert (results["sound"]["outcome"], results["sound"]["agent_modules"]) == ("passed", 2)
+    assert re.search(r"agent: false alarm: unknown.*moody_", done.stdout)
 
 
 def test_planted_misses_are_named_even_behind_a_seen_name(check, tmp_path):

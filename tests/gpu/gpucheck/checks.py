@@ -61,9 +61,13 @@ def witness(trial: Trial, driver: Path, cupti: Path | None) -> None:
             shutil.copy(path, trial.file("samples", path.name))
 
 
+def foreign_digest() -> str:
+    return "sha256:" + hashlib.sha256((WORKLOAD_FOLDER / "foreign.ptx").read_bytes()).hexdigest()
+
+
 def add_foreign_kernel(trial: Trial, step: str, flags: list[str], action: str, fate: str) -> None:
     """Both cuwarden's event and the workload's own account have to be right."""
-    digest = "sha256:" + hashlib.sha256((WORKLOAD_FOLDER / "foreign.ptx").read_bytes()).hexdigest()
+    digest = foreign_digest()
     account = trial.file("logs", f"{step}.fate")
     finished, events = trial.watch(step, learned(trial), flags, ["--foreign", account])
     count_false_alarms(trial, step, finished, [e for e in events if e.digest != digest])

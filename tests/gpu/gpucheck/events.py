@@ -1,4 +1,4 @@
-"""Reads what `cuwarden run --events` wrote."""
+"""Reads what `--events` wrote."""
 
 import json
 from dataclasses import dataclass
@@ -34,4 +34,6 @@ def event_of(line: dict[str, Any]) -> Event:
 def read_events(path: Path) -> list[Event]:
     if not path.exists():
         return []
-    return [event_of(json.loads(line)) for line in path.read_bytes().splitlines()]
+    lines = map(json.loads, path.read_bytes().splitlines())
+    # The agent's notices count only if they tell of a fault.
+    return [event_of(line) for line in lines if line.get("fault", True)]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from .bundle import WORKLOADS, Workload
 
-OPTIONAL_CHECKS = ("witness", "foreign", "recipe", "overhead")
+OPTIONAL_CHECKS = ("witness", "foreign", "recipe", "agent", "overhead")
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ HEADINGS = (
     "misses",
     "foreign",
     "enforce",
+    "agent",
     "overhead",
 )
 
@@ -37,6 +38,7 @@ def row_of(result: Result) -> tuple[str, ...]:
         result.misses,
         result.foreign,
         result.enforced,
+        result.agent_modules,
         overhead_of(result),
     )
     return tuple("-" if cell is None else str(cell) for cell in cells)

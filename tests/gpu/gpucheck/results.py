@@ -17,6 +17,7 @@ class Result:
     misses: int | None = None
     foreign: str | None = None
     enforced: str | None = None
+    agent_modules: int | None = None
     recipe_false_alarms: int | None = None
     plain_seconds: float | None = None
     watched_seconds: float | None = None

@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from . import checks
+from . import agent, checks
 from .bundle import CUWARDEN
 from .commands import Commands
 from .machine import Machine
@@ -71,6 +71,11 @@ def run_checks(trials: list[Trial], options: Options, machine: Machine) -> list[
             for trial, learned in zip(trials, learning, strict=True):
                 pool.submit(attempt, name, check, trial, learned)
 
+    if "agent" not in skipped:
+        with ThreadPoolExecutor(options.jobs) as pool:
+            check = partial(agent.check, driver=machine.driver_library)
+            for trial in trials:
+                pool.submit(attempt, "agent", check, trial)
     if "overhead" not in skipped:
         for trial in trials:
             attempt("overhead", checks.overhead, trial)
