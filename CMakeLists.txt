@@ -23,6 +23,7 @@ endif()
 
 add_subdirectory(src)
 add_subdirectory(demo)
+add_subdirectory(packaging)
 if(CUWARDEN_TESTS)
   add_subdirectory(tests)
 endif()

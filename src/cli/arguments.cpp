@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/commands.h"
+#include "cli/manuals.h"
 #include "cli/output.h"
 
 namespace cuwarden {
@@ -375,6 +376,40 @@ Action printing(std::string text) {
   };
 }
 
+void describe_commands(const CLI::App& app, const std::string& path,
+                       std::vector<CommandHelp>& all) {
+  CommandHelp help{path, app.get_description(), app.get_footer()};
+  for (const CLI::Option* option : app.get_options()) {
+    OptionHelp& entry = help.options.emplace_back(OptionHelp{.text = option->get_description()});
+    for (const std::string& name : option->get_snames()) entry.names.push_back("-" + name);
+    for (const std::string& name : option->get_lnames()) entry.names.push_back("--" + name);
+    if (entry.names.empty()) {
+      entry.names.push_back(option->get_name());
+    } else if (option->get_expected_max() != 0) {
+      entry.value = option->get_type_name().substr(0, option->get_type_name().find(':'));
+    }
+  }
+  const std::vector<const CLI::App*> below = app.get_subcommands({});
+  for (const CLI::App* command : below) help.subcommands.push_back(command->get_name());
+  all.push_back(std::move(help));
+  for (const CLI::App* command : below) {
+    describe_commands(*command, (path.empty() ? "" : path + " ") + command->get_name(), all);
+  }
+}
+
+void add_generate(CLI::App& app, Action& action) {
+  CLI::App& command =
+      *app.add_subcommand("generate", "Write the man page, or a shell's completions");
+  const auto choose = [&app, &action](const std::string& kind) {
+    std::vector<CommandHelp> commands;
+    describe_commands(app, "", commands);
+    action = printing(make_manual(kind, commands));
+  };
+  command.add_option_function<std::string>("KIND", choose, "man, bash, zsh or fish")
+      ->required()
+      ->check(CLI::IsMember({"man", "bash", "zsh", "fish"}));
+}
+
 }  // namespace
 
 Result<Action> parse_arguments(std::vector<std::string> arguments) {
@@ -400,6 +435,7 @@ Result<Action> parse_arguments(std::vector<std::string> arguments) {
   add_baseline_merge(baseline, action);
   add_baseline_decisions(baseline, action);
   add_baseline_signing(baseline, action);
+  add_generate(app, action);
 
   std::reverse(arguments.begin(), arguments.end());
   try {

@@ -142,7 +142,7 @@ def test_it_tells_systemd_when_it_is_ready(agent, tmp_path):
 def test_the_unit_is_valid_and_hardened(tmp_path):
     analyze = need(shutil.which("systemd-analyze"), "systemd-analyze")
     unit = tmp_path / UNIT.name
-    unit.write_text(UNIT.read_text().replace("/usr/bin/cuwarden", str(PROGRAM)))
+    unit.write_text(UNIT.read_text().replace("ExecStart=cuwarden", f"ExecStart={PROGRAM}"))
     checked = subprocess.run([analyze, "verify", "--man=no", unit], capture_output=True, text=True)
     assert (checked.returncode, checked.stderr) == (0, "")
     subprocess.run([analyze, "security", "--offline=true", "--threshold=45", unit], check=True)

@@ -130,7 +130,9 @@ struct cw_device_holder {
   cw_u32 pid;
 };
 
+/* Each group has cache lines of its own, as different CPUs write them. */
 struct cw_shared {
+  cw_u8 is_live[CW_DRIVER_SLOTS];
   cw_u64 capacity;
   cw_u64 watched_cgroup; /* 0 for all */
   cw_u64 watched_pid;    /* 0 for all */
@@ -139,9 +141,12 @@ struct cw_shared {
   cw_u64 boot_time; /* nanoseconds since 1970 */
   cw_u64 epoch;     /* the probes refer to nothing that they sent in an earlier one */
   cw_u64 wants_wakeup;
+  cw_u64 first_gap[6];
+
   cw_u64 last_id, last_load_id;
+  cw_u64 second_gap[6];
+
   cw_u64 waiting, lost;
-  cw_u8 is_live[CW_DRIVER_SLOTS];
   struct cw_question question;
   struct cw_account accounts[CW_ACCOUNTS];
 };
@@ -153,4 +158,4 @@ static_assert(sizeof(struct cw_module_record) == 88, "layout");
 static_assert(sizeof(struct cw_piece_record) == 24, "layout");
 static_assert(sizeof(struct cw_file_record) == 1352, "layout");
 static_assert(sizeof(struct cw_process_record) == 3944, "layout");
-static_assert(sizeof(struct cw_shared) == 102728, "layout");
+static_assert(sizeof(struct cw_shared) == 102824, "layout");

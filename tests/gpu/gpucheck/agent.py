@@ -71,7 +71,13 @@ def check(trial: Trial, driver: str) -> None:
     try:
         with own_cgroup() as cgroup:
             options: Arguments = [
-                *("--baselines", baselines, "--allow-unsigned", "--default-workload", DECLARED_NAME),
+                *(
+                    "--baselines",
+                    baselines,
+                    "--allow-unsigned",
+                    "--default-workload",
+                    DECLARED_NAME,
+                ),
                 *("--cgroup", cgroup, "--driver", driver, "--events", log, "--listen", "off"),
                 *("--state", trial.file("agent", "state")),
             ]

@@ -23,20 +23,18 @@ struct {
   __type(value, struct earlier_copy);
 } earlier_copies SEC(".maps");
 
-/* Sets the origin, and the file or the caller. */
-VERIFIED_ALONE int find_origin(struct cw_module_record* module, struct region* region,
-                               __u64 return_address) {
-  if (!module || !region) return 0;
+CW_INLINE void find_origin(struct cw_module_record* module, struct region* region, __u64 stack) {
   find_region(module->address, region);
   if (region->lookup == CW_LOOKUP_FOUND) {
     module->origin = CW_ORIGIN_MAPPING;
-    return announce_mapped_file(region->file, &module->file);
+    find_mapped_file(region, &module->file);
+  } else if (region->lookup != CW_LOOKUP_BUSY) {
+    module->origin = CW_ORIGIN_MEMORY;
+    /* At a function's first instruction, the return address is on top of the stack. */
+    (void)READ_USER(region->start, stack);
+    find_region(region->start, region);
+    if (region->lookup == CW_LOOKUP_FOUND) find_mapped_file(region, &module->caller);
   }
-  if (region->lookup == CW_LOOKUP_BUSY) return 0;
-  module->origin = CW_ORIGIN_MEMORY;
-  find_region(return_address, region);
-  if (region->lookup == CW_LOOKUP_FOUND) announce_mapped_file(region->file, &module->caller);
-  return 0;
 }
 
 /* A buffer in .bss can start in the last page of its program's file. */
@@ -67,15 +65,16 @@ CW_INLINE int repeat_earlier_copy(struct cw_module_record* module, const struct 
   return 1;
 }
 
-VERIFIED_ALONE int capture_module(struct cw_module_record* module, __u64 return_address) {
+VERIFIED_ALONE int capture_module(struct cw_module_record* module, __u64 stack) {
   if (!module) return 0;
   module->fault = module->size = module->origin = 0;
   module->file = module->caller = module->repeats = 0;
   struct region region = {};
-  find_origin(module, &region, return_address);
+  find_origin(module, &region, stack);
   const struct copy_key key = {module->file, region.offset + module->address - region.start};
   const __u64 room = region.end - module->address;
-  const int is_stable = module->file && region.is_clean && is_settled(region.file, module->time);
+  const int is_stable = module->file && region.is_stable &&
+                        region.change_time + SETTLING_TIME < shared.boot_time + module->time;
 
   if (is_stable && repeat_earlier_copy(module, &key, room)) return 0;
   measure(module);
@@ -101,12 +100,7 @@ VERIFIED_ALONE int capture_path(struct cw_module_record* module) {
   if (!READ_USER(first, module->address)) {
     module->fault = module->address ? CW_FAULT_UNMAPPED : CW_FAULT_NULL;
   } else if (first != '/') {
-    struct task_struct* task = (void*)bpf_get_current_task();
-    struct fs_struct* fs = BPF_CORE_READ(task, fs);
-    const struct place folder = PLACE_OF(&fs->pwd);
-    struct dentry* dentry = folder.dentry;
-    announce_file((__u64)folder.mount, (__u64)dentry, (__u64)BPF_CORE_READ(dentry, d_inode),
-                  &module->file);
+    find_current_folder(&module->file);
   }
   return start_module(module) && !module->fault && copy_module(module);
 }

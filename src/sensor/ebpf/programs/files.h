@@ -75,21 +75,22 @@ CW_INLINE struct place visible_place(struct file* file) {
   return BPF_CORE_READ(dentry, d_sb, s_magic) == OVERLAYFS_SUPER_MAGIC ? shown : own;
 }
 
-CW_INLINE __u64 change_time_of(struct inode* inode) {
-  const __u64 second = 1000000000;
-  /* The upper bits of the nanoseconds are flags. */
-  const __u64 mask = (1 << 30) - 1;
-  struct inode___6_6* middle = (void*)inode;
-  struct inode___6_1* old = (void*)inode;
-  if (bpf_core_field_exists(inode->i_ctime_sec)) {
-    return BPF_CORE_READ(inode, i_ctime_sec) * second + (BPF_CORE_READ(inode, i_ctime_nsec) & mask);
-  }
-  if (bpf_core_field_exists(middle->__i_ctime)) {
-    return BPF_CORE_READ(middle, __i_ctime.tv_sec) * second +
-           (BPF_CORE_READ(middle, __i_ctime.tv_nsec) & mask);
-  }
-  return BPF_CORE_READ(old, i_ctime.tv_sec) * second + BPF_CORE_READ(old, i_ctime.tv_nsec);
-}
+/* Where the verifier knows a pointer's type, a field costs a load instead of a call. */
+#define READ_TYPED(pointer, field) ((pointer)->field)
+
+/* The upper bits of the nanoseconds are flags. */
+#define TIME_IN(read, holder, seconds, nanoseconds) \
+  (read(holder, seconds) * 1000000000ULL + (read(holder, nanoseconds) & ((1 << 30) - 1)))
+
+#define CHANGE_TIME_OF(read, node)                                                              \
+  ({                                                                                            \
+    struct inode___6_6* middle = (void*)(node);                                                 \
+    struct inode___6_1* old = (void*)(node);                                                    \
+    bpf_core_field_exists((node)->i_ctime_sec) ? TIME_IN(read, node, i_ctime_sec, i_ctime_nsec) \
+    : bpf_core_field_exists(middle->__i_ctime)                                                  \
+        ? TIME_IN(read, middle, __i_ctime.tv_sec, __i_ctime.tv_nsec)                            \
+        : TIME_IN(read, old, i_ctime.tv_sec, i_ctime.tv_nsec);                                  \
+  })
 
 CW_INLINE void identify(struct cw_file_identity* identity, struct inode* inode) {
   identity->address = (__u64)inode;
@@ -97,7 +98,7 @@ CW_INLINE void identify(struct cw_file_identity* identity, struct inode* inode) 
   identity->device = BPF_CORE_READ(inode, i_sb, s_dev);
   identity->number = BPF_CORE_READ(inode, i_ino);
   identity->size = BPF_CORE_READ(inode, i_size);
-  identity->change_time = change_time_of(inode);
+  identity->change_time = CHANGE_TIME_OF(BPF_CORE_READ, inode);
 }
 
 /* Ids are not shared between cgroups or users, so none depends on what another one sent. */
@@ -113,28 +114,22 @@ struct {
   __type(value, __u64);
 } sent_files SEC(".maps");
 
+CW_INLINE struct file_key key_of_file(struct place place, __u64 number, __u64 change_time) {
+  return (struct file_key){
+      (__u64)place.mount, (__u64)place.dentry,         number,
+      change_time,        bpf_get_current_cgroup_id(), (__u32)bpf_get_current_uid_gid(),
+      (__u32)shared.epoch};
+}
+
 /* Gives the file's id, or 0 if the ring is full. */
-VERIFIED_ALONE int announce_file(__u64 mount, __u64 dentry, __u64 inode_address, __u64* id) {
-  if (!id) return 0;
-  struct inode* inode = (void*)inode_address;
-  const struct file_key key = {mount,
-                               dentry,
-                               BPF_CORE_READ(inode, i_ino),
-                               change_time_of(inode),
-                               bpf_get_current_cgroup_id(),
-                               (__u32)bpf_get_current_uid_gid(),
-                               (__u32)shared.epoch};
-  const __u64* sent = bpf_map_lookup_elem(&sent_files, &key);
-  *id = sent ? *sent : 0;
-  if (sent) return 0;
+CW_INLINE __u64 announce_file(const struct file_key* key, struct place shown, struct inode* inode) {
   struct cw_file_record* record = RESERVE(sizeof *record);
   if (!record) return 0;
   record->kind = CW_RECORD_FILE;
-  record->id = *id = new_id();
+  const __u64 id = record->id = new_id();
   identify(&record->identity, inode);
-  write_path(&record->path, (struct place){(void*)mount, (void*)dentry},
-             (void*)bpf_get_current_task());
+  write_path(&record->path, shown, (void*)bpf_get_current_task());
   bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
-  bpf_map_update_elem(&sent_files, &key, id, BPF_ANY);
-  return 0;
+  bpf_map_update_elem(&sent_files, key, &id, BPF_ANY);
+  return id;
 }

@@ -11,18 +11,37 @@
 
 struct region {
   __u64 start, end, offset;
-  __u64 file;
-  __u32 is_clean; /* private, and no page of it was ever written */
+  __u64 file, number, change_time;
+  __u16 is_named;
+  __u16 is_stable; /* its bytes can differ from the file's only if the change time moves */
   __u32 lookup;
 };
 
+/* On tmpfs, FUSE or a network, a file can change while its times stay. */
+CW_INLINE int is_local(__u32 type) {
+  return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
+         type == F2FS_SUPER_MAGIC || type == ZFS_MAGIC || type == SQUASHFS_MAGIC ||
+         type == EROFS_SUPER_MAGIC_V1;
+}
+
 static long note_region(struct task_struct* task, struct vm_area_struct* area,
                         struct region* region) {
+  struct file* file = area->vm_file;
+  if (!file) return 0;
+  struct inode* inode = file->f_inode;
+  struct dentry* dentry = file->f_path.dentry;
   region->start = area->vm_start;
   region->end = area->vm_end;
   region->offset = area->vm_pgoff * PAGE_SIZE;
   region->file = (__u64)BPF_CORE_READ(area, vm_file);
-  region->is_clean = !BPF_CORE_READ(area, anon_vma) && !(area->vm_flags & VM_MAYSHARE);
+  region->number = inode->i_ino;
+  region->change_time = CHANGE_TIME_OF(READ_TYPED, inode);
+  /* Shared memory and memfds have files too, which lie in no folder. */
+  if ((inode->i_mode & S_IFMT) != S_IFREG || dentry->d_parent == dentry) return 0;
+  region->is_named = 1;
+  /* A private mapping gets an anon_vma when a page of it is first written. */
+  if (area->anon_vma || (area->vm_flags & VM_MAYSHARE)) return 0;
+  region->is_stable = is_local(inode->i_sb->s_magic) && inode->i_writecount.counter <= 0;
   return 0;
 }
 
@@ -32,13 +51,6 @@ CW_INLINE void try_region(struct task_struct* task, __u64 address, struct region
   region->lookup = error == -EBUSY          ? CW_LOOKUP_BUSY
                    : error || !region->file ? CW_LOOKUP_NO_FILE
                                             : CW_LOOKUP_FOUND;
-}
-
-/* Shared memory and memfds have files too, which lie in no folder. */
-CW_INLINE int is_named_file(struct file* file) {
-  struct dentry* dentry = BPF_CORE_READ(file, f_path.dentry);
-  return (BPF_CORE_READ(file, f_inode, i_mode) & S_IFMT) == S_IFREG &&
-         BPF_CORE_READ(dentry, d_parent) != dentry;
 }
 
 static long attempt_lookup(__u32 index, struct region* region) {
@@ -55,29 +67,33 @@ VERIFIED_ALONE int find_region(__u64 address, struct region* found) {
   if (!found) return 0;
   struct region region = {.start = address};
   bpf_loop(MAX_LOOKUP_ATTEMPTS, attempt_lookup, &region, 0);
-  if (region.lookup == CW_LOOKUP_FOUND && !is_named_file((void*)region.file)) {
+  if (region.lookup == CW_LOOKUP_FOUND && !region.is_named) {
     region.lookup = CW_LOOKUP_NO_FILE;
   }
   *found = region;
   return 0;
 }
 
-VERIFIED_ALONE int announce_mapped_file(__u64 file_address, __u64* id) {
-  struct file* file = (void*)file_address;
-  const struct place place = visible_place(file);
-  return announce_file((__u64)place.mount, (__u64)place.dentry, (__u64)BPF_CORE_READ(file, f_inode),
-                       id);
+VERIFIED_ALONE int find_mapped_file(const struct region* region, __u64* id) {
+  if (!region || !id) return 0;
+  struct file* file = (void*)region->file;
+  struct place own = {};
+  bpf_core_read(&own, sizeof own, &file->f_path);
+  const struct file_key key = key_of_file(own, region->number, region->change_time);
+  const __u64* sent = bpf_map_lookup_elem(&sent_files, &key);
+  *id = sent ? *sent : announce_file(&key, visible_place(file), BPF_CORE_READ(file, f_inode));
+  return 0;
 }
 
-/* Whether any later change to the file is sure to move its change time. That is not so on tmpfs,
- * FUSE or a network, nor while someone has it open for writing. */
-VERIFIED_ALONE int is_settled(__u64 file_address, __u64 time) {
-  struct file* file = (void*)file_address;
-  struct inode* inode = BPF_CORE_READ(file, f_inode);
-  const __u32 type = BPF_CORE_READ(inode, i_sb, s_magic);
-  const int is_local = type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC ||
-                       type == BTRFS_SUPER_MAGIC || type == F2FS_SUPER_MAGIC || type == ZFS_MAGIC ||
-                       type == SQUASHFS_MAGIC || type == EROFS_SUPER_MAGIC_V1;
-  return is_local && BPF_CORE_READ(inode, i_writecount.counter) <= 0 &&
-         change_time_of(inode) + SETTLING_TIME < shared.boot_time + time;
+VERIFIED_ALONE int find_current_folder(__u64* id) {
+  if (!id) return 0;
+  struct task_struct* task = (void*)bpf_get_current_task();
+  struct fs_struct* fs = BPF_CORE_READ(task, fs);
+  const struct place folder = PLACE_OF(&fs->pwd);
+  struct dentry* dentry = folder.dentry;
+  struct inode* inode = BPF_CORE_READ(dentry, d_inode);
+  const struct file_key key = key_of_file(folder, 0, 0);
+  /* Afresh each time, as a folder above it may have been renamed. */
+  *id = announce_file(&key, folder, inode);
+  return 0;
 }

@@ -156,28 +156,26 @@ struct {
   __type(value, __u64);
 } sent_processes SEC(".maps");
 
-/* Gives the id of the current process, or 0 if the ring is full. */
-VERIFIED_ALONE int announce_process(__u64* id) {
+/* Gives whether the current process is watched. Its id is 0 if the ring is full. */
+VERIFIED_ALONE int find_process(__u64* id) {
   if (!id) return 0;
-  struct task_struct* task = (void*)bpf_get_current_task();
-  const struct place root = root_of(task);
-  const struct process_key key = {BPF_CORE_READ(task, group_leader, start_boottime),
-                                  BPF_CORE_READ(task, self_exec_id),
-                                  bpf_get_current_cgroup_id(),
-                                  (__u64)root.mount,
-                                  (__u64)root.dentry,
-                                  bpf_get_current_pid_tgid() >> 32,
-                                  (__u32)bpf_get_current_uid_gid(),
-                                  shared.epoch};
+  struct task_struct* typed = bpf_get_current_task_btf();
+  const struct process_key key = {
+      typed->group_leader->start_boottime, typed->self_exec_id,
+      bpf_get_current_cgroup_id(),         (__u64)typed->fs->root.mnt,
+      (__u64)typed->fs->root.dentry,       bpf_get_current_pid_tgid() >> 32,
+      (__u32)bpf_get_current_uid_gid(),    shared.epoch};
   const __u64* sent = bpf_map_lookup_elem(&sent_processes, &key);
   *id = sent ? *sent : 0;
-  if (sent) return 0;
+  if (sent) return 1;
+  struct task_struct* task = (void*)bpf_get_current_task();
+  if (!is_watched((__u64)task)) return 0;
   struct cw_process_record* record = RESERVE(sizeof *record);
-  if (!record) return 0;
+  if (!record) return 1;
   record->id = *id = new_id();
   describe_process(record, task);
   copy_command(record, task);
   bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
   bpf_map_update_elem(&sent_processes, &key, id, BPF_ANY);
-  return 0;
+  return 1;
 }

@@ -13,7 +13,7 @@ char probes_license[] SEC("license") = "Dual MIT/GPL";
 
 struct load {
   struct cw_module_record module;
-  __u64 return_address;
+  __u64 stack;
   __u64 list;
 };
 
@@ -31,7 +31,7 @@ static long capture_prelinked(__u32 index, struct load* load) {
     return 1;
   }
   if (!load->module.address) return 1;
-  capture_module(&load->module, load->return_address);
+  capture_module(&load->module, load->stack);
   return 0;
 }
 
@@ -46,7 +46,7 @@ CW_INLINE void capture_buffer(struct load* load) {
     load->module.address = wrapper.fatbin;
     if (wrapper.version == 2) load->list = wrapper.prelinked;
   }
-  capture_module(&load->module, load->return_address);
+  capture_module(&load->module, load->stack);
   if (load->list) bpf_loop(CW_MAX_MODULES_PER_LOAD, capture_prelinked, load, 0);
 }
 
@@ -56,21 +56,18 @@ int on_load_call(struct pt_regs* registers) {
   const __u16 api = cookie % CW_COOKIES_PER_DRIVER;
   const __u64 first = registers->di;
   const __u64 second = registers->si;
-  if (!shared.is_live[cookie / CW_COOKIES_PER_DRIVER % CW_DRIVER_SLOTS] ||
-      !is_watched(bpf_get_current_task())) {
-    return 0;
-  }
+  if (!shared.is_live[cookie / CW_COOKIES_PER_DRIVER % CW_DRIVER_SLOTS]) return 0;
   struct load load = {{.kind = CW_RECORD_MODULE,
-                       .load_id = __sync_fetch_and_add(&shared.last_load_id, 1) + 1,
                        .time = bpf_ktime_get_boot_ns(),
                        .address = api == API_RUNTIME_FATBIN ? first : second,
                        .account = bpf_get_current_cgroup_id() % CW_ACCOUNTS,
-                       .api = api}};
-  announce_process(&load.module.process);
+                       .api = api},
+                      registers->sp};
+  if (!find_process(&load.module.process)) return 0;
+  load.module.load_id = __sync_fetch_and_add(&shared.last_load_id, 1) + 1;
   if (api == API_MODULE_LOAD || api == API_LIBRARY_LOAD_FROM_FILE) {
     capture_path(&load.module);
   } else {
-    (void)READ_USER(load.return_address, registers->sp);
     capture_buffer(&load);
   }
   return 0;

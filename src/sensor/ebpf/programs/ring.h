@@ -65,7 +65,7 @@ CW_INLINE void count_as_lost(const struct cw_module_record* module) {
 /* Once this has succeeded, it is the agent that answers for the module. */
 VERIFIED_ALONE int start_module(struct cw_module_record* module) {
   if (!module) return 0;
-  module->id = new_id();
+  module->id = module->repeats ? 0 : new_id();
   module->charge = CW_MODULE_OVERHEAD + (module->repeats ? 0 : module->size);
   if (module->process && charge(module->account, module->charge)) {
     if (ring_has_room(sizeof *module) &&
