@@ -3,6 +3,7 @@ project(cuwarden VERSION 0.1.0 LANGUAGES C CXX)
 
 option(CUWARDEN_STATIC "Link the program statically, so that it runs in any container" ON)
 option(CUWARDEN_SANITIZE "Build with ASan and UBSan" OFF)
+option(CUWARDEN_TSAN "Build with TSan" OFF)
 option(CUWARDEN_WERROR "Treat warnings as errors" OFF)
 option(CUWARDEN_TESTS "Build the tests and benchmarks" ON)
 

@@ -38,6 +38,11 @@ if(CUWARDEN_SANITIZE)
   target_link_options(cuwarden-core PUBLIC -fsanitize=address,undefined)
 endif()
 
+if(CUWARDEN_TSAN)
+  target_compile_options(cuwarden-core PUBLIC -fsanitize=thread -g1)
+  target_link_options(cuwarden-core PUBLIC -fsanitize=thread)
+endif()
+
 set(sensor_file ${CMAKE_CURRENT_BINARY_DIR}/libcuwarden-sensor.so)
 add_dependencies(cuwarden-core cuwarden-sensor)
 set_source_files_properties(sensor/inprocess/library_image.cpp PROPERTIES

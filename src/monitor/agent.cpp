@@ -60,6 +60,7 @@ Status Agent::listen() {
 }
 
 void Agent::remember_baselines() {
+  store_->release_baselines();
   for (const auto& [path, file] : baselines_.in_use()) {
     // If the store cannot be written, the first finding says so.
     (void)store_->remember_baseline(path, file->bytes());

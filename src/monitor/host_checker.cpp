@@ -25,6 +25,13 @@ HostChecker::HostChecker(Declarations& declarations, BaselineFolder& baselines,
                    .is_fault = true});
       }) {}
 
+void HostChecker::on_gpu_process(const Whereabouts& process) {
+  declarations_.prefetch(process);
+  const Declaration declaration = declarations_.of(process);
+  const auto judge = declaration.enforce ? baselines_.judge_for(declaration.workload) : nullptr;
+  if (judge) judge->prepare();
+}
+
 bool HostChecker::on_load(const Whereabouts& process, HostLoad load) {
   const Declaration declaration = declarations_.of(process);
   add_identity(load.load.process, declaration);
@@ -35,17 +42,26 @@ bool HostChecker::on_load(const Whereabouts& process, HostLoad load) {
   }
   const LoadedModule& module = load.load.modules.front();
   bool is_lost = false;
+  std::optional<Action> action;
+  Contents last_read;
   LoadEvent event = judge_module(*judge, load.load, module, [&](Traits traits) {
+    // It is not trusted, then. Finding out more takes far longer, and cannot save it.
+    if (traits == Traits::kFind && declaration.enforce &&
+        !judge->approves(load.load.caller, load.load.time)) {
+      action = kill(process);
+    }
     Contents contents =
         module.digest ? contents_.read(*module.digest, traits, load.bytes) : nullptr;
+    // A kill must be reported, even if the bytes went with the process.
+    if (!contents && action) return last_read;
     is_lost = module.digest && !contents;
-    return contents ? contents : contents_.read(module, traits);
+    return last_read = contents ? contents : contents_.read(module, traits);
   });
   if (is_lost) return false;
   event.load_id = load.load_id;
   event.module.format = load.format;
   if (is_finding(event.verdict.kind)) {
-    if (declaration.enforce) event.action = kill(process);
+    if (declaration.enforce) event.action = action ? *action : kill(process);
     alerting_.record(event, load.has_own_copy ? load.bytes() : std::nullopt);
   }
   outputs_.post(std::move(event));

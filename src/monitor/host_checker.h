@@ -16,7 +16,7 @@ class HostChecker : public HostHandler {
   HostChecker(Declarations& declarations, BaselineFolder& baselines, ContentReader& contents,
               Recorder& recorder, Outputs& outputs);
 
-  void on_gpu_process(const Whereabouts& process) override { declarations_.prefetch(process); }
+  void on_gpu_process(const Whereabouts& process) override;
   bool on_load(const Whereabouts& process, HostLoad load) override;
   void on_gap(const Whereabouts* process, Gap gap) override;
   void on_notice(Notice notice) override { outputs_.post(std::move(notice)); }

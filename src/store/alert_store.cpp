@@ -159,20 +159,9 @@ Status AlertStore::flush() {
   return written;
 }
 
-Status AlertStore::remember_baselines(const std::vector<std::string>& paths) {
-  {
-    const std::lock_guard disk_lock(disk_mutex_);
-    baselines_in_use_.clear();
-  }
-  Status all = Ok{};
-  for (const std::string& path : paths) {
-    const Status one = [&]() -> Status {
-      const FileDescriptor file = TRY(open_regular_file(path));
-      return remember_baseline(path, TRY(read_all(file.get(), limits_.baseline_bytes).about(path)));
-    }();
-    if (all) all = one;
-  }
-  return all;
+void AlertStore::release_baselines() {
+  const std::lock_guard disk_lock(disk_mutex_);
+  baselines_in_use_.clear();
 }
 
 Status AlertStore::remember_baseline(const std::string& path, Bytes bytes) {

@@ -28,9 +28,9 @@ class AlertStore : public Recorder {
   Result<uint64_t> record(const LoadEvent& finding, std::optional<Bytes> bytes) override;
   Result<uint64_t> record(const Gap& gap) override;
 
-  // Notes where the baselines are and keeps copies, for `explain`. Call it again when they change.
-  // One that fails does not stop the others.
-  Status remember_baselines(const std::vector<std::string>& paths);
+  // Those that were remembered are no longer in use, and may expire.
+  void release_baselines();
+  // Notes where a baseline is and keeps a copy, for `explain`.
   Status remember_baseline(const std::string& path, Bytes bytes);
 
   // Writes what has been gathered. The destructor does so too.

@@ -97,6 +97,14 @@ bool Judge::trusts(const Digest& digest, const ModuleRecord& contents, Time time
          (look_up(digest, time) || check_equivalent(contents, time));
 }
 
+bool Judge::approves(const Caller& caller, Time time) const {
+  return standing_of(caller, baselines_, time).generator.has_value();
+}
+
+void Judge::prepare() const {
+  std::call_once(images_indexed_, [this] { index_images(); });
+}
+
 Verdict Judge::judge_unlisted(const Digest& digest, const ModuleRecord& module, Time time,
                               const Caller& caller, std::optional<Origin> origin) const {
   const Standing standing = standing_of(caller, baselines_, time);
@@ -139,7 +147,7 @@ std::optional<Verdict> Judge::check_revoked(const Digest& digest,
 }
 
 std::optional<Verdict> Judge::check_equivalent(const ModuleRecord& module, Time time) const {
-  std::call_once(images_indexed_, [this] { index_images(); });
+  prepare();
   const BaselineFile* decider = nullptr;
   for (const ImageIdentity& image : module.images) {
     const auto [first, last] = images_.equal_range(image.code);

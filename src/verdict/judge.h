@@ -34,6 +34,10 @@ class Judge {
 
   // Whether the verdict would be `known` or `equivalent`.
   bool trusts(const Digest& digest, const ModuleRecord& contents, Time time) const;
+  // Whether a module that it does not trust could still be `generated`.
+  bool approves(const Caller& caller, Time time) const;
+  // Does now what the first call of `trusts` would have to.
+  void prepare() const;
 
   const Baselines& baselines() const { return baselines_; }
   const std::string& workload() const { return baselines_.front()->header().workload; }

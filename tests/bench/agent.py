@@ -36,11 +36,11 @@ def delays(cgroup: Path, baselines: Path, modules: list[Path]) -> Iterator[Row]:
         try:
             if not peer.stdout or not peer.stdout.readline():
                 raise RuntimeError("bpftrace did not start")
-            with RunningAgent(cgroup, baselines) as agent:
+            with RunningAgent(cgroup, baselines, events="/dev/null") as agent:
                 lines = run(command).splitlines()
         finally:
             peer.terminate()
-    if agent.events("lost"):
+    if "lost:" in agent.log.read_text():
         raise RuntimeError("loads were lost, which would flatter the times")
     for number, times in enumerate(map(json.loads, lines)):
         first, repeat, probe, sha = (

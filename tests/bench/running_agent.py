@@ -34,12 +34,12 @@ def inside(cgroup: Path, command: Command) -> Command:
 
 
 class RunningAgent:
-    def __init__(self, cgroup: Path, baselines: Path, *flags: str) -> None:
+    def __init__(self, cgroup: Path, baselines: Path, *flags: str, events: str = "-") -> None:
         self.log = baselines.parent / "agent.log"
         options: Command = [
             *("--baselines", baselines, "--allow-unsigned", "--default-workload", "bench"),
             *("--cgroup", cgroup, "--driver", DRIVER, "--state", baselines.parent / "state"),
-            *("--events", "-", "--listen", "127.0.0.1:0"),
+            *("--events", events, "--listen", "127.0.0.1:0"),
         ]
         with open(self.log, "w") as log:
             self.process = subprocess.Popen(

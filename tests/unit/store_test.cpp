@@ -40,7 +40,7 @@ TEST_F(Store, CountsEveryFindingOfManyThreads) {
         const std::string bytes = fmt::format("module {} of {}", i % 50, pid);
         EXPECT_TRUE(store->record(finding(bytes, pid), bytes));
         if (i == kEach / 2) {
-          EXPECT_TRUE(store->remember_baselines({baseline}));
+          EXPECT_TRUE(store->remember_baseline(baseline, must(read_baseline_bytes(baseline))));
         }
       }
     });

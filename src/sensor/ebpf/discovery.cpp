@@ -178,10 +178,10 @@ std::optional<HostProcess> Discovery::meet(pid_t pid) {
   const auto record = probes_.describe(pid);
   if (!record) return std::nullopt;
   const HostProcess process = seen_process(*record);
-  meetings_.post(process.whereabouts.cgroup_id, [this, process] {
-    files_.hold_root_of(process);
-    handler_.on_gpu_process(process.whereabouts);
-  });
+  meetings_.post(process.whereabouts.cgroup_id, [this, process] { files_.hold_root_of(process); });
+  // In a lane of its own, since the handler may wait.
+  meetings_.post(~process.whereabouts.cgroup_id,
+                 [this, process] { handler_.on_gpu_process(process.whereabouts); });
   return process;
 }
 

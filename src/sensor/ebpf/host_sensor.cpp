@@ -11,7 +11,7 @@ constexpr uint64_t kMaxSilence = 30 * kSecond;
 constexpr std::chrono::seconds kStopLimit(5);
 constexpr uint64_t kRoundsBetweenDriverSearches = 15;
 // Listing a busy machine's open files takes a while, so it is done less often there.
-constexpr uint64_t kPauseToListingRatio = 2500;
+constexpr uint64_t kPauseToListingRatio = 5000;
 constexpr uint64_t kMaxListingPause = 30 * kSecond;
 
 enum Chore : uint64_t { kSweep, kSearch, kListHolders, kChoreCount };
@@ -70,7 +70,7 @@ void HostSensor::keep_house() {
   for (uint64_t round = 1; !is_stopping_; ++round) {
     std::this_thread::sleep_for(std::chrono::seconds(1));
     const uint64_t now = last_rounds_[kHouseLoop] = nanoseconds_since_boot();
-    probes_->refresh_facts();
+    probes_->refresh_clock();
     // Each of these can hang, and is then left out until it is back.
     const auto post = [this](Chore chore, FairQueue::Job job) {
       if (chores_.waiting_in(chore) == 0) chores_.post(chore, std::move(job));

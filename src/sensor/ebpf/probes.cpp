@@ -72,7 +72,7 @@ Result<std::unique_ptr<Probes>> Probes::load(const Scope& scope, uint64_t ring_s
   shared.capacity = ring_size;
   shared.watched_cgroup = cgroup;
   shared.watched_pid = scope.pid;
-  probes->refresh_facts();
+  probes->refresh_clock();
   if (TRY(probes->ask(getpid(), {})).lookup != CW_LOOKUP_FOUND) {
     return fail("the probes cannot find the agent's own process");
   }
@@ -173,6 +173,8 @@ Result<Probes::FileState> Probes::state_of(const cw_file_identity& file) {
 }
 
 Result<std::vector<pid_t>> Probes::list_device_holders() {
+  // The driver's kernel module can come late.
+  if (atomically(shared_->compute_major) == 0) find_compute_device();
   const std::string records = TRY(iterate(list_holders_, 0));
   std::vector<pid_t> holders;
   for_each_record<cw_device_holder>(records, [&](const cw_device_holder& holder) {
@@ -182,8 +184,11 @@ Result<std::vector<pid_t>> Probes::list_device_holders() {
   return holders;
 }
 
-void Probes::refresh_facts() {
+void Probes::refresh_clock() {
   atomically(shared_->boot_time) = nanoseconds_of(CLOCK_REALTIME) - nanoseconds_since_boot();
+}
+
+void Probes::find_compute_device() {
   const auto devices = read_file("/proc/devices", kMaxAnswerSize);
   const auto words = split(devices ? *devices : std::string_view(), " \n");
   const auto name = std::find(words.begin(), words.end(), "nvidia-uvm");

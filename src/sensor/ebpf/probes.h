@@ -66,13 +66,14 @@ class Probes {
   Result<FileState> state_of(const cw_file_identity& file);
   Result<std::vector<pid_t>> list_device_holders();
 
-  // The wall clock can be set at any time, and the driver's kernel module can come late.
-  void refresh_facts();
+  // The wall clock can be set at any time.
+  void refresh_clock();
 
  private:
   Probes() = default;
 
   Status open_programs(uint64_t ring_size);
+  void find_compute_device();
   Result<cw_question> ask(pid_t pid, const cw_question& question);
   Result<cw_question> ask_about_address(pid_t pid, uint64_t address);
 
