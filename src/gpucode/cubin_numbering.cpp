@@ -1,5 +1,7 @@
 #include "gpucode/cubin_numbering.h"
 
+#include <array>
+
 #include "base/text.h"
 
 namespace cuwarden {
@@ -28,6 +30,15 @@ bool is_debug_data(const Section& section) {
          (section.flags & ~kMercuryFlag) == 0 && section.address == 0;
 }
 
+// How far a relocation may write. Those that are not known to patch a plain address may patch any
+// part of a 128-bit instruction.
+uint64_t reach_of(const Elf64_Rel& relocation) {
+  constexpr std::array<uint32_t, 12> kAddressTypes = {
+      1, 2, 3, 4, 72, 73, 0x10001, 0x10002, 0x10003, 0x10008, 0x1000E, 0x1003D};
+  const auto type = static_cast<uint32_t>(ELF64_R_TYPE(relocation.r_info));
+  return std::binary_search(kAddressTypes.begin(), kAddressTypes.end(), type) ? 8 : 16;
+}
+
 bool is_debug_relocations(const Cubin& cubin, const Section& section) {
   if (!section.is_relocations() || !is_inert_name(section.title) ||
       (section.flags & ~(kMercuryFlag | SHF_INFO_LINK)) != 0 ||
@@ -37,9 +48,9 @@ bool is_debug_relocations(const Cubin& cubin, const Section& section) {
   }
   // One that reaches past its debug section could patch code.
   const Bytes target = cubin.sections[section.info].data;
-  for (size_t at = 0; const auto offset = read_at<uint64_t>(section.data, at);
+  for (size_t at = 0; const auto relocation = read_at<Elf64_Rel>(section.data, at);
        at += section.entry_size) {
-    if (!slice(target, *offset, sizeof(uint64_t))) return false;
+    if (!slice(target, relocation->r_offset, reach_of(*relocation))) return false;
   }
   return true;
 }

@@ -118,8 +118,12 @@ std::optional<Bytes> explain_header(const RawEntry& entry) {
   HeaderTail tail(entry.header_bytes);
   std::optional<Bytes> options = Bytes();
   if (const uint32_t at = entry.header.options_range_offset; at != 0) {
-    const auto range = tail.take({at, sizeof(Range)});
-    options = range ? tail.take(read_at<Range>(*range, 0).value_or(Range{})) : std::nullopt;
+    const auto range = read_at<Range>(tail.take({at, sizeof(Range)}).value_or(Bytes()), 0);
+    if (!range) return std::nullopt;
+    // Read as a C string, options without their NUL would run on into what does not count.
+    const auto after = read_at<char>(entry.header_bytes, uint64_t{range->offset} + range->size);
+    if (entry.header.kind == kPtxEntry && range->offset != 0 && after != '\0') return std::nullopt;
+    options = tail.take(*range);
   }
   const auto name = tail.take(entry.header.source_name);
   if (!name || name->find('\0') != Bytes::npos || !tail.is_explained()) return std::nullopt;

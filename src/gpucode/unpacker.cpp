@@ -5,6 +5,34 @@
 #include "gpucode/bounds.h"
 
 namespace cuwarden {
+namespace {
+
+// A match at distance 0 is invalid, yet decoders take it: liblz4 writes zeros, and NVIDIA's leaves
+// whatever its buffer held. `block` has been decoded, so it is otherwise well formed.
+bool has_match_at_distance_zero(Bytes block) {
+  constexpr size_t kLongLength = 15;
+  size_t at = 0;
+  const auto next = [&]() -> size_t {
+    return at < block.size() ? static_cast<uint8_t>(block[at++]) : 0;
+  };
+  const auto whole_length = [&](size_t length) {
+    for (size_t more = length == kLongLength ? UINT8_MAX : 0; more == UINT8_MAX; length += more) {
+      more = next();
+    }
+    return length;
+  };
+  while (true) {
+    const size_t token = next();
+    const size_t literals = whole_length(token >> 4);
+    const auto distance = read_at<uint16_t>(block, at + literals);
+    if (!distance) return false;
+    if (*distance == 0) return true;
+    at += literals + sizeof *distance;
+    whole_length(token & kLongLength);
+  }
+}
+
+}  // namespace
 
 Result<Bytes> Unpacker::unpack(Compression compression, Bytes stored, uint64_t unpacked_size) {
   if (compression == Compression::kNone) return stored;
@@ -22,7 +50,8 @@ Result<Bytes> Unpacker::unpack(Compression compression, Bytes stored, uint64_t u
 bool Unpacker::unpack_lz4(Bytes stored) {
   const int size = static_cast<int>(buffer_.size());
   return LZ4_decompress_safe(stored.data(), buffer_.data(), static_cast<int>(stored.size()),
-                             size) == size;
+                             size) == size &&
+         !has_match_at_distance_zero(stored);
 }
 
 bool Unpacker::unpack_zstd(Bytes stored) {

@@ -39,7 +39,10 @@ Result<std::string> read_head(ArchiveReader& reader) {
   return head;
 }
 
-Error too_large() {
+// For what is held whole. The size that an archive states spares reading up to the limit.
+Status fill_whole(ArchiveReader& reader, Buffer& buffer, const Member& member) {
+  const uint64_t stated = member.size.value_or(0);
+  if (stated < kMaxProgramSize && TRY(fill(reader, buffer, kMaxProgramSize, stated))) return Ok{};
   return fail("it is larger than the limit of {} GiB", kMaxProgramSize >> 30);
 }
 
@@ -119,7 +122,7 @@ Status ArchiveScanner::scan_file(ArchiveReader& reader, const Member& member, No
     Buffer zip;
     TRY(zip.resize(head.size()));
     head.copy(zip.data(), head.size());
-    if (!TRY(fill(reader, zip, kMaxProgramSize, member.size.value_or(0)))) return too_large();
+    TRY(fill_whole(reader, zip, member));
     scan(ArchiveReader::from_memory(zip.bytes(), &reader), kind, node, depth + 1);
   } else {
     Bytes unread = head;
@@ -136,7 +139,6 @@ Status ArchiveScanner::scan_file(ArchiveReader& reader, const Member& member, No
 Status ArchiveScanner::search_file(ArchiveReader& reader, const Member& member, Bytes head,
                                    Node& node) {
   const bool is_program = is_compiled(head);
-  const size_t limit = is_program ? kMaxProgramSize : kWindowSize;
   std::shared_ptr<Buffer> window;
   Bytes carried = head;
   for (uint64_t offset = 0;;) {
@@ -145,9 +147,8 @@ Status ArchiveScanner::search_file(ArchiveReader& reader, const Member& member, 
     TRY(next->resize(carried.size()));
     carried.copy(next->data(), carried.size());
     window = std::move(next);
-    const bool ended = TRY(fill(reader, *window, limit, member.size.value_or(0)));
-    if (!ended && is_program) return too_large();
-    if (ended) {
+    if (is_program) TRY(fill_whole(reader, *window, member));
+    if (is_program || TRY(fill(reader, *window, kWindowSize, member.size.value_or(0)))) {
       if (offset == 0) context_.metadata.offer(normal_path(member.name), window->bytes(), node);
       context_.finder.search(window->bytes(), window, node, offset);
       return Ok{};

@@ -93,6 +93,21 @@ TEST(CodeDigest, DebugRelocationsMayNotReachCode) {
       is_canonical(with_line_info().edit(".rela.debug_line", [&](auto& s) { s.sh_info = text; })));
 }
 
+TEST(CodeDigest, AnInstructionsRelocationReachesSixteenBytes) {
+  const auto is_canonical_with = [](uint32_t type, uint64_t room) {
+    ElfEditor cubin = with_line_info();
+    const size_t at = cubin.section(".rela.debug_line").sh_offset;
+    put(cubin.bytes, at, cubin.section(".debug_line").sh_size - room);
+    put(cubin.bytes, at + offsetof(Elf64_Rel, r_info), type);
+    return is_canonical(cubin);
+  };
+  constexpr uint32_t kAddress = 2;
+  constexpr uint32_t kWholeInstruction = 67;
+  EXPECT_TRUE(is_canonical_with(kAddress, 8));
+  EXPECT_TRUE(is_canonical_with(kWholeInstruction, 16));
+  EXPECT_FALSE(is_canonical_with(kWholeInstruction, 15));
+}
+
 TEST(CodeDigest, AnUnknownSectionPinsTheNumbering) {
   const auto with_new_type = [](const char* name) {
     return code_of(

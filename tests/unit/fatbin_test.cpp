@@ -43,6 +43,31 @@ TEST(Fatbin, FlagsAndOptionsCount) {
   EXPECT_NE(identity_of(other), identity_of(plain));
 }
 
+TEST(Fatbin, OptionsMayNotRunIntoTheSourceName) {
+  const Entry plain{.image = ptx({"k"}), .kind = 1, .options = "-O3"};
+  std::string changed = replaced(fatbin({plain}), Bytes("-O3\0\0\0\0", 7), "-O3 -O0");
+  const auto name_offset = static_cast<uint32_t>(changed.find(" -O0") - kFirstEntry);
+  put(changed, kFirstEntry + 0x20, std::array<uint32_t, 2>{name_offset, 4});
+  EXPECT_NE(read(changed).images.at(0).identity, identity_of(plain));
+}
+
+TEST(Fatbin, Cuda11sEmptyOptionsAreNoOptions) {
+  std::string empty = fatbin({{.image = ptx({"k"}), .kind = 1, .options = "abc"}});
+  empty.replace(kFirstEntry + 64, 16, 16, '\0');
+  EXPECT_EQ(read(empty).images.at(0).identity, identity_of({.image = ptx({"k"}), .kind = 1}));
+}
+
+TEST(Fatbin, AnLz4MatchMustCopyWhatWasWritten) {
+  // 16 literals, a match of 20 bytes, and 12 literals.
+  const auto unpack = [](char distance) {
+    const std::string block =
+        "\xFF\1" + std::string(16, 'a') + distance + '\0' + "\1\xC0" + std::string(12, 'a');
+    return error_of(Unpacker().unpack(Compression::kLz4, block, 48));
+  };
+  EXPECT_EQ(unpack(1), "no error");
+  EXPECT_EQ(unpack(0), "its LZ4 data is damaged");
+}
+
 TEST(Fatbin, NamesSuffixes) {
   EXPECT_EQ(identity_of({.image = fixture("sm_90.cubin"), .flags = 0x100011}).arch, "sm_90a");
   EXPECT_EQ(identity_of({.image = fixture("sm_100.cubin"), .arch = 100, .flags = 0x200011}).arch,
