@@ -1,0 +1,201 @@
+"""Each size limit of docs/limits.md refuses what is past it, within caps on memory and CPU time."""
+
+import json
+import os
+import resource
+import struct
+import tarfile
+
+import pytest
+import zstandard
+from containers import oci_layout, tar
+from formats import ZSTD_FLAG, Entry, make_fatbin
+from harness import FIXTURES, GOOD, digest_of, python
+from mutation.elf import Elf
+
+MIB, GIB = 1 << 20, 1 << 30
+PTX = b".version 8.0\n.target sm_90\n"
+
+
+def capped(mebibytes, cpu_seconds=10):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_DATA, (mebibytes * MIB,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds,) * 2)
+
+    return {"preexec_fn": limit}
+
+
+def entry(payload=b"", unpacked_size=0):
+    """Of a kind that is hashed as stored, so any payload will do."""
+    packing = (len(payload), ZSTD_FLAG) if unpacked_size else (0, 0)
+    header = struct.pack("<HHIQI20xQ8xQ", 8, 0x101, 64, len(payload), *packing, unpacked_size)
+    return Entry(header, payload)
+
+
+def cubin_with_name(size):
+    elf = Elf((FIXTURES / "sm_90.cubin").read_bytes())
+    strings = elf.section(elf.of_type(2)[0].link)
+    old = elf.data(strings)
+    strings.offset, strings.size = len(elf.content), len(old) + size + 1
+    next(s for s in elf.symbols(elf.of_type(2)[0]) if s.other == 0x10).name = len(old)
+    return bytes(elf.content) + old + b"k" * size + b"\0"
+
+
+def cubin_with_sections(count):
+    """As ELF has it, a count that does not fit the header stands in the first section's size."""
+    elf = Elf((FIXTURES / "sm_90.cubin").read_bytes())
+    elf.section(0).size = count
+    table = elf.content[elf.header.shoff :][: 64 * elf.header.shnum]
+    elf.header.shoff, elf.header.shnum = len(elf.content), 0
+    return bytes(elf.content + table).ljust(elf.header.shoff + 64 * count, b"\0")
+
+
+def packed_zeros(size):
+    return entry(zstandard.compress(bytes(MIB)), size)
+
+
+MODULES = {
+    "module": (lambda: make_fatbin([])[:8] + struct.pack("<Q", GIB), "limit of 1024 MiB", 64),
+    "unpacked module": (lambda: make_fatbin([packed_zeros(GIB)] * 5), "limit of 4096 MiB", 64),
+    "image": (lambda: make_fatbin([packed_zeros(GIB + 1)]), "limit of 1024 MiB", 64),
+    "images": (lambda: make_fatbin([entry()] * 65_537), "limit of 65536 images", 64),
+    "kernels": (lambda: PTX + b".entry k{}\n" * (MIB + 1), "limit of 1048576 kernels", 256),
+    "sections": (lambda: cubin_with_sections(65_536), "header is not that of", 64),
+    "kernel name": (lambda: cubin_with_name(65_537), "symbol is malformed", 64),
+    "blocks": (lambda: PTX + b"{}\n" * (2 * MIB + 1), "limit of 2097152 blocks", 256),
+    "debug labels": (
+        lambda: (
+            PTX + b".section .debug_str {\n" + b"".join(b"a%d:\n" % i for i in range(2_200_000))
+        ),
+        "limit of 2097152 blocks and debug labels",
+        256,
+    ),
+    "look-alikes": (
+        lambda: b"host" + make_fatbin([Entry(bytes(64), b"")]) * 501,
+        "stopped after 500 damaged modules",
+        64,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_modules(cuwarden, name):
+    make, words, memory = MODULES[name]
+    file = cuwarden.write("module", make())
+    if name == "module":
+        os.truncate(file, 16 + GIB)
+    result = cuwarden("inspect", file, **capped(memory))
+    assert result.status == 2 and words in result.err, result.err
+
+
+def test_a_long_name_is_shown_but_not_demangled(cuwarden):
+    names = [f"_Z{size}{'k' * size}v" for size in (4089, 4090)]
+    file = cuwarden.write("a.ptx", PTX + "".join(f".entry {n}()\n{{\n}}\n" for n in names).encode())
+    shown = cuwarden("inspect", "--json", "--kernels", file, **capped(64)).succeeded().out
+    kernels = json.loads(shown)["images"][0]["kernels"]
+    assert [kernel["demangled"] for kernel in kernels] == ["k" * 4089 + "()", names[1]]
+
+
+@pytest.mark.parametrize(("size", "allowed"), [(128, 8191), (16 * MIB, 128)])
+def test_one_load_call(real, size, allowed):
+    file = real.write("module", make_fatbin([entry(bytes(size - 80))]))
+    code = f"module = place(read('{file}')); load(wrapper(module, [module] * {allowed}))"
+    result = real.trust(file).run(python(code), **capped(512)).succeeded()
+    assert result.verdicts == ["known"] * allowed + ["unreadable"]
+
+
+def header(name, size):
+    member = tarfile.TarInfo(name)
+    member.size = size
+    return member.tobuf(tarfile.GNU_FORMAT)
+
+
+def sparse_file(warden, name, start, size):
+    os.truncate(warden.write(name, start), size)
+
+
+def large_program(warden):
+    sparse_file(warden, "in/a.tar", header("a.so", 9 * GIB) + b"\x7fELF", 10 * GIB)
+
+
+def large_zip(warden):
+    sparse_file(warden, "in/a.tar", header("a.whl", 9 * GIB) + b"PK\3\4", 10 * GIB)
+
+
+def bomb(warden):
+    zeros = zstandard.compress(bytes(16 * MIB))
+    warden.write("in/a.tar.zst", zstandard.compress(header("zeros", 64 * GIB)) + zeros * 4096)
+
+
+def deep_archives(warden):
+    content = GOOD.read_bytes()
+    for _ in range(7):
+        content = tar({"a.tar": content}, "gz")
+    warden.write("in/a.tgz", content)
+
+
+def many_members(warden):
+    # Without the noise it would be refused earlier, as a bomb.
+    noise = zstandard.compress(header("noise", 11 * MIB) + os.urandom(11 * MIB))
+    warden.write("in/a.tar.zst", noise + zstandard.compress(header("a/", 0) * 10_000) * 500)
+
+
+def many_layers(warden):
+    warden.write_tree("in", oci_layout([{}] * 1025))
+
+
+def many_manifests(warden):
+    listed = [{"digest": digest_of(b"%d" % i)} for i in range(256)]
+    warden.write_tree("in", oci_layout([{}]) | {"index.json": json.dumps({"manifests": listed})})
+
+
+def large_manifest(warden):
+    files = oci_layout([{}])
+    warden.write_tree("in", files | {"index.json": files["index.json"].ljust(4 * MIB + 1)})
+
+
+def much_metadata(warden):
+    for number in range(9):
+        sparse_file(warden, f"in/p{number}-1.dist-info/RECORD", b"", 60 * MIB)
+
+
+SCANS = {
+    large_program: ("limit of 8 GiB", capped(64)),
+    large_zip: ("limit of 8 GiB", capped(64)),
+    bomb: ("more than 250 times its size", capped(640)),
+    deep_archives: ("deeper than the limit of 6", capped(64)),
+    many_members: ("limit of 5000000 members", capped(2048, cpu_seconds=60)),
+    many_layers: ("limit of 1024 layers", capped(64)),
+    many_manifests: ("limit of 256 manifests", capped(64)),
+    large_manifest: ("index.json is missing or is not JSON", capped(64)),
+    much_metadata: ("limit of 512 MiB of metadata", capped(768)),
+}
+
+
+@pytest.mark.parametrize("make", SCANS)
+def test_scans(cuwarden, make):
+    words, caps = SCANS[make]
+    make(cuwarden)
+    result = cuwarden.scan("in", GOOD, "--jobs", "1", **caps)
+    assert result.status == 2 and words in result.err, result.err
+    assert not cuwarden.baseline.exists()
+
+
+def test_a_large_baseline(cuwarden):
+    sparse_file(cuwarden, "large", zstandard.compress(b"{}"), GIB + 1)
+    cuwarden("baseline", "show", "large", **capped(64)).refused(2, "limit of 1073741824 bytes")
+
+
+@pytest.mark.parametrize("lines", ["one", "many"])
+def test_a_baseline_that_unpacks_without_end(cuwarden, lines):
+    count = 300
+    first = dict(type="cuwarden-baseline", version=1, workload="w", scheme="code1")
+    frames = [zstandard.compress(json.dumps(first | dict(modules=0, revocations=count)).encode())]
+    spaces = zstandard.compress(b" " * 16 * MIB)
+    for number in range(count):
+        record = dict(type="revocation", digest=digest_of(b"%d" % number), by="b", reason="r")
+        line = b"\n" + json.dumps(record | dict(code_digests=[])).encode()
+        frames += [zstandard.compress(line), spaces] if lines == "many" else [spaces]
+    file = cuwarden.write("bomb", b"".join(frames))
+    result = cuwarden("baseline", "show", file, **capped(1024, cpu_seconds=30))
+    result.refused(2, "unpacks to more than a baseline may hold")
