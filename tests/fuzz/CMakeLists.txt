@@ -1,0 +1,21 @@
+# With CUWARDEN_FUZZ each target is a libFuzzer program. Without, it replays the files it is given.
+add_library(fuzz-entry OBJECT EXCLUDE_FROM_ALL target.cpp)
+target_include_directories(fuzz-entry PUBLIC .)
+target_link_libraries(fuzz-entry PUBLIC cuwarden-core)
+if(CUWARDEN_FUZZ)
+  target_compile_options(cuwarden-core PUBLIC -fsanitize=fuzzer-no-link
+    -fsanitize-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/ignorelist.txt)
+  target_link_options(fuzz-entry PUBLIC -fsanitize=fuzzer)
+else()
+  target_sources(fuzz-entry PRIVATE replay.cpp)
+endif()
+
+add_custom_target(fuzz-targets)
+file(GLOB sources CONFIGURE_DEPENDS targets/*.cpp)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(fuzz-${name} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(fuzz-${name} PRIVATE fuzz-entry)
+  add_dependencies(fuzz-targets fuzz-${name})
+endforeach()
+target_link_options(fuzz-sensor_messages PRIVATE LINKER:--wrap=process_vm_readv)
