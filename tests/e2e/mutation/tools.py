@@ -33,7 +33,7 @@ def elf_listing(text):
         if block.startswith(b".symtab"):
             for index, fields, name in SYMBOL_ROW.findall(block):
                 symbols[index] = name
-                if name != b"(null)" and not INERT_NAME.fullmatch(name):
+                if name not in (b"", b"(null)") and not INERT_NAME.fullmatch(name):
                     kept.append(fields + name)
         elif not INERT_NAME.fullmatch(block.split()[0]):
             kept.append(block.strip())
