@@ -104,6 +104,7 @@ class Exchange {
       SSL_set1_host(tls, host);
       SSL_set_tlsext_host_name(tls, host);
     }
+    evdns_set_log_fn([](int, const char*) {});
     // Without a resolver of its own, libevent hands even an address to glibc.
     names_ = evdns_base_new(loop_.get(), is_name ? EVDNS_BASE_INITIALIZE_NAMESERVERS : 0);
     if (names_ == nullptr) {
