@@ -29,6 +29,7 @@ class WorkerPool {
     Result<std::string> reply = Error{};
     // The worker gave no answer, which need not be the request's fault.
     bool is_breakdown = false;
+    bool was_never_asked = false;
   };
 
   WorkerPool(std::string job, std::chrono::milliseconds time_limit);

@@ -111,8 +111,10 @@ Status WorkerPool::warm_up() {
 }
 
 WorkerPool::Answer WorkerPool::ask(Bytes request, int fd) {
+  bool has_worker = false;
   const auto attempt = [&](Clock::time_point deadline) -> Result<Answer> {
     std::unique_ptr<Worker> worker = TRY(take().about("cannot start a worker"));
+    has_worker = true;
     TRY(worker->send(request, fd, deadline));
     Answer given = TRY(worker->answer(deadline));
     give_back(std::move(worker));
@@ -121,7 +123,7 @@ WorkerPool::Answer WorkerPool::ask(Bytes request, int fd) {
   const auto deadline = Clock::now() + time_limit_;
   Result<Answer> answer = attempt(deadline);
   if (!answer && Clock::now() < deadline) answer = attempt(deadline);
-  return answer ? std::move(*answer) : Answer{answer.error(), true};
+  return answer ? std::move(*answer) : Answer{answer.error(), true, !has_worker};
 }
 
 Result<std::unique_ptr<WorkerPool::Worker>> WorkerPool::take() {
@@ -135,7 +137,7 @@ Result<std::unique_ptr<WorkerPool::Worker>> WorkerPool::take() {
     return system_error("socketpair");
   }
   FileDescriptor ours(ends[0]);
-  const FileDescriptor theirs(ends[1]);
+  FileDescriptor theirs(ends[1]);
   std::string name = "cuwarden";
   std::string command(kWorkerCommand);
   std::string job = job_;
@@ -147,6 +149,7 @@ Result<std::unique_ptr<WorkerPool::Worker>> WorkerPool::take() {
   const int error =
       posix_spawn(&pid, "/proc/self/exe", &actions, nullptr, arguments.data(), &arguments.back());
   posix_spawn_file_actions_destroy(&actions);
+  theirs = {};
   if (error != 0) return Error{error_text(error)};
   auto worker = std::make_unique<Worker>(pid, std::move(ours));
   // Its first words say whether it could confine itself.

@@ -10,7 +10,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kMaxDepth = 3;
+constexpr int kMaxDepth = 8;  // Links can form a loop.
+constexpr unsigned kLooksBetweenRetries = 60;
 constexpr std::array<std::string_view, 9> kOtherEndings = {".sig",  ".pem", ".pub",  ".md", ".txt",
                                                            ".yaml", ".tmp", ".part", "~"};
 
@@ -83,6 +84,7 @@ bool BaselineFolder::refresh() {
 }
 
 Status BaselineFolder::look() {
+  ++looks_;
   std::string keys_stamp;
   for (const std::string& path : key_paths_) keys_stamp += stamp_of(path);
   if (keys_stamp != keys_stamp_) {
@@ -97,7 +99,11 @@ Status BaselineFolder::look() {
     Entry& entry = entries_[path];
     entry.absences = 0;
     const std::string stamp = stamp_of(path) + stamp_of(signature_path(path)) + keys_stamp_;
-    if (std::exchange(entry.stamp, stamp) != stamp) read(path, entry);
+    // A read can fail for a passing reason.
+    const bool is_due = !entry.fault.empty() && looks_ % kLooksBetweenRetries == 0;
+    const bool has_changed = std::exchange(entry.stamp, stamp) != stamp;
+    if (has_changed) entry.is_fault_told = false;
+    if (has_changed || is_due) read(path, entry);
   }
   drop_superseded();
   drop_absent();
@@ -109,7 +115,6 @@ void BaselineFolder::read(const std::string& path, Entry& entry) {
   const Status accepted = file ? check_serial((*file)->header()) : file.error();
   entry.older_edition_of.reset();
   if (file && !accepted) entry.older_edition_of = release_of((*file)->header());
-  entry.is_fault_told = false;
   entry.fault = accepted ? "" : accepted.error().message;
   // Most errors name the file, and so does the notice.
   if (entry.fault.starts_with(path + ": ")) entry.fault.erase(0, path.size() + 2);

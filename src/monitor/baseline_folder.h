@@ -65,6 +65,7 @@ class BaselineFolder {
   std::map<std::string, Entry> entries_;
   std::map<Release, uint64_t> highest_serials_;
   std::string folder_fault_;
+  uint64_t looks_ = 0;
   std::atomic<size_t> fault_count_{0};
 
   std::mutex mutex_;

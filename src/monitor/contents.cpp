@@ -57,7 +57,7 @@ Contents ContentReader::read(const Digest& digest, Traits traits,
   }
   Contents contents = parse(*module, traits, kept);
   sem_post(&readers_);
-  const size_t size = size_of(*contents);
+  const size_t size = contents ? size_of(*contents) : 0;
   entry->size += size;
   const std::lock_guard accounting(mutex_);
   young_bytes_ += size;
@@ -67,6 +67,8 @@ Contents ContentReader::read(const Digest& digest, Traits traits,
 Contents ContentReader::parse(Bytes bytes, Traits traits, Contents& kept) {
   if (workers_ == nullptr) return kept = share(read_record(bytes, traits));
   const WorkerPool::Answer answer = workers_->pool_for(traits).ask(bytes);
+  // That is the agent's own fault, and no ground for a verdict.
+  if (answer.was_never_asked) return nullptr;
   Contents contents = share(answer.reply ? parse_description(*answer.reply) : answer.reply.error());
   if (!answer.is_breakdown) kept = contents;
   return contents;

@@ -23,7 +23,7 @@ class ContentReader {
   explicit ContentReader(Describers& workers);
 
   Contents read(const LoadedModule& module, Traits traits);
-  // Asks for the bytes only if it needs them, and gives null if it does not get them.
+  // Asks for the bytes only if it needs them, and gives null if it gets none, or no worker.
   Contents read(const Digest& digest, Traits traits,
                 const std::function<std::optional<Bytes>()>& bytes);
 

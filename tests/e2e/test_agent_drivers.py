@@ -79,11 +79,14 @@ def test_a_containers_renamed_driver_on_overlayfs_is_probed_once_and_let_go(agen
     assert len(agent.notices("driver", "probed")) == 1
 
 
-def test_probes_do_not_keep_the_host_from_unmounting(agent, overlay):
+@pytest.mark.parametrize("prefix", [[], ["unshare", "-m"]], ids=["plain", "as a service"])
+def test_probes_do_not_keep_the_host_from_unmounting(agent, overlay, prefix):
     merged = overlay()
     shutil.copy(GOOD, merged)
     code = LATE_LOAD + "    load(map_file(sys.argv[2]))"
-    agent.start(*TRAIN).run(python(code, merged / "libinnocent.so", merged / GOOD.name)).succeeded()
+    agent.start(*TRAIN, prefix=prefix).run(
+        python(code, merged / "libinnocent.so", merged / GOOD.name)
+    ).succeeded()
     assert agent.wait_for(2)[1]["module"]["path"] == str(merged / GOOD.name)
     subprocess.run(["umount", merged], check=True)
     assert agent.stop().verdicts == ["known", "known"]

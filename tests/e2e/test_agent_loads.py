@@ -17,6 +17,7 @@ from harness import (
     loading,
     python,
 )
+from runtimes import eventually
 
 TRAIN = ("--default-workload", "train")
 CUBIN = FIXTURES / "sm_90.cubin"
@@ -265,6 +266,56 @@ def test_a_file_that_is_gone_or_newer_than_the_call_is_unreadable(agent):
     reasons = [event["reason"] for event in seen.loads[1:]]
     assert "No such file" in reasons[0] and "changed after the call" in reasons[1]
     assert reasons[2:] == ["it is not a regular file"] * 2
+
+
+def test_a_descriptor_that_is_reused_does_not_pass_for_the_new_file(agent):
+    code = """
+        for make in (lambda: os.open(sys.argv[1], os.O_RDONLY), lambda: os.memfd_create("m")):
+            descriptor = make()
+            if os.fstat(descriptor).st_size == 0:
+                os.write(descriptor, read(sys.argv[1]))
+            load(b"/proc/self/fd/%d" % descriptor, "cuModuleLoad")
+            os.dup2(os.open(sys.argv[2], os.O_RDONLY), descriptor)
+        print(flush=True)
+        sys.stdin.read()
+    """
+    with agent.start(*TRAIN).paused():
+        job = agent.spawn(python(code, FOREIGN, GOOD))
+        job.stdout.readline()
+    assert [event["verdict"] for event in agent.wait_for(2)] == ["unknown", "unreadable"]
+    agent.warden.finish(job).succeeded()
+
+
+def test_a_file_is_opened_before_its_turn(agent):
+    path = agent.warden.write("brief.fatbin", GOOD.read_bytes())
+    code = "load(read(sys.argv[1])); load(sys.argv[2].encode(), 'cuModuleLoad')"
+    with agent.start(*TRAIN).workers_paused():
+        agent.run(python(code, FOREIGN, path)).succeeded()
+        eventually(lambda: str(path) in agent.descriptors(), "the file to be opened")
+        path.unlink()
+    assert agent.stop().verdicts == ["unknown", "known"]
+
+
+def test_a_job_that_is_cancelled_during_a_load_is_no_finding(agent):
+    # Its second page never comes, so the call waits in the probe.
+    code = """
+        import fcntl
+        area = mmap.mmap(-1, 1 << 20, flags=mmap.MAP_PRIVATE)
+        area[:16] = read(sys.argv[1])[:8] + struct.pack("<Q", len(area) - 16)
+        area[-1] = 1
+        start = ctypes.addressof(ctypes.c_char.from_buffer(area))
+        faults = ctypes.CDLL(None).syscall(323, 0)
+        fcntl.ioctl(faults, 0xC018AA3F, struct.pack("<3Q", 0xAA, 0, 0))
+        fcntl.ioctl(faults, 0xC020AA00, struct.pack("<4Q", start, len(area), 1, 0))
+        load(start)
+    """
+    job = agent.start(*TRAIN).spawn(python(code, GOOD))
+    eventually(lambda: agent.metrics()["cuwarden_ring_waiting_bytes"] > 1 << 20, "the load")
+    assert agent.verdict_on(GOOD) == "known"
+    job.terminate()
+    job.communicate()
+    seen = agent.stop()
+    assert seen.gaps == [] and seen.verdicts == ["known"]
 
 
 def test_threads_that_load_while_others_map_are_all_judged(agent, big_fatbin):

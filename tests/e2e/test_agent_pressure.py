@@ -81,8 +81,11 @@ def test_a_stuck_tenant_does_not_hold_the_ring(agent):
 def test_a_module_larger_than_the_ring_is_lost_not_ignored(agent):
     agent.start(*TRAIN, config={"ring_buffer": "1MiB"})
     agent.run(python(FLOOD, PTX, "1", "200000")).succeeded()
-    (gap,) = agent.stop().events
-    assert (gap["type"], gap["count"]) == ("lost", 1) and "ring_buffer" in gap["reason"]
+    path = agent.warden.write("large.fatbin", GOOD.read_bytes().ljust(2 << 20, b"\0"))
+    agent.run(python("load(sys.argv[1].encode(), 'cuModuleLoad')", path)).succeeded()
+    seen = agent.stop()
+    assert seen.loads == [] and accounted_for(seen.gaps) == 2
+    assert all("ring_buffer" in gap["reason"] for gap in seen.gaps)
 
 
 def test_a_stalled_sink_stalls_neither_a_job_nor_a_kill(agent):

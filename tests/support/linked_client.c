@@ -1,7 +1,10 @@
 // Is linked against libcuda, and hands one file to each of its six load calls. It is built as a
 // program in each way of binding symbols, and as a plug-in.
 
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 int cuModuleLoad(void** handle, const char* path);
 int cuModuleLoadData(void** handle, const void* image);
@@ -37,6 +40,14 @@ int load_all(const char* path) {
   return fflush(stdout);
 }
 
+static int load_mapped(const char* path) {
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  const void* image = mmap(NULL, lseek(file, 0, SEEK_END), PROT_READ, MAP_PRIVATE, file, 0);
+  void* handle = NULL;
+  return image == MAP_FAILED || printf("%d\n", cuModuleLoadData(&handle, image)) < 0;
+}
+
 int main(int argc, char** argv) {
+  if (argc == 3) return load_mapped(argv[1]);
   return argc == 2 ? load_all(argv[1]) : 2;
 }

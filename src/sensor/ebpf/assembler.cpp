@@ -112,6 +112,9 @@ void Assembler::take_piece(const cw_piece_record& piece, Bytes bytes) {
     case CW_PIECE_OVERSIZED:
       record.fault = CW_FAULT_OVERSIZED;
       break;
+    case CW_PIECE_CANCELLED:
+      module.capture.is_cancelled = true;
+      break;
     default:
       module.capture.is_lost = true;
   }
@@ -121,7 +124,7 @@ void Assembler::take_piece(const cw_piece_record& piece, Bytes bytes) {
 void Assembler::finish(uint64_t id) {
   Unfinished module = std::move(unfinished_.extract(id).mapped());
   Capture& capture = module.capture;
-  if (capture.is_lost || capture.record.fault != CW_FAULT_NONE) {
+  if (capture.is_lost || capture.is_cancelled || capture.record.fault != CW_FAULT_NONE) {
     capture.copy = nullptr;
     capture.first = nullptr;
   }

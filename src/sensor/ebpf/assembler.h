@@ -20,7 +20,8 @@ struct FirstCopy {
 // One module, as far as the probes could take it.
 struct Capture {
   cw_module_record record{};  // With its final size, fault and charge.
-  bool is_lost = false;       // Unless it is, there is a process.
+  bool is_cancelled = false;
+  bool is_lost = false;  // Unless it is, there is a process.
   std::shared_ptr<const HostProcess> process;
   std::shared_ptr<const HostFile> file;
   std::shared_ptr<const HostFile> caller;

@@ -6,12 +6,13 @@
 
 #include "base/module_bytes.h"
 #include "gpucode/module_reader.h"
-#include "sensor/module_file.h"
+#include "sensor/ebpf/backlog.h"
 
 namespace cuwarden {
 namespace {
 
 constexpr unsigned kMaxTenantIoThreads = 64;
+constexpr size_t kMaxWaitingToOpen = 4096;
 // Enough for the largest module on a slow network.
 constexpr std::chrono::seconds kTenantIoLimit(30);
 // Text is told by its first token, which comments can precede.
@@ -37,19 +38,14 @@ Result<std::shared_ptr<Buffer>> read_memory(pid_t pid, uint64_t address, uint64_
   return buffer;
 }
 
-Result<uint64_t> size_unless_changed_since(const FileDescriptor& file, uint64_t time) {
-  struct stat status {};
-  if (fstat(file.get(), &status) != 0) return system_error("the file cannot be read");
-  if (status.st_ctim.tv_sec * uint64_t{1'000'000'000} + status.st_ctim.tv_nsec > time) {
-    return fail("the file was changed after the call");
-  }
-  return status.st_size;
-}
-
 }  // namespace
 
 Delivery::Delivery(Probes& probes, TenantFiles& files, HostHandler& handler)
-    : probes_(probes), files_(files), handler_(handler), tenant_io_(kMaxTenantIoThreads) {}
+    : probes_(probes),
+      files_(files),
+      handler_(handler),
+      openers_(kMaxTenantIoThreads),
+      tenant_io_(kMaxTenantIoThreads) {}
 
 // A tenant that stalls its own files or memory must not get its later loads past us in silence.
 template <class T>
@@ -65,7 +61,17 @@ Result<T> Delivery::without_hanging(const HostProcess& process, std::function<Re
   return fail("its file system does not answer");
 }
 
-bool Delivery::deliver(const Capture& capture) {
+std::shared_ptr<PathLoad> Delivery::prepare(const Capture& capture) {
+  if (capture.record.origin != CW_ORIGIN_PATH || !capture.copy) return nullptr;
+  auto path = std::make_shared<PathLoad>(capture, atomically(probes_.shared().boot_time), files_);
+  // The module's turn may come after the job has deleted the file.
+  const uint64_t lane = capture.process->whereabouts.cgroup_id;
+  if (openers_.waiting_in(lane) < kMaxWaitingToOpen)
+    openers_.post(lane, [path] { path->open_early(); });
+  return path;
+}
+
+bool Delivery::deliver(const Capture& capture, const std::shared_ptr<PathLoad>& path) {
   const cw_module_record& record = capture.record;
   const uint64_t time = atomically(probes_.shared().boot_time) + record.time;
   HostLoad load{{kApiNames.at(record.api), Time(std::chrono::milliseconds(time / 1'000'000)),
@@ -85,8 +91,8 @@ bool Delivery::deliver(const Capture& capture) {
   }
   if (record.fault != CW_FAULT_NONE) {
     module.fault = fault_text(static_cast<cw_fault>(record.fault));
-  } else if (module.origin == Origin::kPath) {
-    if (const Status taken = take_file(capture, load); !taken) module.fault = taken.error().message;
+  } else if (path) {
+    return deliver_file(capture, path, std::move(load));
   } else if (!(capture.copy ? take_copy(capture, load) : take_repeat(capture, load))) {
     return false;
   }
@@ -131,38 +137,30 @@ bool Delivery::take_repeat(const Capture& capture, HostLoad& load) {
   return true;
 }
 
-Status Delivery::take_file(const Capture& capture, HostLoad& load) {
+bool Delivery::deliver_file(const Capture& capture, const std::shared_ptr<PathLoad>& path,
+                            HostLoad load) {
+  const HostProcess& process = *capture.process;
+  const auto size = without_hanging<uint64_t>(process, [path] { return path->size(); });
+  // It takes as much room as a module from memory would.
+  const uint64_t room = size ? *size : 0;
+  if (!charge(probes_.shared(), capture.record.account, room)) return false;
+  const auto kept =
+      size ? without_hanging<Kept>(process, [path] { return path->read(); }) : size.error();
   LoadedModule& module = load.load.modules.front();
-  if (!capture.copy) return fail("its path was lost");
-  module.path = capture.copy->start(capture.record.size);
-  if (!module.path.starts_with('/')) {
-    if (!capture.file || !capture.file->path.starts_with('/')) {
-      return fail("the process's current folder is not known");
-    }
-    module.path.insert(0, capture.file->path == "/" ? "/" : capture.file->path + "/");
+  module.path = path->path();
+  if (kept) {
+    const Bytes bytes = (*kept)->bytes();
+    module.digest = sha256(bytes);
+    module.size = bytes.size();
+    load.format = format_of(bytes);
+    load.has_own_copy = true;
+    load.bytes = [bytes] { return bytes; };
+  } else {
+    module.fault = kept.error().message;
   }
-  const uint64_t call_time = atomically(probes_.shared().boot_time) + capture.record.time;
-  const Kept kept = TRY(without_hanging<Kept>(
-      *capture.process, [this, seen = capture.process, path = module.path, call_time] {
-        return read_file(*seen, path, call_time);
-      }));
-  module.digest = sha256(kept->bytes());
-  module.size = kept->size();
-  load.format = format_of(kept->bytes());
-  load.has_own_copy = true;
-  load.bytes = [kept] { return kept->bytes(); };
-  return Ok{};
-}
-
-Result<Delivery::Kept> Delivery::read_file(const HostProcess& process, const std::string& path,
-                                           uint64_t call_time) {
-  const FileDescriptor file = TRY(files_.open(process, path));
-  const uint64_t size = TRY(size_unless_changed_since(file, call_time));
-  auto buffer = std::make_shared<Buffer>();
-  const Result<Bytes> module = append_module_file(*buffer, file.get(), size);
-  TRY(size_unless_changed_since(file, call_time));
-  TRY(buffer->resize(TRY(module).size()));
-  return buffer;
+  const bool is_judged = handler_.on_load(process.whereabouts, std::move(load));
+  refund(probes_.shared(), capture.record.account, room);
+  return is_judged;
 }
 
 Result<Digest> Delivery::hash_caller(const HostProcess& process, const HostFile& caller) {

@@ -3,6 +3,7 @@
 #include "base/fair_queue.h"
 #include "sensor/ebpf/assembler.h"
 #include "sensor/ebpf/host_handler.h"
+#include "sensor/ebpf/path_load.h"
 #include "sensor/ebpf/probes.h"
 #include "sensor/ebpf/tenant_files.h"
 #include "sensor/file_digests.h"
@@ -14,17 +15,17 @@ class Delivery {
  public:
   Delivery(Probes& probes, TenantFiles& files, HostHandler& handler);
 
+  // Starts to open the file of a path-based load, without waiting. It gives null for any other.
+  std::shared_ptr<PathLoad> prepare(const Capture& capture);
   // Returns false if the module counts as lost.
-  bool deliver(const Capture& capture);
+  bool deliver(const Capture& capture, const std::shared_ptr<PathLoad>& path);
 
  private:
   using Kept = std::shared_ptr<Buffer>;
-  using Seen = std::shared_ptr<const HostProcess>;
 
   bool take_copy(const Capture& capture, HostLoad& load);
   bool take_repeat(const Capture& capture, HostLoad& load);
-  Status take_file(const Capture& capture, HostLoad& load);
-  Result<Kept> read_file(const HostProcess& process, const std::string& path, uint64_t call_time);
+  bool deliver_file(const Capture& capture, const std::shared_ptr<PathLoad>& path, HostLoad load);
   Result<Digest> hash_caller(const HostProcess& process, const HostFile& caller);
 
   template <class T>
@@ -34,6 +35,7 @@ class Delivery {
   TenantFiles& files_;
   HostHandler& handler_;
   FileDigests caller_digests_;
+  FairQueue openers_;
   FairQueue tenant_io_;
 };
 

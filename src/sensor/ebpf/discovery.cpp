@@ -25,8 +25,8 @@ std::string key_of(cw_file_identity identity) {
 }
 
 // The event's path is the tenant's word, so it counts only if it leads to the same inode.
-Result<FileDescriptor> open_on_host(const MappingEvent& event) {
-  FileDescriptor file = TRY(open_under(TRY(open_host_root()), event.path));
+Result<FileDescriptor> open_by_path(Result<FileDescriptor> root, const MappingEvent& event) {
+  FileDescriptor file = TRY(open_under(TRY(std::move(root)), event.path));
   struct stat status {};
   if (fstat(file.get(), &status) != 0 || status.st_ino != event.inode ||
       status.st_dev != event.device) {
@@ -116,7 +116,7 @@ void Discovery::look_at_ended(const MappingEvent& event) {
   const auto record = probes_.describe(event.pid);
   const auto process = record ? std::optional(seen_process(*record)) : std::nullopt;
   if (!process && (!watch_->is_exact() || probes_.is_unwatched(event.pid))) return;
-  if (auto file = open_on_host(event)) {
+  if (auto file = open_by_path(open_host_root(), event)) {
     if (const auto identity = probes_.identify(file->get())) {
       if (is_ordinary(key_of(*identity))) return mark_ordinary(key_of(event), true);
       if (const auto probed = drivers_.find(*identity)) {
@@ -162,15 +162,18 @@ void Discovery::examine(const MappingEvent& event, const std::optional<HostProce
   }
   meet(event.pid);
   const uint64_t owner = process ? process->whereabouts.cgroup_id : UINT64_MAX;
+  auto twin = open_by_path(open_file("/", O_PATH), event);
+  const auto twins_identity = twin ? probes_.identify(twin->get()) : twin.error();
+  const bool has_twin = twins_identity && twins_identity->address == identity.address;
   const Result<Drivers::Probed> probed =
-      entries ? drivers_.probe({std::move(*file), identity, *entries, event.path, owner})
+      entries ? drivers_.probe({std::move(*file), identity, *entries, event.path, owner,
+                                has_twin ? std::move(*twin) : FileDescriptor()})
               : entries.error();
   if (!probed) {
     return coverage_.report(event, process,
                             "its driver cannot be probed: " + probed.error().message);
   }
   coverage_.on_driver_mapped(event, process, *probed);
-  if (open_on_host(event)) drivers_.mark_as_on_host(identity);
 }
 
 // What is needed later, and goes with the process or its container, is taken now.

@@ -19,10 +19,20 @@ constexpr size_t kMaxPerCgroup = 8;
 constexpr size_t kMaxIdleOnHost = 16;
 
 // A probe on a mount of our own does not keep anyone from unmounting theirs. The kernel makes one
-// only of a mount in our namespace, but the others are copies that go with their namespace.
+// only of a mount in our namespace. A container's are copies that go with the container.
 FileDescriptor private_mount_of(const FileDescriptor& file) {
   return FileDescriptor(static_cast<int>(
       syscall(SYS_open_tree, file.get(), "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH)));
+}
+
+bool move_to_own_mount(Drivers::Candidate& candidate) {
+  FileDescriptor mount = private_mount_of(candidate.file);
+  // A service has its own copies of the host's mounts.
+  if (!mount && candidate.twin) mount = private_mount_of(candidate.twin);
+  candidate.twin = {};
+  auto file = mount ? reopen_regular_file(mount) : Error{};
+  if (file) candidate.file = std::move(*file);
+  return static_cast<bool>(file);
 }
 
 bool is_deleted(const FileDescriptor& file) {
@@ -90,12 +100,18 @@ Result<unsigned> Drivers::take_slot(const Candidate& candidate) {
   return slot - is_slot_taken_.begin();
 }
 
+bool Drivers::may_keep_another() {
+  const std::lock_guard lock(mutex_);
+  const size_t count = std::count_if(by_inode_.begin(), by_inode_.end(),
+                                     [](const auto& entry) { return entry.second->is_on_host; });
+  return count < kMaxIdleOnHost;
+}
+
 Result<std::shared_ptr<Drivers::Driver>> Drivers::attach(Candidate candidate) {
   auto driver = std::make_shared<Driver>();
   driver->slot = TRY(take_slot(candidate));
-  if (const FileDescriptor mount = private_mount_of(candidate.file)) {
-    if (auto file = reopen_regular_file(mount)) candidate.file = std::move(*file);
-  }
+  const bool is_on_host = static_cast<bool>(candidate.twin);
+  const bool has_own_mount = move_to_own_mount(candidate);
   atomically(probes_.shared().is_live[driver->slot]) = 1;
   auto attachment = probes_.attach(candidate.file.get(), candidate.entries, driver->slot);
   if (!attachment) {
@@ -105,7 +121,7 @@ Result<std::shared_ptr<Drivers::Driver>> Drivers::attach(Candidate candidate) {
   driver->attachment = std::move(*attachment);
   driver->last_used = nanoseconds_since_boot();
   driver->probed = {driver->last_used, candidate.entries.lacks_table != 0};
-  driver->is_on_host = candidate.owner == 0;
+  driver->is_on_host = candidate.owner == 0 || (is_on_host && has_own_mount && may_keep_another());
   driver->source = std::move(candidate);
   return driver;
 }
@@ -135,14 +151,6 @@ std::optional<Drivers::Probed> Drivers::find_by_number(uint64_t inode) {
 bool Drivers::has_probes(const cw_file_identity& identity) {
   const std::lock_guard lock(mutex_);
   return by_inode_.contains(identity.address);
-}
-
-void Drivers::mark_as_on_host(const cw_file_identity& identity) {
-  const std::lock_guard lock(mutex_);
-  const auto found = by_inode_.find(identity.address);
-  const size_t count = std::count_if(by_inode_.begin(), by_inode_.end(),
-                                     [](const auto& entry) { return entry.second->is_on_host; });
-  if (found != by_inode_.end() && count < kMaxIdleOnHost) found->second->is_on_host = true;
 }
 
 std::vector<std::string> Drivers::sweep() {

@@ -22,6 +22,7 @@ class Drivers {
     std::string path;
     // Whose share of the slots it takes: a cgroup's id, or 0 for a file that the operator named.
     uint64_t owner = 0;
+    FileDescriptor twin;  // The same file through the agent's own mounts, if they have it.
   };
   struct Probed {
     uint64_t since = 0;  // Nanoseconds since boot.
@@ -41,8 +42,6 @@ class Drivers {
   std::optional<Probed> find_by_number(uint64_t inode);
   // However the file has changed since.
   bool has_probes(const cw_file_identity& identity);
-  // The host has the file too, so it is likely to be used again.
-  void mark_as_on_host(const cw_file_identity& identity);
 
   // Takes the probes off files that are no longer used, or were overwritten. It gives the paths of
   // those that a process still has.
@@ -57,10 +56,11 @@ class Drivers {
     unsigned slot = 0;
     Attachment attachment;
     uint64_t last_used = 0;
-    bool is_on_host = false;
+    bool is_on_host = false;  // Then it is likely to be used again.
   };
 
   Result<unsigned> take_slot(const Candidate& candidate);
+  bool may_keep_another();
   Result<std::shared_ptr<Driver>> attach(Candidate candidate);
   bool was_overwritten(const Driver& driver, const cw_file_identity& now);
   bool sweep(const std::shared_ptr<Driver>& driver);

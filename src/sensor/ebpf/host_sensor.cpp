@@ -14,7 +14,7 @@ constexpr uint64_t kRoundsBetweenDriverSearches = 15;
 constexpr uint64_t kPauseToListingRatio = 5000;
 constexpr uint64_t kMaxListingPause = 30 * kSecond;
 
-enum Chore : uint64_t { kSweep, kSearch, kListHolders, kChoreCount };
+enum Chore : uint64_t { kRelease, kSweep, kSearch, kListHolders, kChoreCount };
 enum Loop : size_t { kIntakeLoop, kDiscoveryLoop, kHouseLoop };
 
 }  // namespace
@@ -75,7 +75,7 @@ void HostSensor::keep_house() {
     const auto post = [this](Chore chore, FairQueue::Job job) {
       if (chores_.waiting_in(chore) == 0) chores_.post(chore, std::move(job));
     };
-    files_.sweep();
+    post(kRelease, [this] { files_.sweep(); });
     coverage_.sweep();
     post(kSweep, [this] {
       for (const std::string& path : drivers_.sweep()) {

@@ -1,6 +1,7 @@
 #include "sensor/ebpf/intake.h"
 
 #include "base/text.h"
+#include "sensor/ebpf/backlog.h"
 
 namespace cuwarden {
 namespace {
@@ -26,7 +27,7 @@ Intake::Intake(Probes& probes, std::unique_ptr<Ring> ring, TenantFiles& files, H
       on_process_(std::move(on_process)),
       assembler_({[this](Capture capture) { post(std::move(capture)); },
                   [this](const auto& copy) { ring_->pin(copy); },
-                  [this](uint16_t account, uint64_t charge) { refund(account, charge); }}),
+                  [this](uint16_t account, uint64_t size) { refund(shared_, account, size); }}),
       delivery_(probes, files, handler),
       reported_by_account_(CW_ACCOUNTS),
       next_turn_(Clock::now() + kEpochLength),
@@ -79,7 +80,7 @@ void Intake::read_records() {
 
 void Intake::post(Capture capture) {
   ++unsettled_;
-  if (capture.is_lost) return settle(capture.record, true);
+  if (capture.is_lost || capture.is_cancelled) return settle(capture.record, capture.is_lost);
   const uint64_t lane = capture.process->whereabouts.cgroup_id;
   // Ids only grow.
   const bool is_new = capture.record.process > last_process_;
@@ -87,15 +88,16 @@ void Intake::post(Capture capture) {
     last_process_ = capture.record.process;
     on_process_(*capture.process);
   }
-  lanes_.post(lane, [this, is_new, taken = std::move(capture)] {
+  const std::shared_ptr<PathLoad> path = delivery_.prepare(capture);
+  lanes_.post(lane, [this, is_new, path, taken = std::move(capture)] {
     if (is_new) files_.hold_root_of(*taken.process);
-    settle(taken.record, !delivery_.deliver(taken));
+    settle(taken.record, !delivery_.deliver(taken, path));
   });
 }
 
 void Intake::settle(const cw_module_record& record, bool is_lost) {
   if (is_lost) {
-    cw_account& account = shared_.accounts[record.account % CW_ACCOUNTS];
+    cw_account& account = account_at(shared_, record.account);
     atomically(account.last_loser) = record.process;
     atomically(account.lost) += 1;
     atomically(shared_.lost) += 1;
@@ -103,12 +105,7 @@ void Intake::settle(const cw_module_record& record, bool is_lost) {
     if (record.repeats != 0) forget_copies();
   }
   --unsettled_;
-  refund(record.account, record.charge);
-}
-
-void Intake::refund(uint16_t account, uint64_t charge) {
-  atomically(shared_.accounts[account % CW_ACCOUNTS].waiting) -= charge;
-  atomically(shared_.waiting) -= charge;
+  refund(shared_, record.account, record.charge);
 }
 
 void Intake::turn_over() {
@@ -126,9 +123,10 @@ void Intake::report_losses() {
     if (count == 0) continue;
     reports_.post(index, [this, count, loser = assembler_.process(atomically(account.last_loser))] {
       Gap gap{.kind = GapKind::kLost,
-              .reason = fmt::format("{} went unchecked: more was loaded at once than the agent can "
-                                    "hold (see ring_buffer)",
-                                    counted(count, "module")),
+              .reason = fmt::format(
+                  "{} went unchecked: the agent had no room (see ring_buffer), no worker, or "
+                  "no way left to get the bytes",
+                  counted(count, "module")),
               .count = count};
       if (loser) gap.process = loser->process;
       handler_.on_gap(loser ? &loser->whereabouts : nullptr, std::move(gap));

@@ -28,7 +28,6 @@ class Intake {
   void read_records();
   void post(Capture capture);
   void settle(const cw_module_record& record, bool is_lost);
-  void refund(uint16_t account, uint64_t charge);
   void turn_over();
   void report_losses();
 

@@ -51,7 +51,15 @@ Result<std::string> iterate(int program, pid_t pid) {
   const FileDescriptor link(bpf_link_create(program, 0, BPF_TRACE_ITER, &options));
   const FileDescriptor output(link ? bpf_iter_create(link.get()) : -1);
   if (!output) return system_error("cannot ask the kernel about processes");
-  return read_all(output.get(), kMaxAnswerSize);
+  std::string written;
+  for (std::array<char, 4096> part;;) {
+    const ssize_t count = read(output.get(), part.data(), part.size());
+    if (count == 0) return written;
+    // The kernel takes a break after each million objects.
+    if (count < 0 && errno != EAGAIN && errno != EINTR)
+      return system_error("cannot list processes");
+    if (count > 0) written.append(part.data(), count);
+  }
 }
 
 }  // namespace

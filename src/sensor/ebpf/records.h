@@ -75,7 +75,7 @@ struct cw_module_record {
   cw_u64 load_id;
   cw_u64 time;
   cw_u64 process;
-  cw_u64 file;   /* what backs it, or for a path the current folder; 0 for none */
+  cw_u64 file;   /* what backs it, or for a path its folder or descriptor; 0 for none */
   cw_u64 caller; /* the file that holds the return address, for a module that no file backs */
   cw_u64 repeats;
   cw_u64 address;
@@ -92,7 +92,8 @@ enum cw_piece_state {
   CW_PIECE_LAST,
   CW_PIECE_TRUNCATED,
   CW_PIECE_OVERSIZED,
-  CW_PIECE_LOST
+  CW_PIECE_LOST,
+  CW_PIECE_CANCELLED /* the caller is dying, so the driver will never get it */
 };
 
 /* `size` bytes follow. */
@@ -112,6 +113,11 @@ struct cw_account {
   cw_u64 lost;
   cw_u64 last_loser; /* a process record's id */
 };
+
+/* A cgroup may hold twice what stays free, so a flood always leaves room for the others. */
+CW_INLINE int cw_has_room(cw_u64 capacity, cw_u64 own, cw_u64 all, cw_u64 size) {
+  return own + size + 2 * (all + size) <= 2 * capacity;
+}
 
 enum cw_lookup { CW_LOOKUP_NO_PROCESS, CW_LOOKUP_BUSY, CW_LOOKUP_NO_FILE, CW_LOOKUP_FOUND };
 

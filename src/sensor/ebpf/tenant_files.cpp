@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/module_bytes.h"
-#include "base/text.h"
 #include "sensor/proc.h"
 
 namespace cuwarden {
@@ -38,12 +37,6 @@ bool is_kernel_interface(uint64_t type) {
   return type == PROC_SUPER_MAGIC || type == SYSFS_MAGIC || type == DEBUGFS_MAGIC ||
          type == TRACEFS_MAGIC || type == SECURITYFS_MAGIC || type == BPF_FS_MAGIC ||
          type == CGROUP_SUPER_MAGIC || type == CGROUP2_SUPER_MAGIC || type == EFIVARFS_MAGIC;
-}
-
-std::optional<int> descriptor_named_by(std::string_view path) {
-  const bool is_descriptor = consume(path, "/proc/self/fd/") || consume(path, "/dev/fd/") ||
-                             consume(path, "/proc/thread-self/fd/");
-  return is_descriptor ? parse_number<int>(path) : std::nullopt;
 }
 
 }  // namespace
@@ -97,13 +90,6 @@ void TenantFiles::sweep() {
 }
 
 Result<FileDescriptor> TenantFiles::open(const HostProcess& process, const std::string& path) {
-  const Whereabouts& place = process.whereabouts;
-  if (const auto number = descriptor_named_by(path)) {
-    const FileDescriptor file(
-        ::open(proc_path(place.pid, fmt::format("fd/{}", *number)).c_str(), O_PATH | O_CLOEXEC));
-    if (!file || !is_running(place.pid, place.start_ticks)) return cannot_open(ENOENT);
-    return reopen_regular_file(file);
-  }
   const std::shared_ptr<const Root> root = root_of(process);
   if (!root) return fail("the file is gone, with its process and its mounts");
   return open_under(root->folder, path);

@@ -92,15 +92,3 @@ VERIFIED_ALONE int capture_module(struct cw_module_record* module, __u64 stack) 
   if (is_whole && is_text && module->size < room) remember_copy(&key, module, module->size + 1);
   return 0;
 }
-
-VERIFIED_ALONE int capture_path(struct cw_module_record* module) {
-  if (!module) return 0;
-  char first = 0;
-  module->origin = CW_ORIGIN_PATH;
-  if (!READ_USER(first, module->address)) {
-    module->fault = module->address ? CW_FAULT_UNMAPPED : CW_FAULT_NULL;
-  } else if (first != '/') {
-    find_current_folder(&module->file);
-  }
-  return start_module(module) && !module->fault && copy_module(module);
-}

@@ -135,15 +135,20 @@ VERIFIED_ALONE int copy_module(struct cw_module_record* module) {
   if (!module) return 0;
   struct copying copying = {module->id, module->address, module->address + module->size,
                             0,          module->account, CW_PIECE_MORE};
+  if (!module->size) {
+    copying.end += module->origin == CW_ORIGIN_PATH ? MAX_PATH_LENGTH : CW_MAX_MODULE_SIZE;
+    copying.step = MIN_PIECE_SIZE;
+  }
+  /* Older verifiers check only a loop's first round, and delete what its known values rule out. */
+  bpf_probe_read_kernel(&copying, sizeof copying, &copying);
   if (module->size) {
     bpf_loop(MAX_COPY_STEPS, copy_bytes_step, &copying, 0);
   } else {
-    copying.end += module->origin == CW_ORIGIN_PATH ? MAX_PATH_LENGTH : CW_MAX_MODULE_SIZE;
-    copying.step = MIN_PIECE_SIZE;
     bpf_loop(MAX_COPY_STEPS, copy_text_step, &copying, 0);
   }
   module->size = copying.at - module->address;
   if (copying.state == CW_PIECE_LAST) return 1;
+  if (is_dying()) copying.state = CW_PIECE_CANCELLED;
   struct cw_piece_record end = {
       CW_RECORD_PIECE, 0,
       module->id,      0,

@@ -145,7 +145,26 @@ struct pid {
   struct upid numbers[1];
 } KERNEL_TYPE;
 
+typedef struct {
+  unsigned long sig[1];
+} sigset_t;
+
+struct sigpending {
+  sigset_t signal;
+} KERNEL_TYPE;
+
+struct fdtable {
+  unsigned int max_fds;
+  struct file** fd;
+} KERNEL_TYPE;
+
+struct files_struct {
+  struct fdtable* fdt;
+} KERNEL_TYPE;
+
 struct task_struct {
+  struct sigpending pending;
+  struct files_struct* files;
   struct mm_struct* mm;
   struct task_struct *real_parent, *group_leader;
   struct pid* thread_pid;
@@ -180,5 +199,6 @@ struct bpf_iter__task_file {
 #define S_IFMT 0170000
 #define S_IFREG 0100000
 #define S_IFCHR 0020000
+#define SIGKILL_BIT (1 << 8)
 #define EBUSY 16
 #define EINVAL 22

@@ -84,16 +84,3 @@ VERIFIED_ALONE int find_mapped_file(const struct region* region, __u64* id) {
   *id = sent ? *sent : announce_file(&key, visible_place(file), BPF_CORE_READ(file, f_inode));
   return 0;
 }
-
-VERIFIED_ALONE int find_current_folder(__u64* id) {
-  if (!id) return 0;
-  struct task_struct* task = (void*)bpf_get_current_task();
-  struct fs_struct* fs = BPF_CORE_READ(task, fs);
-  const struct place folder = PLACE_OF(&fs->pwd);
-  struct dentry* dentry = folder.dentry;
-  struct inode* inode = BPF_CORE_READ(dentry, d_inode);
-  const struct file_key key = key_of_file(folder, 0, 0);
-  /* Afresh each time, as a folder above it may have been renamed. */
-  *id = announce_file(&key, folder, inode);
-  return 0;
-}

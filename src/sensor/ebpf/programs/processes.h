@@ -172,10 +172,10 @@ VERIFIED_ALONE int find_process(__u64* id) {
   if (!is_watched((__u64)task)) return 0;
   struct cw_process_record* record = RESERVE(sizeof *record);
   if (!record) return 1;
-  record->id = *id = new_id();
+  const __u64 fresh = record->id = *id = new_id();
   describe_process(record, task);
   copy_command(record, task);
   bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
-  bpf_map_update_elem(&sent_processes, &key, id, BPF_ANY);
+  bpf_map_update_elem(&sent_processes, &key, &fresh, BPF_ANY);
   return 1;
 }

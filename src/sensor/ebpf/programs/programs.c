@@ -1,6 +1,7 @@
 /* The programs that run in the kernel. */
 
 #include "sensor/ebpf/programs/capture.h"
+#include "sensor/ebpf/programs/paths.h"
 #include "sensor/ebpf/programs/processes.h"
 
 /* The kernel lends its tracing helpers only to programs under a licence that it knows. */
@@ -54,8 +55,11 @@ SEC("uprobe.s")
 int on_load_call(struct pt_regs* registers) {
   const __u64 cookie = bpf_get_attach_cookie(registers);
   const __u16 api = cookie % CW_COOKIES_PER_DRIVER;
-  const __u64 first = registers->di;
-  const __u64 second = registers->si;
+  __u64 first = registers->di;
+  __u64 second = registers->si;
+  /* Or the compiler chooses between their addresses, which older verifiers refuse. */
+  barrier_var(first);
+  barrier_var(second);
   if (!shared.is_live[cookie / CW_COOKIES_PER_DRIVER % CW_DRIVER_SLOTS]) return 0;
   struct load load = {{.kind = CW_RECORD_MODULE,
                        .time = bpf_ktime_get_boot_ns(),

@@ -46,10 +46,9 @@ CW_INLINE void refund(__u16 account, __u64 size) {
   __sync_fetch_and_sub(&shared.waiting, size);
 }
 
-/* A cgroup may hold twice what stays free, so a flood always leaves room for the others. */
 CW_INLINE int charge(__u16 account, __u64 size) {
   struct cw_account* own = account_at(account);
-  if (own->waiting + size + 2 * (shared.waiting + size) > 2 * shared.capacity) return 0;
+  if (!cw_has_room(shared.capacity, own->waiting, shared.waiting, size)) return 0;
   __sync_fetch_and_add(&own->waiting, size);
   __sync_fetch_and_add(&shared.waiting, size);
   return 1;
@@ -62,9 +61,15 @@ CW_INLINE void count_as_lost(const struct cw_module_record* module) {
   __sync_fetch_and_add(&shared.lost, 1);
 }
 
+/* Reading fails for a thread that must die, through no fault of its module. */
+CW_INLINE int is_dying(void) {
+  const struct task_struct* task = bpf_get_current_task_btf();
+  return (task->pending.signal.sig[0] & SIGKILL_BIT) != 0;
+}
+
 /* Once this has succeeded, it is the agent that answers for the module. */
 VERIFIED_ALONE int start_module(struct cw_module_record* module) {
-  if (!module) return 0;
+  if (!module || (module->fault && is_dying())) return 0;
   module->id = module->repeats ? 0 : new_id();
   module->charge = CW_MODULE_OVERHEAD + (module->repeats ? 0 : module->size);
   if (module->process && charge(module->account, module->charge)) {
