@@ -29,7 +29,7 @@ void run(Bytes input) {
   std::shared_ptr<ModuleCopy> pinned;
   const auto finish = [&](const Capture& capture) {
     ++finished;
-    if (capture.is_lost || capture.record.fault != CW_FAULT_NONE) return;
+    if (capture.is_lost || capture.is_cancelled || capture.record.fault != CW_FAULT_NONE) return;
     check(capture.process && (capture.copy || capture.first), "a module is whole or lost");
     if (!capture.copy) return;
     const auto digest = capture.copy->digest();
