@@ -26,7 +26,8 @@ JsonLine& JsonLine::value(uint64_t number) {
 std::string JsonLine::finish() {
   writer_.EndObject();
   buffer_.Put('\n');
-  return {buffer_.GetString(), buffer_.GetSize()};
+  const std::string_view line(buffer_.GetString(), buffer_.GetSize());
+  return is_ascii(line) ? std::string(line) : escape_steering_in_json(line);
 }
 
 }  // namespace cuwarden

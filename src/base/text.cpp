@@ -65,6 +65,20 @@ std::string printable(std::string_view text) {
   return safe;
 }
 
+std::string escape_steering_in_json(std::string_view json) {
+  std::string safe;
+  while (!json.empty()) {
+    const Character character = first_character(json).value_or(Character{0, 1});
+    if (character.size > 1 && steers_terminal(character.value)) {
+      safe += fmt::format("\\u{:04x}", static_cast<uint32_t>(character.value));
+    } else {
+      safe += json.substr(0, character.size);
+    }
+    json.remove_prefix(character.size);
+  }
+  return safe;
+}
+
 std::string shorten(std::string_view text, size_t limit) {
   if (text.size() <= limit) return std::string(text);
   while (limit > 0 && (text[limit] & 0xC0) == 0x80) --limit;

@@ -18,6 +18,9 @@ std::string valid_utf8(std::string_view text);
 // and invalid bytes become \xNN.
 std::string printable(std::string_view text);
 
+// For JSON text that is valid UTF-8: the same characters become \uXXXX, unless they are ASCII.
+std::string escape_steering_in_json(std::string_view json);
+
 // Cuts `text` to about `limit` bytes, ending in "...".
 std::string shorten(std::string_view text, size_t limit);
 

@@ -40,8 +40,9 @@ Status send_all(int socket, Bytes bytes, int fd, Clock::time_point deadline) {
     if (fd >= 0) {
       message.msg_control = control.data();
       message.msg_controllen = control.size();
-      *CMSG_FIRSTHDR(&message) = {CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
-      std::memcpy(CMSG_DATA(CMSG_FIRSTHDR(&message)), &fd, sizeof fd);
+      const cmsghdr rights{CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
+      std::memcpy(control.data(), &rights, sizeof rights);
+      std::memcpy(control.data() + CMSG_LEN(0), &fd, sizeof fd);
     }
     const ssize_t count = sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
     if (count < 0 && errno != EAGAIN && errno != EINTR) return death();

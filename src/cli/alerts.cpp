@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "base/text.h"
 #include "cli/alert_options.h"
 #include "cli/decision.h"
@@ -88,6 +90,11 @@ Result<int> list_alerts(const AlertsOptions& options) {
   if (const uint64_t dropped = TRY(store.dropped()); dropped != 0) {
     tell(fmt::format("warning: the store was full, and has dropped {}; see --max-alerts",
                      counted(dropped, "open alert")));
+  }
+  // Looking in the wrong place must not pass for having no alerts.
+  if (!store.exists() && !options.state && getenv("CUWARDEN_STATE") == nullptr && geteuid() != 0 &&
+      access("/var/lib/cuwarden", F_OK) == 0) {
+    return fail("there are no alerts of yours in {}; those of the agent need sudo", store.folder());
   }
   const std::string filter = describe(options.filter);
   tell(

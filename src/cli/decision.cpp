@@ -1,5 +1,7 @@
 #include "cli/decision.h"
 
+#include <unistd.h>
+
 #include "base/text.h"
 #include "cli/alert_target.h"
 #include "cli/scanning.h"
@@ -44,7 +46,7 @@ Result<std::string> who_decides(std::string by) {
     const char* name = getenv(variable);
     if (by.empty() && name != nullptr) by = name;
   }
-  if (by.empty()) return fail("say who decided with --by");
+  if (by.empty()) by = fmt::format("uid {}", getuid());
   return valid_utf8(by);
 }
 

@@ -11,11 +11,11 @@ namespace {
 // The most urgent. The others get their causes, but their modules are not read.
 constexpr size_t kMaxExplainedAlerts = 200;
 
-// A slip of the hand must not cost a baseline or the store itself.
+// A slip of the hand must not cost a key, a baseline or the store itself.
 Status check_replaceable(const std::string& path) {
   const auto file = MappedFile::open(path);
-  if (file && file->bytes().find('\0') != Bytes::npos)
-    return fail("{} is not text, so it is not replaced with a report", path);
+  if (file && !file->bytes().empty() && !path.ends_with(".html") && !file->bytes().starts_with('<'))
+    return fail("{} is not a web page, so it is not replaced with a report", path);
   return check_writable(path);
 }
 

@@ -33,26 +33,33 @@ Result<Recorded> read_logs(EventLog& log, const std::vector<std::string>& paths,
       std::tuple<std::optional<Digest>, std::optional<Origin>, std::string, std::optional<Digest>>;
   std::set<Key> modules;
   std::map<std::pair<GapKind, std::string>, size_t> gaps;
+  const auto keep_gap = [&](Gap gap) {
+    // Blindness that names no workload may have hidden this one's loads.
+    if (!gap.workload.empty() && !is_wanted(gap.workload)) return;
+    const auto [place, is_new] =
+        gaps.try_emplace({gap.kind, gap.reason + gap.path}, recorded.gaps.size());
+    if (is_new) {
+      recorded.gaps.push_back(std::move(gap));
+    } else {
+      recorded.gaps[place->second].count += gap.count;
+    }
+  };
   const EventLog::Visitor visitor{
       [&](LoadEvent event) {
         const ModuleFacts& module = event.module;
+        // With no workload it may have been this one's, and it stays unchecked whatever the
+        // baseline.
+        if (event.verdict.workload.empty()) {
+          return keep_gap(
+              {GapKind::kUndeclared, "a module was loaded with no workload", event.process});
+        }
         const std::string& detail = module.digest ? event.caller : event.verdict.reason;
         if (is_wanted(event.verdict.workload) &&
             modules.emplace(module.digest, module.origin, detail, event.verdict.generator).second) {
           recorded.modules.push_back(std::move(event));
         }
       },
-      [&](Gap gap) {
-        // Blindness that names no workload may have hidden this one's loads.
-        if (!gap.workload.empty() && !is_wanted(gap.workload)) return;
-        const auto [place, is_new] =
-            gaps.try_emplace({gap.kind, gap.reason + gap.path}, recorded.gaps.size());
-        if (is_new) {
-          recorded.gaps.push_back(std::move(gap));
-        } else {
-          recorded.gaps[place->second].count += gap.count;
-        }
-      },
+      keep_gap,
       [&](const Error& fault) {
         if (++recorded.damaged <= kMaxToldFaults) tell(fault.message);
       }};

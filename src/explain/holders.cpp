@@ -9,6 +9,11 @@ bool is_own(const NamedBaseline& name, const Explanation& explanation) {
   return explanation.seen.baseline == name.digest;
 }
 
+// What a later edition has withdrawn must not pass for an update, nor be merged back.
+bool is_outdated(const NamedBaseline& name, const Explanation& explanation) {
+  return name.is_superseded && !is_own(name, explanation);
+}
+
 bool is_finding(const Explanation& explanation) {
   return explanation.kind != name_of(VerdictKind::kKnown) &&
          explanation.kind != name_of(VerdictKind::kEquivalent) && !explanation.kind.empty();
@@ -67,7 +72,7 @@ void look_up_digest(const NamedBaseline& name, const BaselineFile& baseline,
                     Explanation& explanation) {
   if (is_own(name, explanation)) explanation.baseline = name;
   const auto& digest = explanation.seen.module.digest;
-  if (!digest) return;
+  if (!digest || is_outdated(name, explanation)) return;
   const ModuleRecord* record = baseline.find(*digest);
   if (note_revocation(name, baseline, record != nullptr ? *record : ModuleRecord(), explanation) ||
       record == nullptr) {
@@ -82,8 +87,8 @@ void look_up_code(const NamedBaseline& name, const BaselineFile& baseline,
   std::unordered_map<Digest, std::vector<Candidate>, DigestHash> by_code;
   std::vector<std::pair<Explanation*, const ModuleRecord*>> wanted;
   for (const auto& [explanation, record] : modules) {
-    if (note_revocation(name, baseline, *record, *explanation) || record->images.empty() ||
-        !needs_code_look_up(name, *explanation)) {
+    if (is_outdated(name, *explanation) || note_revocation(name, baseline, *record, *explanation) ||
+        record->images.empty() || !needs_code_look_up(name, *explanation)) {
       continue;
     }
     wanted.emplace_back(explanation, record);

@@ -16,7 +16,8 @@ Result<KnownBaselines> KnownBaselines::of(const std::vector<std::string>& paths,
     auto file = std::make_shared<const BaselineFile>(TRY(BaselineFile::open(path)));
     if (!digests.insert(file->digest()).second) continue;
     const BaselineHeader& header = file->header();
-    known.entries_.push_back({.name = {file->digest(), path, path, header.workload, header.release},
+    known.entries_.push_back({.name = {file->digest(), path, path, header.workload, header.release,
+                                       header.serial.value_or(0)},
                               .is_named_by_user = true,
                               .file = file});
   }
@@ -40,6 +41,7 @@ KnownBaselines::File KnownBaselines::open(Entry& entry) {
   auto file = std::make_shared<const BaselineFile>(std::move(*opened));
   entry.name.workload = file->header().workload;
   entry.name.release = file->header().release;
+  entry.name.serial = file->header().serial.value_or(0);
   if (kept_bytes_ < kMaxKeptBytes) {
     kept_bytes_ += file->bytes().size();
     entry.file = file;
@@ -49,6 +51,17 @@ KnownBaselines::File KnownBaselines::open(Entry& entry) {
 
 void KnownBaselines::for_each(const Visitor& visit) {
   for (Entry& entry : entries_) {
+    if (entry.name.workload.empty()) open(entry);
+  }
+  for (Entry& entry : entries_) {
+    // The store lists what it saw last first.
+    const auto supersedes = [&](const Entry& other) {
+      const NamedBaseline &old = entry.name, &next = other.name;
+      return next.workload == old.workload && next.release == old.release &&
+             (next.serial > old.serial ||
+              (next.serial == old.serial && next.path == old.path && &other < &entry));
+    };
+    entry.name.is_superseded = !entry.is_named_by_user && std::ranges::any_of(entries_, supersedes);
     if (const File file = open(entry)) visit(entry.name, file);
   }
 }

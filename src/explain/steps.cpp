@@ -1,5 +1,7 @@
 #include "explain/steps.h"
 
+#include <unistd.h>
+
 #include "base/text.h"
 
 namespace cuwarden {
@@ -18,7 +20,9 @@ class Adviser {
       : it_(explanation),
         state_(state_flag),
         digest_(digest_text(it_.seen.module.digest.value_or(Digest{}))),
-        baseline_(it_.baseline ? file_word(it_.baseline->path) : "BASELINE") {}
+        baseline_(it_.baseline ? file_word(it_.baseline->path) : "BASELINE"),
+        is_signed_(it_.baseline && access((it_.baseline->path + ".sig").c_str(), F_OK) == 0),
+        to_edit_(is_signed_ ? "COPY --serial NEXT" : baseline_) {}
 
   std::vector<Step> advise() && {
     switch (it_.cause) {
@@ -40,7 +44,7 @@ class Adviser {
         if (it_.seen.module.origin == Origin::kMemory) {
           add("if the job compiles it at run time, learn it from a run that you trust",
               fmt::format("cuwarden learn --workload {} -o {} --append -- COMMAND", workload(),
-                          baseline_));
+                          to_edit_));
         }
         decide("if its owner vouches for it, add it", "approve");
         break;
@@ -89,7 +93,10 @@ class Adviser {
             : fmt::format("alert:{}:{}{}", it_.alert,
                           digest_.substr(kSha256Scheme.size() + 1, kPinnedDigits), state_);
     add(std::move(purpose),
-        fmt::format("cuwarden baseline {} {} {} --reason REASON", verb, baseline_, module));
+        fmt::format("cuwarden baseline {} {} {} --reason REASON", verb, to_edit_, module));
+    if (is_signed_)
+      add("COPY is your own copy of " + baseline_ + "; sign it, and publish it",
+          "cuwarden baseline sign COPY --key KEY");
   }
 
   void advise_on_change() {
@@ -133,6 +140,9 @@ class Adviser {
   const std::string& state_;
   const std::string digest_;
   const std::string baseline_;
+  // Changing a signed baseline where it lies would make agents refuse it.
+  const bool is_signed_;
+  const std::string to_edit_;
   std::vector<Step> steps_;
 };
 

@@ -16,7 +16,7 @@ uint64_t Tally::modules() const {
 }
 
 uint64_t Tally::findings() const {
-  uint64_t count = uncovered + lost;
+  uint64_t count = undeclared + uncovered + lost;
   for (size_t kind = 0; kind < verdicts.size(); ++kind) {
     if (is_finding(static_cast<VerdictKind>(kind))) count += verdicts.at(kind);
   }
@@ -30,6 +30,7 @@ std::string Tally::describe() const {
   };
   for (size_t kind = 0; kind < verdicts.size(); ++kind)
     add(verdicts.at(kind), kVerdictNames.at(kind));
+  add(undeclared, name_of(GapKind::kUndeclared));
   add(uncovered, name_of(GapKind::kUncovered));
   add(lost, name_of(GapKind::kLost));
   return fmt::format("{} checked: {}; {}{}", counted(modules(), "module"), join(parts, ", "),
@@ -70,7 +71,7 @@ void Publisher::count(const Gap& gap) {
   if (gap.kind == GapKind::kLost) {
     tally_.lost += gap.count;
   } else {
-    ++tally_.uncovered;
+    ++(gap.kind == GapKind::kUndeclared ? tally_.undeclared : tally_.uncovered);
   }
 }
 

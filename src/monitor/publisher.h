@@ -11,6 +11,7 @@ namespace cuwarden {
 struct Tally {
   std::array<uint64_t, kVerdictNames.size()> verdicts{};
   uint64_t denied = 0;
+  uint64_t undeclared = 0;
   uint64_t uncovered = 0;
   uint64_t lost = 0;
 

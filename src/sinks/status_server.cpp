@@ -24,6 +24,10 @@ union Address {
   sockaddr_in6 v6;
 };
 
+bool has_ipv6() {
+  return static_cast<bool>(FileDescriptor(socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0)));
+}
+
 Result<Address> parse_address(std::string_view text) {
   const size_t colon = text.rfind(':');
   const auto port = parse_number<uint16_t>(text.substr(colon + 1));
@@ -31,8 +35,10 @@ Result<Address> parse_address(std::string_view text) {
   Address address{.v6 = {}};
   if (port && colon != std::string_view::npos) {
     address.v4 = {AF_INET, htons(*port)};
-    if (host.empty() || inet_pton(AF_INET, host.c_str(), &address.v4.sin_addr) == 1) return address;
+    if (host.empty() ? !has_ipv6() : inet_pton(AF_INET, host.c_str(), &address.v4.sin_addr) == 1)
+      return address;
     address.v6 = {AF_INET6, htons(*port)};
+    if (host.empty()) return address;
     if (host.starts_with('[') && host.ends_with(']') &&
         inet_pton(AF_INET6, host.substr(1, host.size() - 2).c_str(), &address.v6.sin6_addr) == 1) {
       return address;
@@ -73,6 +79,9 @@ Result<uint16_t> serve_status(std::string_view where, StatusPages pages) {
   FileDescriptor listener(
       socket(address.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   const int on = 1;
+  const int off = 0;
+  // With all addresses, that means those of IPv4 too.
+  setsockopt(listener.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
   socklen_t size = sizeof address;
   if (!listener || setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
       bind(listener.get(), &address.any, size) != 0 || listen(listener.get(), kBacklog) != 0 ||

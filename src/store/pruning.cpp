@@ -37,12 +37,15 @@ Status make_room_for_alert(StateFolder& state, const StoreLimits& limits) {
   Database& database = state.database;
   uint64_t count = TRY(database.number("SELECT count(*) FROM alerts"));
   if (count < limits.max_alerts) return Ok{};
+  // A workload that holds most of the store gives way first. Otherwise the least severe alert does.
   for (; count != 0 && count >= limits.max_alerts; --count) {
     const uint64_t was_open = TRY(database.number(
         "DELETE FROM alerts WHERE id = (SELECT id FROM alerts ORDER BY acknowledged_at = 0, "
-        "count(*) OVER (PARTITION BY workload) DESC, mining, "
+        "count(*) OVER (PARTITION BY workload) <= ?1, mining, kind IN ('modified', 'revoked'), "
+        "count(*) OVER (PARTITION BY workload) DESC, "
         "count(*) OVER (PARTITION BY family) DESC, last_seen, id LIMIT 1) "
-        "RETURNING acknowledged_at = 0"));
+        "RETURNING acknowledged_at = 0",
+        {(limits.max_alerts + 1) / 2}));
     TRY(database.run(
         "INSERT INTO counters VALUES('dropped', ?1) ON CONFLICT DO UPDATE SET value = value + ?1",
         {was_open}));

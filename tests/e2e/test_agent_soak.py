@@ -60,7 +60,7 @@ def test_every_load_is_judged_or_counted_and_memory_stays_flat(agent):
         return 300
 
     def run_container(_):
-        runc.run([CLIENT, GOOD], "train")
+        runc.run(["sh", "-c", '"$0" "$1" && sleep 0.25', CLIENT, GOOD], "train")
         return 6
 
     def kill_job(chance):
@@ -99,6 +99,7 @@ def test_every_load_is_judged_or_counted_and_memory_stays_flat(agent):
     print(f"{dict(counts)}; {len(containers)} containers; peak MiB in each tenth: {tenths}")
     assert counts.total() == sum(jobs) + sum(containers)
     assert list(good) == ["known"] and "undeclared" not in counts and "uncovered" not in counts
+    assert counts["lost"] <= counts.total() / 20
     # Its caches take four minutes to fill.
     assert max(tenths[5:]) <= max(tenths[:5]) + (4 if SECONDS >= 600 else 32)
 

@@ -135,3 +135,4 @@ def test_the_ci_job_scans_verifies_and_signs(cuwarden, unpacked):
     cuwarden("baseline", "revoke", "train-1.baseline", GOOD, *decision).succeeded()
     assert cuwarden.plain([*job, "2", "1", "key.pem", "train-1.baseline"]).status == 1
     assert not (cuwarden.folder / "train-2.baseline.sig").exists()
+    assert cuwarden.plain([*job, "3", "1", "key.pem", "train-2.baseline"]).status == 1

@@ -7,7 +7,7 @@ image:
   tag: ""
   pullSecrets: []
 
-# The public keys that may sign baselines, in PEM and by any name: --set-file trust.release=key.pem
+# The public keys that may sign baselines, in PEM and by any name: --set-file trust.release=key.pub
 trust: {}
 allowUnsigned: false
 

@@ -12,7 +12,7 @@ using namespace std::chrono_literals;
 constexpr unsigned kMaxLaneThreads = 32;
 constexpr unsigned kMaxReportThreads = 8;
 constexpr size_t kRecordsBetweenFreeing = 256;
-constexpr auto kReportInterval = 1s;
+constexpr auto kReportInterval = 1000ms;
 constexpr auto kEpochLength = 30s;
 constexpr size_t kMaxEpochWeight = 8 << 20;
 

@@ -19,10 +19,13 @@ labels:
 {{- $config := dict "baselines" "/baselines" "state" "/var/lib/cuwarden" "events" "-" "listen" (printf ":%d" (int .Values.port)) -}}
 {{- $_ := set $config "kubernetes" (dict "claims" .Values.claims "events" .Values.podEvents) -}}
 {{- if eq (empty .Values.trust) (not .Values.allowUnsigned) -}}
-{{- fail "set either trust, as with --set-file trust.release=key.pem, or allowUnsigned" -}}
+{{- fail "set either trust, as with --set-file trust.release=key.pub, or allowUnsigned" -}}
 {{- else if .Values.trust -}}
 {{- $files := list -}}
-{{- range $name, $_ := .Values.trust -}}
+{{- range $name, $key := .Values.trust -}}
+{{- if contains "PRIVATE KEY" $key -}}
+{{- fail (printf "trust.%s is a private key; give its public half" $name) -}}
+{{- end -}}
 {{- $files = append $files (printf "/etc/cuwarden/%s.pem" $name) -}}
 {{- end -}}
 {{- $_ := set $config "trust" $files -}}
