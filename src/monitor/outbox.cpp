@@ -18,7 +18,7 @@ size_t weight_of(const Outbox::Body& body) {
   size_t weight = kEventWeight + load->module.path.size();
   for (const auto* names : {&verdict.kernels, &verdict.changes.changed, &verdict.changes.added,
                             &verdict.changes.removed}) {
-    for (const std::string& name : *names) weight += sizeof name + name.size();
+    for (const std::string& name : *names) weight += sizeof(std::string) + name.size();
   }
   for (const MiningTrait& trait : verdict.traits) weight += sizeof trait + trait.kernel.size();
   return weight;

@@ -86,18 +86,21 @@ def test_every_load_is_judged_or_counted_and_memory_stays_flat(agent):
     agent.process.terminate()
     assert agent.process.wait() == 0, agent.said
 
-    counts, good = Counter(), Counter()
+    counts, good, anybodys = Counter(), Counter(), 0
     with open(agent.events_file) as lines:
         for event in map(json.loads, lines):
             if event.get("workload") == "train" and event["type"] != "baseline":
                 counts[event.get("verdict", event["type"])] += event.get("count", 1)
+            # A loss names no workload once its process is long forgotten.
+            if event["type"] == "lost" and "workload" not in event:
+                anybodys += event["count"]
             if event["type"] == "load" and event["module"].get("digest") == digest_of(GOOD):
                 good[event["verdict"]] += 1
     tenths = [
         max(memory[i * len(memory) // 10 :][: len(memory) // 10 + 1]) >> 20 for i in range(10)
     ]
     print(f"{dict(counts)}; {len(containers)} containers; peak MiB in each tenth: {tenths}")
-    assert counts.total() == sum(jobs) + sum(containers)
+    assert 0 <= sum(jobs) + sum(containers) - counts.total() <= anybodys
     assert list(good) == ["known"] and "undeclared" not in counts and "uncovered" not in counts
     assert counts["lost"] <= counts.total() / 20
     # Its caches take four minutes to fill.
