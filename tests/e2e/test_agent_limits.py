@@ -1,9 +1,53 @@
-"""The agent's limits on names and on drivers."""
+"""The agent's limits on names, on drivers and on time."""
 
-from harness import BUILD, FOREIGN, python
+import contextlib
+
+from agents import own_memory
+from harness import BUILD, FOREIGN, GOOD, loading, python
 from runtimes import eventually
 
 TRAIN = ("--default-workload", "train")
+MEMORY_CAP = 64 << 20
+# The module's middle pages wait for a handler of page faults, which only says that they do.
+STALLED_MEMORY = """
+    import fcntl, threading
+    USERFAULTFD, API, REGISTER = 323, 0xC018AA3F, 0xC020AA00
+    module = mmap.mmap(-1, 64 * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE)
+    module[:16] = read(sys.argv[1])[:8] + struct.pack("<Q", len(module) - 16)
+    module[-1] = 0
+    address = ctypes.addressof(ctypes.c_char.from_buffer(module))
+    faults = ctypes.CDLL(None).syscall(USERFAULTFD, 0)
+    fcntl.ioctl(faults, API, struct.pack("<3Q", 0xAA, 0, 0))
+    fcntl.ioctl(faults, REGISTER, struct.pack("<4Q", address, len(module), 1, 0))
+    threading.Thread(target=lambda: os.read(faults, 32) and print("waiting", flush=True)).start()
+    load(address)
+"""
+# A FUSE file system whose server never answers.
+STALLED_FILE = """
+    options = b"fd=%d,rootmode=40000,user_id=0,group_id=0,allow_other" % os.open("/dev/fuse", 2)
+    assert ctypes.CDLL(None).mount(b"silent", b"silent", b"fuse", 0, options) == 0
+    load(b"silent/k.fatbin", "cuModuleLoad")
+    input()
+"""
+
+
+def bring_drivers(agent, count, group="job"):
+    """Starts a job that opens copies of a driver in its own mounts, and waits after each."""
+    code = """
+        import shutil
+        for number in range(int(sys.argv[2])):
+            copy = shutil.copy(sys.argv[1], f"own/libcuda.so.{number}")
+            alive.append(ctypes.CDLL(copy))
+            print(flush=True)
+            input()
+    """
+    in_container = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs own own && exec "$@"', "sh"]
+    job = python(code, BUILD / "tests/standin/libcuda.so.1", str(count))
+    return agent.spawn([*in_container, *job], group=group)
+
+
+def wait_for_refusal(agent, words):
+    eventually(lambda: any(words in gap["reason"] for gap in agent.events("uncovered")), words)
 
 
 def test_a_long_path_and_a_long_command_are_cut(agent):
@@ -23,26 +67,63 @@ def test_a_long_path_and_a_long_command_are_cut(agent):
 
 
 def test_a_cgroups_ninth_driver_is_uncovered(agent, tmp_path):
-    code = """
-        import shutil
-        for number in range(9):
-            copy = shutil.copy(sys.argv[1], f"own/libcuda.so.{number}")
-            alive.append(ctypes.CDLL(copy))
-            print(flush=True)
-            input()
-    """
     (tmp_path / "own").mkdir()
-    in_container = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs own own && exec "$@"', "sh"]
-    job = agent.start(*TRAIN, names_driver=False).spawn(
-        [*in_container, *python(code, BUILD / "tests/standin/libcuda.so.1")]
-    )
+    job = bring_drivers(agent.start(*TRAIN, names_driver=False), 9)
     for number in range(1, 9):
         job.stdout.readline()
         agent.wait_for_notice("driver", "probed", number)
         print(file=job.stdin, flush=True)
-    eventually(
-        lambda: any("8 other drivers" in gap["reason"] for gap in agent.events("uncovered")),
-        "the refusal",
-    )
+    wait_for_refusal(agent, "8 other drivers")
     agent.warden.finish(job, "\n").succeeded()
     assert len(agent.notices("driver", "probed")) == 8
+
+
+def test_a_machines_257th_driver_is_uncovered(agent, tmp_path):
+    (tmp_path / "own").mkdir()
+    agent.start(*TRAIN, names_driver=False)
+    jobs = [bring_drivers(agent, 8, group=f"job-{number}") for number in range(32)]
+    for job in jobs:
+        job.stdin.write("\n" * 7)
+        job.stdin.flush()
+    agent.wait_for_notice("driver", "probed", 256)
+    bring_drivers(agent, 1, group="last")
+    wait_for_refusal(agent, "256 other drivers")
+    assert len(agent.notices("driver", "probed")) == 256
+    assert own_memory(agent.process.pid) < MEMORY_CAP
+
+
+@contextlib.contextmanager
+def stalled(agent, command, group):
+    """Ends the job first, since the kernel cannot take off a probe that waits for it."""
+    job = agent.spawn(command, group=group)
+    try:
+        yield job
+    finally:
+        job.kill()
+        job.communicate()
+
+
+def test_a_page_that_never_comes_holds_up_no_neighbour(agent):
+    """This is kept short: other tools that remove a probe have to wait for it too."""
+    agent.start(*TRAIN)
+    with stalled(agent, python(STALLED_MEMORY, GOOD), "memory") as job:
+        assert job.stdout.readline() == "waiting\n"
+        assert agent.verdict_on(GOOD) == "known"
+        assert agent.verdict_on(FOREIGN) == "unknown"
+        assert job.poll() is None
+
+
+def test_a_file_and_a_parser_that_stall_are_given_up(agent, tmp_path):
+    """Both limits are waited for together, which takes a minute."""
+    (tmp_path / "silent").mkdir()
+    agent.start(*TRAIN)
+    on_fuse = ["unshare", "--mount", *python(STALLED_FILE)]
+    with agent.workers_paused(), stalled(agent, on_fuse, "file"):
+        agent.run(loading(FOREIGN), group="parser").succeeded()
+        assert agent.verdict_on(GOOD) == "known"
+        eventually(lambda: len(agent.events()) == 3, "the time limits", 150)
+    _, file, parser = agent.events()
+    assert file["verdict"] == "unreadable" and "does not answer" in file["reason"]
+    assert parser["verdict"] == "unreadable" and "too long" in parser["reason"]
+    assert own_memory(agent.process.pid) < MEMORY_CAP
+    assert agent.verdict_on(FOREIGN) == "unknown"

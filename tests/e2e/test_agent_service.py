@@ -24,7 +24,7 @@ def test_workers_have_no_privileges_and_are_replaced(agent):
         status = status_of(pid)
         assert set(status["Uid"].split()) == {"65534"} and int(status["CapPrm"], 16) == 0
         assert (status["Seccomp"], status["NoNewPrivs"]) == ("2", "1")
-        assert re.search(r"Max data size +\d+", Path(f"/proc/{pid}/limits").read_text())
+        assert re.search(r"Max data size +2684354560 ", Path(f"/proc/{pid}/limits").read_text())
         assert os.listdir(f"/proc/{pid}/fd") == ["0"]
         os.kill(pid, signal.SIGKILL)
     assert agent.verdict_on(FOREIGN) == "unknown"
