@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <thread>
+
 #include "base/text.h"
 #include "cli/alert_options.h"
 #include "cli/output.h"
@@ -62,6 +64,8 @@ Result<std::vector<Subject>> subjects_of_file(const ExplainOptions& options, Ale
                                               KnownBaselines& baselines) {
   const Judge::Baselines in_use = baselines.in_use();
   const Judge judge(in_use.empty() ? TRY(empty_baseline()) : in_use);
+  // This takes about as long as reading a large module.
+  const std::jthread indexer([&judge] { judge.prepare_for_mismatch(); });
   const Time time = now();
   const Scanned scanned = TRY(scan_inputs({.paths = {options.target}}, &judge, time));
   if (!scanned.unread.empty())

@@ -105,6 +105,10 @@ void Judge::prepare() const {
   std::call_once(images_indexed_, [this] { index_images(); });
 }
 
+void Judge::prepare_for_mismatch() const {
+  std::call_once(kernels_indexed_, [this] { index_kernels(); });
+}
+
 Verdict Judge::judge_unlisted(const Digest& digest, const ModuleRecord& module, Time time,
                               const Caller& caller, std::optional<Origin> origin) const {
   const Standing standing = standing_of(caller, baselines_, time);
@@ -165,7 +169,7 @@ std::optional<Verdict> Judge::check_equivalent(const ModuleRecord& module, Time 
 
 Verdict Judge::explain_mismatch(const Digest& digest, const ModuleRecord& module,
                                 KernelIndex::Among among) const {
-  std::call_once(kernels_indexed_, [this] { index_kernels(); });
+  prepare_for_mismatch();
   if (const BaselineFile* holder = holder_of(digest)) {
     return verdict_of(VerdictKind::kUnknown, *holder, "its approval has run out");
   }

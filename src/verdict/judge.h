@@ -38,6 +38,8 @@ class Judge {
   bool approves(const Caller& caller, Time time) const;
   // Does now what the first call of `trusts` would have to.
   void prepare() const;
+  // Does now what the first verdict on an untrusted module would have to.
+  void prepare_for_mismatch() const;
 
   const Baselines& baselines() const { return baselines_; }
   const std::string& workload() const { return baselines_.front()->header().workload; }
