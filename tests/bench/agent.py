@@ -1,6 +1,7 @@
 """What the agent costs a workload and its machine, and how soon it answers."""
 
 import json
+import re
 import signal
 import statistics
 import subprocess
@@ -26,6 +27,7 @@ def client(code: str, *arguments: str | Path) -> Command:
 def latency(what: str, samples: list[float]) -> Row:
     median, worst = statistics.median(samples), statistics.quantiles(samples, n=100)[98]
     text = f"{1000 * worst:.1f} ms at the 99th percentile, median {1000 * median:.1f} ms"
+    text += f", slowest {1000 * max(samples):.0f} ms"
     return Row(what, text, "100 ms", worst <= 0.1)
 
 
@@ -88,26 +90,29 @@ print(time.monotonic() - start)"""
 
 
 def bystanders(cgroup: Path, baselines: Path) -> Iterator[Row]:
-    calls = inside(cgroup, ["dd", "if=/dev/zero", "of=/dev/null", "bs=1", "count=1000000"])
+    # Many short runs by dd's own clock, since the machine's noise is far above the target.
+    copy = "LC_ALL=C dd if=/dev/zero of=/dev/null bs=1 count=50000 2>&1"
+    calls = inside(cgroup, ["sh", "-c", f"for i in $(seq 60); do {copy}; done"])
     starts = inside(cgroup, ["sh", "-c", "for i in $(seq 500); do /bin/true; done"])
 
     def best() -> list[float]:
-        return [min(seconds(command) for _ in range(5)) for command in (calls, starts)]
+        copies = map(float, re.findall(r"copied, (\S+) s", run(calls)))
+        return [min(copies), min(seconds(starts) for _ in range(3))]
 
     rounds = []
-    for _ in range(7):
+    for _ in range(15):
         alone = best()
         with RunningAgent(cgroup, baselines):
             rounds.append(
                 [watched / plain - 1 for plain, watched in zip(alone, best(), strict=True)]
             )
     on_calls, on_starts = map(statistics.median, zip(*rounds, strict=True))
-    yield Row("added to 2 million system calls", f"{on_calls:+.1%}", "1%", on_calls < 0.01)
+    yield Row("added to a loop of system calls", f"{on_calls:+.1%}", "1%", on_calls < 0.01)
     yield Row("added to starting 500 programs", f"{on_starts:+.1%}")
 
 
 def foreign_modules(folder: Path) -> list[Path]:
-    """Real fatbins of about 1 MB, from another CUDA release. Each is loaded once."""
+    """Real fatbins of about 1 MB, from another CUDA release."""
     paths: list[Path] = []
     for name in ("cusparse", "cusolver", "cublas", "cublasLt"):
         library = (INPUTS / f"cuda-11.8/lib/lib{name}.so.11").resolve()
@@ -119,8 +124,11 @@ def foreign_modules(folder: Path) -> list[Path]:
     return paths
 
 
-def time_to_kill(cgroup: Path, module: Path) -> float:
-    code = """module, _ = place(read(sys.argv[1])), cuda()
+def time_to_kill(cgroup: Path, module: Path, turn: int) -> float:
+    """Each turn puts the entries in another order, so that no cache has seen the module."""
+    code = f"""from formats import fatbin_entries, make_fatbin
+entries = fatbin_entries(read(sys.argv[1]))
+module, _ = place(make_fatbin(entries[{turn}:] + entries[:{turn}])), cuda()
 print(time.monotonic(), flush=True)
 load(module)
 time.sleep(30)"""
@@ -143,7 +151,7 @@ def with_pytorch(cgroup: Path, folder: Path) -> Iterator[Row]:
             while job.poll() is None:
                 peak = max(peak, agent.memory())
                 time.sleep(0.01)
-        kills = [time_to_kill(cgroup, module) for module in foreign]
+        kills = [time_to_kill(cgroup, module, turn) for turn in range(3) for module in foreign]
         peak = max(peak, agent.memory())
         time.sleep(15)
         before = agent.cpu_seconds()

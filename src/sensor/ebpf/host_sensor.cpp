@@ -75,7 +75,7 @@ void HostSensor::keep_house() {
     const auto post = [this](Chore chore, FairQueue::Job job) {
       if (chores_.waiting_in(chore) == 0) chores_.post(chore, std::move(job));
     };
-    post(kRelease, [this] { files_.sweep(); });
+    if (files_.may_hold_any()) post(kRelease, [this] { files_.sweep(); });
     coverage_.sweep();
     post(kSweep, [this] {
       for (const std::string& path : drivers_.sweep()) {

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <climits>
+#include <thread>
 
 namespace cuwarden {
 namespace {
@@ -15,6 +16,8 @@ namespace {
 constexpr size_t kPageSize = 4096;
 // About 500 mappings for each CPU. An overflow costs only a look at all processes.
 constexpr size_t kDataSize = 16 * kPageSize;
+// Mappings come in bursts, and a process pays for each one that has to wake us.
+constexpr std::chrono::milliseconds kPauseInBurst(2);
 
 // PERF_RECORD_MMAP2. The path follows, and then the time.
 struct MappingRecord {
@@ -115,7 +118,8 @@ void MappingWatch::close_buffers() {
 
 bool MappingWatch::wait(std::chrono::milliseconds limit,
                         const std::function<void(MappingEvent)>& visit) {
-  poll(waits_.data(), waits_.size(), static_cast<int>(limit.count()));
+  if (is_in_burst_) std::this_thread::sleep_for(kPauseInBurst);
+  is_in_burst_ = poll(waits_.data(), waits_.size(), static_cast<int>(limit.count())) > 0;
   bool is_whole = true;
   for (const CpuBuffer& buffer : buffers_) is_whole = drain(buffer.memory, visit) && is_whole;
   return is_whole;

@@ -46,6 +46,7 @@ class MappingWatch {
   void close_buffers();
 
   bool is_exact_ = true;
+  bool is_in_burst_ = false;
   std::vector<CpuBuffer> buffers_;
   std::vector<pollfd> waits_;
 };

@@ -74,6 +74,11 @@ void TenantFiles::hold_root_of(const HostProcess& process) {
   (void)root_of(process);
 }
 
+bool TenantFiles::may_hold_any() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  return !lock || !held_.empty();
+}
+
 void TenantFiles::sweep() {
   std::vector<std::shared_ptr<const Root>> unused;  // Closed without the lock: it may unmount.
   const std::lock_guard lock(mutex_);

@@ -19,6 +19,8 @@ class TenantFiles {
   void hold_root_of(const HostProcess& process);
   // Lets go of those that were found unused at the last call too.
   void sweep();
+  // It never waits, so it may be true while a sweep hangs.
+  bool may_hold_any();
 
   // A regular file, for reading. No link leads out of the process's root folder.
   Result<FileDescriptor> open(const HostProcess& process, const std::string& path);
