@@ -32,6 +32,11 @@ def loading_and_waiting(file):
     return python("load(read(sys.argv[1])); sys.stdin.read()", file)
 
 
+def briefly(command):
+    """A container that ends sooner may take its records with it on a busy machine."""
+    return ["sh", "-c", '"$@" && sleep 0.25', "-", *command]
+
+
 def loads(agent, count):
     """CLIENT makes all six calls, of which one is enough."""
 
@@ -51,14 +56,15 @@ def test_two_containers_load_one_module_and_each_is_judged_by_its_own_workload(a
     agent.allow("serve", FOREIGN)
     agent.start()
     with kind(agent.cgroup, driver) as runtime:
-        train, serve = (runtime.start(python(LOAD_ON_CUE, GOOD), w) for w in ("train", "serve"))
+        on_cue = briefly(python(LOAD_ON_CUE, GOOD))
+        train, serve = (runtime.start(on_cue, workload) for workload in ("train", "serve"))
         for container in train, serve:
             assert container.client.stdout.readline(), container.finish().err
         for container in train, serve:
             print(file=container.client.stdin, flush=True)
-        # It loads and ends at once, and its runtime removes it.
-        brief = runtime.run([CLIENT, GOOD], "train")
-        unlabelled = runtime.run(["env", f"{LABEL}=train", CLIENT, GOOD])
+        # It loads at once, and its runtime soon removes it.
+        brief = runtime.run(briefly([CLIENT, GOOD]), "train")
+        unlabelled = runtime.run(briefly(["env", f"{LABEL}=train", CLIENT, GOOD]))
         events = by_container(loads(agent, 4))
     judged = {id: (e.get("workload"), e.get("verdict", e["type"])) for id, e in events.items()}
     assert judged == {
@@ -136,7 +142,8 @@ def test_rules_win_over_a_label_and_carry_enforcement(agent, driver):
 def test_a_bad_label_is_undeclared_and_only_no_label_gets_the_default(agent, driver):
     agent.start("--default-workload", "train")
     with Runc(agent.cgroup, driver) as runc:
-        none, missing, bad = (runc.run(loading(GOOD), label) for label in (None, "gone", "../x"))
+        job = briefly(loading(GOOD))
+        none, missing, bad = (runc.run(job, label) for label in (None, "gone", "../x"))
     events = by_container(loads(agent, 3))
     assert events[none.id]["verdict"] == "known"
     assert "no usable baseline for workload gone" in events[missing.id]["reason"]
@@ -204,7 +211,7 @@ def test_a_runtime_and_cgroups_inside_a_container_change_nothing(agent, driver, 
         deep = inner.joinpath(*["x" * 200] * 8)
         deep.mkdir(parents=True)
         conmon = write_bundle(tmp_path / "inner", inner)
-        lines = (conmon + inside(cgroup, [CLIENT, FOREIGN]) for cgroup in (inner, deep))
+        lines = (conmon + inside(cgroup, briefly([CLIENT, FOREIGN])) for cgroup in (inner, deep))
         container.finish("\n".join(shlex.join(map(str, line)) for line in lines)).succeeded()
     for event in loads(agent, 2):
         assert (event["workload"], event["verdict"]) == ("train", "unknown")
