@@ -106,4 +106,6 @@ def agent(real, cgroup):
     agent = Agent(real, cgroup)
     agent.allow("train", GOOD)
     yield agent
+    # The agent cannot end while a probe waits for a job's page.
+    (cgroup / "cgroup.kill").write_text("1")
     agent.close()

@@ -57,6 +57,11 @@ def remove_empty_cgroups(top):
             os.rmdir(folder)
 
 
+def briefly(command):
+    """A container that ends sooner may take its records with it on a busy machine."""
+    return ["sh", "-c", '"$@" && sleep 0.25', "-", *command]
+
+
 def each(flag, values):
     return [word for value in values for word in (flag, value)]
 

@@ -1,27 +1,11 @@
 """The agent's limits on names, on drivers and on time."""
 
-import contextlib
-
 from agents import own_memory
 from harness import BUILD, FOREIGN, GOOD, loading, python
 from runtimes import eventually
 
 TRAIN = ("--default-workload", "train")
 MEMORY_CAP = 64 << 20
-# The module's middle pages wait for a handler of page faults, which only says that they do.
-STALLED_MEMORY = """
-    import fcntl, threading
-    USERFAULTFD, API, REGISTER = 323, 0xC018AA3F, 0xC020AA00
-    module = mmap.mmap(-1, 64 * mmap.PAGESIZE, flags=mmap.MAP_PRIVATE)
-    module[:16] = read(sys.argv[1])[:8] + struct.pack("<Q", len(module) - 16)
-    module[-1] = 0
-    address = ctypes.addressof(ctypes.c_char.from_buffer(module))
-    faults = ctypes.CDLL(None).syscall(USERFAULTFD, 0)
-    fcntl.ioctl(faults, API, struct.pack("<3Q", 0xAA, 0, 0))
-    fcntl.ioctl(faults, REGISTER, struct.pack("<4Q", address, len(module), 1, 0))
-    threading.Thread(target=lambda: os.read(faults, 32) and print("waiting", flush=True)).start()
-    load(address)
-"""
 # A FUSE file system whose server never answers.
 STALLED_FILE = """
     options = b"fd=%d,rootmode=40000,user_id=0,group_id=0,allow_other" % os.open("/dev/fuse", 2)
@@ -92,36 +76,16 @@ def test_a_machines_257th_driver_is_uncovered(agent, tmp_path):
     assert own_memory(agent.process.pid) < MEMORY_CAP
 
 
-@contextlib.contextmanager
-def stalled(agent, command, group):
-    """Ends the job first, since the kernel cannot take off a probe that waits for it."""
-    job = agent.spawn(command, group=group)
-    try:
-        yield job
-    finally:
-        job.kill()
-        job.communicate()
-
-
-def test_a_page_that_never_comes_holds_up_no_neighbour(agent):
-    """This is kept short: other tools that remove a probe have to wait for it too."""
-    agent.start(*TRAIN)
-    with stalled(agent, python(STALLED_MEMORY, GOOD), "memory") as job:
-        assert job.stdout.readline() == "waiting\n"
-        assert agent.verdict_on(GOOD) == "known"
-        assert agent.verdict_on(FOREIGN) == "unknown"
-        assert job.poll() is None
-
-
 def test_a_file_and_a_parser_that_stall_are_given_up(agent, tmp_path):
     """Both limits are waited for together, which takes a minute."""
     (tmp_path / "silent").mkdir()
     agent.start(*TRAIN)
-    on_fuse = ["unshare", "--mount", *python(STALLED_FILE)]
-    with agent.workers_paused(), stalled(agent, on_fuse, "file"):
+    with agent.workers_paused():
+        stalled = agent.spawn(["unshare", "--mount", *python(STALLED_FILE)], group="file")
         agent.run(loading(FOREIGN), group="parser").succeeded()
         assert agent.verdict_on(GOOD) == "known"
         eventually(lambda: len(agent.events()) == 3, "the time limits", 150)
+    agent.warden.finish(stalled, "\n")
     _, file, parser = agent.events()
     assert file["verdict"] == "unreadable" and "does not answer" in file["reason"]
     assert parser["verdict"] == "unreadable" and "too long" in parser["reason"]

@@ -312,10 +312,12 @@ def test_a_job_that_is_cancelled_during_a_load_is_no_finding(agent):
     job = agent.start(*TRAIN).spawn(python(code, GOOD))
     eventually(lambda: agent.metrics()["cuwarden_ring_waiting_bytes"] > 1 << 20, "the load")
     assert agent.verdict_on(GOOD) == "known"
+    assert agent.verdict_on(FOREIGN) == "unknown"
+    assert job.poll() is None
     job.terminate()
     job.communicate()
     seen = agent.stop()
-    assert seen.gaps == [] and seen.verdicts == ["known"]
+    assert seen.gaps == [] and seen.verdicts == ["known", "unknown"]
 
 
 def test_threads_that_load_while_others_map_are_all_judged(agent, big_fatbin):
@@ -338,9 +340,7 @@ def test_threads_that_load_while_others_map_are_all_judged(agent, big_fatbin):
     agent.start(*TRAIN).run(python(code, big_fatbin)).succeeded()
     seen = agent.stop()
     assert seen.gaps == [] and seen.verdicts == ["known"] * 2000
-    # The probe waits only so long for a thread that holds the lock on the mappings.
-    origins = [event["module"]["origin"] for event in seen.loads if "origin" in event["module"]]
-    assert set(origins) == {"mapping"} and len(origins) >= 1990
+    assert {event["module"]["origin"] for event in seen.loads} == {"mapping"}
 
 
 def test_processes_outside_the_cgroup_are_left_alone(agent):

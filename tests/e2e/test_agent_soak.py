@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from agents import own_memory
 from harness import CLIENT, FOREIGN, GOOD, digest_of, json_lines, python
-from runtimes import Runc
+from runtimes import Runc, briefly
 
 SECONDS = int(os.environ.get("CUWARDEN_SOAK_SECONDS", "10"))
 PTX = GOOD.with_suffix(".ptx")
@@ -60,7 +60,7 @@ def test_every_load_is_judged_or_counted_and_memory_stays_flat(agent):
         return 300
 
     def run_container(_):
-        runc.run(["sh", "-c", '"$0" "$1" && sleep 0.25', CLIENT, GOOD], "train")
+        runc.run(briefly([CLIENT, GOOD]), "train")
         return 6
 
     def kill_job(chance):

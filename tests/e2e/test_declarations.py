@@ -18,6 +18,7 @@ from runtimes import (
     Podman,
     Podman5,
     Runc,
+    briefly,
     cgroup_path,
     eventually,
 )
@@ -30,11 +31,6 @@ LOAD_ON_CUE = "cuda(); print(flush=True); input(); load(read(sys.argv[1]))"
 
 def loading_and_waiting(file):
     return python("load(read(sys.argv[1])); sys.stdin.read()", file)
-
-
-def briefly(command):
-    """A container that ends sooner may take its records with it on a busy machine."""
-    return ["sh", "-c", '"$@" && sleep 0.25', "-", *command]
 
 
 def loads(agent, count):
