@@ -17,6 +17,7 @@ from scans import ENVIRONMENT, scan
 
 SIZES = [4 << 10, 64 << 10, 1 << 20, 10 << 20]
 SAMPLES = 200
+KILLS = 300
 RATE = 10_000
 
 
@@ -111,17 +112,18 @@ def bystanders(cgroup: Path, baselines: Path) -> Iterator[Row]:
     yield Row("added to starting 500 programs", f"{on_starts:+.1%}")
 
 
-def foreign_modules(folder: Path) -> list[Path]:
-    """Real fatbins of about 1 MB, from another CUDA release."""
-    paths: list[Path] = []
+def foreign_modules(folder: Path) -> list[tuple[Path, int]]:
+    """Real fatbins of about 1 MB from another CUDA release, each once for every entry it has."""
+    turns: list[tuple[Path, int]] = []
     for name in ("cusparse", "cusolver", "cublas", "cublasLt"):
         library = (INPUTS / f"cuda-11.8/lib/lib{name}.so.11").resolve()
         content = library.read_bytes()
         for module in map(json.loads, run([PROGRAM, "inspect", "--json", library]).splitlines()):
-            if 700_000 < module["size"] < 1_300_000 and len(paths) < 100:
-                paths.append(folder / f"foreign-{len(paths)}.fatbin")
-                paths[-1].write_bytes(content[module["offset"] :][: module["size"]])
-    return paths
+            if 700_000 < module["size"] < 1_300_000:
+                path = folder / f"foreign-{len(turns)}.fatbin"
+                path.write_bytes(content[module["offset"] :][: module["size"]])
+                turns += [(path, turn) for turn in range(len(module["images"]))]
+    return sorted(turns, key=lambda pair: pair[1])[:KILLS]
 
 
 def time_to_kill(cgroup: Path, module: Path, turn: int) -> float:
@@ -151,12 +153,15 @@ def with_pytorch(cgroup: Path, folder: Path) -> Iterator[Row]:
             while job.poll() is None:
                 peak = max(peak, agent.memory())
                 time.sleep(0.01)
-        kills = [time_to_kill(cgroup, module, turn) for turn in range(3) for module in foreign]
+        kills = [time_to_kill(cgroup, module, turn) for module, turn in foreign]
         peak = max(peak, agent.memory())
         time.sleep(15)
         before = agent.cpu_seconds()
         time.sleep(60)
         idle = (agent.cpu_seconds() - before) / 60
+    killed = {e["module"]["digest"] for e in agent.events("load") if e["action"] == "killed"}
+    if len(killed) != len(kills):
+        raise RuntimeError("a foreign module came twice, which would flatter the times")
     known = sum(event["verdict"] == "known" for event in agent.events("load"))
     lost = sum(event["count"] for event in agent.events("lost"))
     text = f"{known} known, {lost} lost"
