@@ -32,6 +32,8 @@ add_executable(launcher support/launcher.c)
 add_executable(launcher-static support/launcher.c)
 target_link_options(launcher-static PRIVATE -static)
 
+add_subdirectory(simulated-gpu)
+
 add_executable(floor-bench bench/floor_bench.cpp)
 target_link_libraries(floor-bench PRIVATE cuwarden-core)
 add_executable(load-bench bench/load_bench.cpp)
