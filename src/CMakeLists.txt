@@ -13,7 +13,7 @@ if(CUWARDEN_STATIC)
   set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
 endif()
 set(libraries)
-set(library_names bpf elf seccomp yaml-cpp event_openssl event ssl crypto zstd lz4 iberty sqlite3)
+set(library_names bpf dw elf seccomp yaml-cpp event_openssl event ssl crypto zstd lz4 iberty sqlite3)
 if(CUWARDEN_STATIC)
   # A static libarchive does not bring what it needs along.
   list(PREPEND library_names nettle acl bz2 lzma)

@@ -19,8 +19,9 @@ namespace cuwarden {
 inline constexpr std::string_view kWorkerCommand = "--internal-worker";
 
 // Answers the requests on standard input until it closes, after giving up all privileges. A
-// request that was a file arrives mapped.
-Status serve_requests(const std::function<Result<std::string>(Bytes)>& answer);
+// file that came with a request arrives mapped.
+using WorkerJob = std::function<Result<std::string>(Bytes request, Bytes file)>;
+Status serve_requests(const WorkerJob& answer);
 
 // Starts workers as they are needed, and replaces those that die. Threads may share it.
 class WorkerPool {
@@ -37,14 +38,12 @@ class WorkerPool {
 
   // Starts one worker, to learn whether that can be done.
   Status warm_up();
-  // These try once more if the worker dies.
-  Answer ask(Bytes request) { return ask(request, -1); }
-  Answer ask_about_file(int fd) { return ask({}, fd); }
+  // It tries once more if the worker dies.
+  Answer ask(Bytes request, int fd = -1);
 
  private:
   class Worker;
 
-  Answer ask(Bytes request, int fd);
   Result<std::unique_ptr<Worker>> take();
   void give_back(std::unique_ptr<Worker> worker);
 

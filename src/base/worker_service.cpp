@@ -97,8 +97,7 @@ Status send(const Result<std::string>& reply) {
   return write_all(STDIN_FILENO, text);
 }
 
-Result<std::string> answer_about_file(FileDescriptor file,
-                                      const std::function<Result<std::string>(Bytes)>& answer) {
+Result<std::string> answer_about_file(Bytes request, FileDescriptor file, const WorkerJob& answer) {
   const off_t size = lseek(file.get(), 0, SEEK_END);
   // In a private mapping, the kernel would show the breakpoints of probes. FUSE may allow no other.
   void* start = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
@@ -106,14 +105,14 @@ Result<std::string> answer_about_file(FileDescriptor file,
   if (start == MAP_FAILED) return system_error("cannot map it");
   // Only a few pages of a library are read, and reading ahead would take most of the time.
   madvise(start, size, MADV_RANDOM);
-  Result<std::string> reply = answer(Bytes(static_cast<const char*>(start), size));
+  Result<std::string> reply = answer(request, Bytes(static_cast<const char*>(start), size));
   munmap(start, size);
   return reply;
 }
 
 }  // namespace
 
-Status serve_requests(const std::function<Result<std::string>(Bytes)>& answer) {
+Status serve_requests(const WorkerJob& answer) {
   if (const Status confined = confine(); !confined) return send(confined.error());
   TRY(send(std::string()));
   while (true) {
@@ -123,7 +122,8 @@ Status serve_requests(const std::function<Result<std::string>(Bytes)>& answer) {
     if (!receive(&header, sizeof header, file)) return Ok{};
     TRY(request.resize(header.size));
     if (!receive(request.data(), request.size(), file)) return Ok{};
-    TRY(send(file ? answer_about_file(std::move(file), answer) : answer(request.bytes())));
+    TRY(send(file ? answer_about_file(request.bytes(), std::move(file), answer)
+                  : answer(request.bytes(), {})));
     malloc_trim(0);
   }
 }

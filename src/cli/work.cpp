@@ -3,16 +3,20 @@
 #include "base/worker.h"
 #include "cli/commands.h"
 #include "monitor/description.h"
+#include "sensor/call_stack.h"
+#include "sensor/ebpf/caller_files.h"
 #include "sensor/ebpf/drivers.h"
 
 namespace cuwarden {
 
 Result<int> work(std::string_view job) {
   if (job == kExamineJob) {
-    TRY(serve_requests(examine_library));
+    TRY(serve_requests([](Bytes, Bytes file) { return examine_library(file); }));
+  } else if (job == kUnwindJob) {
+    TRY(serve_requests([](Bytes stack, Bytes file) { return frames_within(file, stack); }));
   } else {
     const Traits traits = job == kReadWithTraitsJob ? Traits::kFind : Traits::kSkip;
-    TRY(serve_requests([traits](Bytes module) { return describe_module(module, traits); }));
+    TRY(serve_requests([traits](Bytes module, Bytes) { return describe_module(module, traits); }));
   }
   _exit(kExitClean);
 }

@@ -32,7 +32,7 @@ std::vector<DynamicSymbol> dynamic_symbols(Bytes file) {
     const Bytes names = section_data(file, section->sh_link);
     for_each_record<Elf64_Sym>(section_data(file, i), [&](const Elf64_Sym& symbol) {
       if (const auto name = string_at(names, symbol.st_name))
-        symbols.push_back({*name, symbol.st_shndx != SHN_UNDEF});
+        symbols.push_back({*name, symbol.st_shndx != SHN_UNDEF, symbol.st_value, symbol.st_size});
     });
     break;
   }

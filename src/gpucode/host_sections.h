@@ -17,6 +17,8 @@ std::vector<FileRange> fatbin_sections(Bytes file);
 struct DynamicSymbol {
   std::string_view name;
   bool is_defined;
+  uint64_t address;
+  uint64_t size;
 };
 
 // What a host ELF file exports and imports. Empty for any other file.

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/bytes.h"
+#include "base/result.h"
 #include "base/sha256.h"
 #include "model/process.h"
 
@@ -35,12 +36,18 @@ struct LoadedModule {
   std::string path;
 };
 
-// The file that holds a call's return address.
+// What is known of the code that made a call. The functions take time, so ask only when it matters.
+// One that is unset has nothing to give.
 struct Caller {
-  std::string path;  // Empty if no file does, or if the sensor had no need to look.
-  // Hashes the whole file, so ask only when it matters. Unset, or gives nothing, if the file cannot
-  // be read or is not what the process runs.
+  // The file that holds the return address. Empty if none does, or if the sensor had no need to
+  // look.
+  std::string path;
+  // Of that whole file. Nothing if it cannot be read, or is not what the process runs.
   std::function<std::optional<Digest>()> digest;
+  // Only for kTorchLibrary: the call's way through it, as `frames_within` gives that.
+  std::function<Result<std::string>()> frames;
+  // Of one of kCompilerLibraries, if the process has it.
+  std::function<std::optional<Digest>(std::string_view library)> library_digest;
 };
 
 // One call into the driver. A wrapper of version 2 hands over several modules at once.

@@ -25,15 +25,20 @@ struct MappingQuery {
   uint64_t address = 0;
   uint64_t start = 0;
   uint64_t end = 0;
-  std::array<uint64_t, 3> unused{};
+  uint64_t access = 0;
+  uint64_t page_size = 0;
+  uint64_t offset = 0;
   uint64_t inode = 0;
-  uint64_t device = 0;
+  uint32_t device_major = 0;
+  uint32_t device_minor = 0;
   uint32_t name_size = 0;
   uint32_t build_id_size = 0;
   char* name = nullptr;
   char* build_id = nullptr;
 };
 static_assert(sizeof(MappingQuery) == 104);
+constexpr uint64_t kExecutable = 4;
+constexpr uint64_t kShared = 8;
 constexpr unsigned long kQueryMapping = _IOWR('f', 17, MappingQuery);
 
 // Shared anonymous memory has names that only look like files.
@@ -124,6 +129,18 @@ std::vector<int> list_own_descriptors() {
   return list_numbers("/proc/self/fd");
 }
 
+bool has_set_up_driver(pid_t pid) {
+  for (const int thread : list_numbers(proc_path(pid, "task").c_str())) {
+    const auto name = read_file(proc_path(pid, fmt::format("task/{}/comm", thread)), PATH_MAX);
+    if (name && name->starts_with("cuda")) return true;
+  }
+  for (const int fd : list_numbers(proc_path(pid, "fd").c_str())) {
+    const auto file = read_link(proc_path(pid, fmt::format("fd/{}", fd)));
+    if (file && file->find("/dev/nvidia") != std::string::npos) return true;
+  }
+  return false;
+}
+
 std::optional<ProcessStatus> read_status(pid_t pid) {
   const auto text = read_file(proc_path(pid, "stat"), kMaxProcFileSize);
   if (!text) return std::nullopt;
@@ -196,15 +213,17 @@ Result<std::vector<Mapping>> read_mappings(pid_t pid) {
          parse_number<uint64_t>(line.substr(dash + 1, line.find(' ') - dash - 1), 16).value_or(0),
          backing_file(line.substr(name)), parse_number<uint64_t>(fields[4]).value_or(0),
          parse_device(fields[3]), fields[1].find('x') != std::string_view::npos,
-         parse_number<uint64_t>(fields[2], 16).value_or(0)});
+         parse_number<uint64_t>(fields[2], 16).value_or(0), fields[1].ends_with('s')});
   }
   return mappings;
 }
 
+std::string mapped_file_path(pid_t pid, const Mapping& mapping) {
+  return proc_path(pid, fmt::format("map_files/{:x}-{:x}", mapping.start, mapping.end));
+}
+
 FileDescriptor open_mapped_file(pid_t pid, const Mapping& mapping) {
-  // Only root may follow this link, but it also leads to a file that was deleted.
-  auto file = open_regular_file(
-      proc_path(pid, fmt::format("map_files/{:x}-{:x}", mapping.start, mapping.end)));
+  auto file = open_regular_file(mapped_file_path(pid, mapping));
   if (file) return std::move(*file);
   // Devices are not compared, since overlayfs and Btrfs show another one here than in the mapping.
   for (const std::string& root : {proc_path(pid, "root"), std::string()}) {
@@ -224,9 +243,16 @@ std::optional<Mapping> MemoryMap::find(uint64_t address) {
   query.name = name.data();
   query.name_size = name.size();
   if (ioctl(maps_.get(), kQueryMapping, &query) == 0) {
-    return Mapping{query.start, query.end, backing_file(query.name_size != 0 ? name.data() : ""),
-                   query.inode};
+    return Mapping{query.start,
+                   query.end,
+                   backing_file(query.name_size != 0 ? name.data() : ""),
+                   query.inode,
+                   makedev(query.device_major, query.device_minor),
+                   (query.access & kExecutable) != 0,
+                   query.offset,
+                   (query.access & kShared) != 0};
   }
+  is_slow_ = is_slow_ || errno != ENOENT;
   auto mappings = read_mappings(pid_);
   if (!mappings) return std::nullopt;
   for (Mapping& mapping : *mappings) {

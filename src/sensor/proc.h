@@ -21,6 +21,8 @@ std::string own_descriptor_path(int fd);
 bool is_in_first_pid_namespace();
 std::vector<pid_t> list_processes();
 std::vector<int> list_own_descriptors();
+// Whether it shows a sign of having called cuInit: a thread of the driver's, or NVIDIA's devices.
+bool has_set_up_driver(pid_t pid);
 std::optional<ProcessStatus> read_status(pid_t pid);
 // False once it has ended, even if another process has its pid by now.
 bool is_running(pid_t pid, uint64_t start_ticks);
@@ -37,11 +39,14 @@ struct Mapping {
   uint64_t end = 0;
   std::string path;  // Empty if no file backs it.
   uint64_t inode = 0;
-  // Only `read_mappings` gives these.
   dev_t device = 0;
   bool is_executable = false;
   uint64_t offset = 0;
+  bool is_shared = false;
 };
+
+// A link to the mapped file, even if that was deleted. Only root may follow it.
+std::string mapped_file_path(pid_t pid, const Mapping& mapping);
 
 // The very file that is mapped, not another that has taken its name. It is invalid if there is no
 // way to reach that.
@@ -53,10 +58,13 @@ class MemoryMap {
  public:
   explicit MemoryMap(pid_t pid) : pid_(pid) {}
   std::optional<Mapping> find(uint64_t address);
+  // Whether `find` has had to read all mappings, as it must before Linux 6.11.
+  bool is_slow() const { return is_slow_; }
 
  private:
   pid_t pid_;
   FileDescriptor maps_;
+  bool is_slow_ = false;
 };
 
 }  // namespace cuwarden

@@ -12,7 +12,7 @@ int cuLibraryLoadData(void) { return 2; }
 int cudbgApiInit(void) { return 3; }
 static int slot(void) { return 4; }
 static const char id[] = "\x6b\xd5\xfb\x6c\x5b\xf4\xe7\x4a\x89\x87\xd9\x39\x12\xfd\x9d\xf9";
-static void* table[] = {0, slot, 0, 0, 0, 0, slot, 0, slot};
+static void* table[] = {(void*)72, slot, 0, 0, 0, 0, slot, 0, slot};
 const void* tables[] = {id, table};
 """
 
@@ -39,7 +39,9 @@ def ring_records():
         return framed(struct.pack("<IIQIHH", 4, 4, number, 4, 0, state) + b"code", then)
 
     start = framed(struct.pack("<IIQH", 1, 7, 1, 0x0101)) + framed(struct.pack("<IIQ", 2, 0, 2))
+    stack = framed(struct.pack("<IIQ3Q", 5, 8, 1, 0, 0, 0) + b"returned")
     return [
+        start + stack + module(3) + piece(3, 1),
         start + module(3) + piece(3, 0, then=3) + module(4, repeats=3) + piece(3, 1, then=1),
         start + module(3) + piece(3, 0, then=2) + module(5) + piece(5, 2) + piece(9, 1),
     ]

@@ -141,8 +141,8 @@ def baselines():
 def sensor_messages():
     def part(content=b"", size=0, fault=0, is_path=0, is_last=1, has_bytes=0):
         path_size = len(content) if is_path else 0
-        fields = (8, size, 0, 0, fault, path_size, fault, 1, is_path, is_last, has_bytes)
-        return struct.pack("<4QIIi4B", *fields) + content
+        fields = (8, size, 0, 0, 0, 0, fault, path_size, fault, 1, is_path, is_last, has_bytes)
+        return struct.pack("<6QIIi4B", *fields) + content
 
     sent = part(SMALL_PTX, len(SMALL_PTX), has_bytes=1)
     return [

@@ -1,9 +1,15 @@
 #include "sensor/ebpf/assembler.h"
 
+#include "model/generator.h"
+#include "sensor/call_stack.h"
 #include "sensor/load_calls.h"
 
 namespace cuwarden {
 namespace {
+
+static_assert(sizeof(cw_call_registers) == sizeof(CallRegisters) &&
+              CW_STACK_SIZE == kCallStackSize);
+static_assert(CW_TORCH_LIBRARY == kTorchLibrary);
 
 constexpr size_t kFirstCopyWeight = 128;
 
@@ -37,6 +43,15 @@ void Assembler::take(Bytes record) {
         take_piece(*piece, record.substr(sizeof *piece, piece->size));
       }
       break;
+    case CW_RECORD_STACK:
+      if (const auto load_id = read_at<uint64_t>(record, offsetof(cw_stack_record, load_id))) {
+        const auto size = read_at<uint32_t>(record, offsetof(cw_stack_record, size)).value_or(0);
+        stacks_.put(*load_id,
+                    std::make_shared<const std::string>(record.substr(
+                        offsetof(cw_stack_record, registers), sizeof(CallRegisters) + size)));
+        weight_ += record.size();
+      }
+      break;
     default:
       break;
   }
@@ -46,6 +61,7 @@ void Assembler::turn_over() {
   processes_.turn_over();
   files_.turn_over();
   firsts_.turn_over();
+  stacks_.turn_over();
   weight_ = 0;
 }
 
@@ -68,8 +84,9 @@ void Assembler::take_module(const cw_module_record& record) {
   capture.process = process(record.process);
   capture.file = look_up(files_, record.file);
   capture.caller = look_up(files_, record.caller);
+  capture.stack = look_up(stacks_, record.load_id);
   capture.is_lost =
-      !capture.process || record.api >= kApiNames.size() || unfinished_.contains(record.id);
+      !capture.process || record.api >= kLoadCalls.size() || unfinished_.contains(record.id);
   if (capture.is_lost || record.fault != CW_FAULT_NONE) return output_.finish(std::move(capture));
   if (record.repeats != 0) return take_repeat(std::move(capture));
   if (record.may_be_repeated != 0) {

@@ -25,8 +25,9 @@ struct Capture {
   std::shared_ptr<const HostProcess> process;
   std::shared_ptr<const HostFile> file;
   std::shared_ptr<const HostFile> caller;
-  std::shared_ptr<ModuleCopy> copy;  // Unless it has a fault, or repeats another.
-  std::shared_ptr<FirstCopy> first;  // Where it repeats another, or may be repeated.
+  std::shared_ptr<const std::string> stack;  // As `frames_within` takes it, if the probes took it.
+  std::shared_ptr<ModuleCopy> copy;          // Unless it has a fault, or repeats another.
+  std::shared_ptr<FirstCopy> first;          // Where it repeats another, or may be repeated.
 };
 
 // Puts the ring's records together. Each module that was started comes out exactly once, and a
@@ -71,6 +72,7 @@ class Assembler {
   Generations<uint64_t, std::shared_ptr<const HostProcess>> processes_;
   Generations<uint64_t, std::shared_ptr<const HostFile>> files_;
   Generations<uint64_t, std::shared_ptr<FirstCopy>> firsts_;
+  Generations<uint64_t, std::shared_ptr<const std::string>> stacks_;  // By the id of their load.
   size_t weight_ = 0;
   std::unordered_map<uint64_t, Unfinished> unfinished_;
 };

@@ -8,14 +8,16 @@ namespace cuwarden {
 namespace {
 
 constexpr unsigned kMaxReportThreads = 16;
-// A load fails until the process has set up the driver, which is taken to need this long.
-constexpr std::chrono::milliseconds kDriverSetUpTime(200);
-constexpr uint64_t kMillisecond = 1'000'000;
 
 }  // namespace
 
-HostCoverage::HostCoverage(Probes& probes, Drivers& drivers, HostHandler& handler)
-    : probes_(probes), drivers_(drivers), handler_(handler), reports_(kMaxReportThreads) {}
+HostCoverage::HostCoverage(Probes& probes, MappingWatch& watch, Drivers& drivers,
+                           HostHandler& handler)
+    : probes_(probes),
+      watch_(watch),
+      drivers_(drivers),
+      handler_(handler),
+      reports_(kMaxReportThreads) {}
 
 void HostCoverage::report(const MappingEvent& event, const std::optional<HostProcess>& process,
                           std::string reason) {
@@ -37,7 +39,7 @@ void HostCoverage::on_driver_mapped(const MappingEvent& event,
                                     const std::optional<HostProcess>& process,
                                     const Drivers::Probed& probed) {
   if (probed.lacks_table) {
-    report(event, process, "the entry points for CUDA 11 runtimes were not found in this driver");
+    report(event, process, "the private load calls of this driver were not found");
   }
   if (event.time >= probed.since) return;
   if (event.time == 0) {
@@ -45,39 +47,23 @@ void HostCoverage::on_driver_mapped(const MappingEvent& event,
                   "it had the driver before the probes were in place, so what it "
                   "loaded until then is not known");
   }
-  if (!process)
-    return report(event, process, "it ended before the probes on its driver were in place");
-  if (std::chrono::nanoseconds(probed.since - event.time) > kDriverSetUpTime) {
-    return report(
-        event, process,
-        fmt::format("the probes on its driver were in place only {} ms after it mapped that",
-                    (probed.since - event.time) / kMillisecond));
-  }
-  const std::lock_guard lock(mutex_);
-  if (!latecomers_.emplace(event.pid, process->whereabouts.start_ticks).second) return;
-  reports_.post(~process->whereabouts.cgroup_id,
-                [this, event, seen = *process] { check_latecomer(event, seen); });
+  const std::string_view reason = why_loads_may_be_missed(event, probed.since);
+  if (!reason.empty()) report(event, process, std::string(reason));
 }
 
-// One that is gone this soon, with no load seen, may have done all its work ahead of the probes.
-void HostCoverage::check_latecomer(const MappingEvent& event, const HostProcess& process) {
-  const auto age = std::chrono::nanoseconds(nanoseconds_since_boot() - event.time);
-  std::this_thread::sleep_for(kDriverSetUpTime - age);
-  const bool has_ended = !is_running(event.pid, process.whereabouts.start_ticks);
-  // Its last loads may still be in the ring.
-  if (has_ended) std::this_thread::sleep_for(kDriverSetUpTime / 4);
-  std::unique_lock lock(mutex_);
-  const bool is_unseen = latecomers_.erase({event.pid, process.whereabouts.start_ticks}) != 0;
-  lock.unlock();
-  if (has_ended && is_unseen) {
-    report(event, process,
-           "it mapped the driver before the probes were in place, and ended at once");
-  }
-}
-
-void HostCoverage::on_first_load(const HostProcess& process) {
-  const std::lock_guard lock(mutex_);
-  latecomers_.erase({process.whereabouts.pid, process.whereabouts.start_ticks});
+// No load succeeds before cuInit, which starts a thread and keeps it and the devices for good.
+std::string_view HostCoverage::why_loads_may_be_missed(const MappingEvent& event,
+                                                       uint64_t probed_since) {
+  const auto starters = watch_.thread_starters(event.pid, event.time, probed_since);
+  if (starters && starters->size() > starters->count(event.pid))
+    return "a process that it forked may have used the driver before the probes were in place";
+  if ((!starters || starters->contains(event.pid)) && has_set_up_driver(event.pid))
+    return "it set up the driver before the probes were in place, so it may have loaded code "
+           "unseen";
+  // Last, since a process that has ended or become another program shows none of those signs.
+  if (!probes_.region_at(event.pid, event.address))
+    return "it ended before the probes on its driver were in place";
+  return {};
 }
 
 std::vector<pid_t> HostCoverage::list_device_holders() {

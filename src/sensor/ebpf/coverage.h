@@ -15,7 +15,7 @@ namespace cuwarden {
 // Threads may share it.
 class HostCoverage {
  public:
-  HostCoverage(Probes& probes, Drivers& drivers, HostHandler& handler);
+  HostCoverage(Probes& probes, MappingWatch& watch, Drivers& drivers, HostHandler& handler);
 
   // `process` is missing if it had ended before it could be looked at.
   void report(const MappingEvent& event, const std::optional<HostProcess>& process,
@@ -23,7 +23,6 @@ class HostCoverage {
   void report_opencl(const MappingEvent& event, const std::optional<HostProcess>& process);
   void on_driver_mapped(const MappingEvent& event, const std::optional<HostProcess>& process,
                         const Drivers::Probed& probed);
-  void on_first_load(const HostProcess& process);
 
   std::vector<pid_t> list_device_holders();
   // Gives those that are new, whose mappings deserve a fresh look before the next call.
@@ -35,15 +34,15 @@ class HostCoverage {
  private:
   using ProcessId = std::pair<pid_t, uint64_t>;
 
-  void check_latecomer(const MappingEvent& event, const HostProcess& process);
+  std::string_view why_loads_may_be_missed(const MappingEvent& event, uint64_t probed_since);
   bool maps_probed_driver(pid_t pid);
 
   Probes& probes_;
+  MappingWatch& watch_;
   Drivers& drivers_;
   HostHandler& handler_;
   std::mutex mutex_;
   std::set<std::pair<ProcessId, std::string>> reported_;
-  std::set<ProcessId> latecomers_;     // Those of whom no load has been seen yet.
   std::map<ProcessId, bool> holders_;  // Whether each was checked. Only for `check_device_holders`.
   bool can_list_holders_ = true;
   FairQueue reports_;

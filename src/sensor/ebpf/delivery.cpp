@@ -40,9 +40,10 @@ Result<std::shared_ptr<Buffer>> read_memory(pid_t pid, uint64_t address, uint64_
 
 }  // namespace
 
-Delivery::Delivery(Probes& probes, TenantFiles& files, HostHandler& handler)
+Delivery::Delivery(Probes& probes, TenantFiles& files, CallerFiles& callers, HostHandler& handler)
     : probes_(probes),
       files_(files),
+      callers_(callers),
       handler_(handler),
       openers_(kMaxTenantIoThreads),
       tenant_io_(kMaxTenantIoThreads) {}
@@ -74,21 +75,15 @@ std::shared_ptr<PathLoad> Delivery::prepare(const Capture& capture) {
 bool Delivery::deliver(const Capture& capture, const std::shared_ptr<PathLoad>& path) {
   const cw_module_record& record = capture.record;
   const uint64_t time = atomically(probes_.shared().boot_time) + record.time;
-  HostLoad load{{kApiNames.at(record.api), Time(std::chrono::milliseconds(time / 1'000'000)),
+  HostLoad load{{kLoadCalls.at(record.api).name, Time(std::chrono::milliseconds(time / 1'000'000)),
                  capture.process->process},
                 record.load_id};
   load.bytes = [] { return std::nullopt; };
   LoadedModule& module = load.load.modules.emplace_back();
   module.origin = origin_of(record);
   if (capture.file && module.origin == Origin::kMapping) module.path = capture.file->path;
-  if (capture.caller) {
-    load.load.caller.path = capture.caller->path;
-    load.load.caller.digest = [this, seen = capture.process, caller = capture.caller] {
-      const auto digest = without_hanging<Digest>(
-          *seen, [this, seen, caller] { return hash_caller(*seen, *caller); });
-      return digest ? std::optional(*digest) : std::nullopt;
-    };
-  }
+  load.load.caller = caller_of(capture);
+
   if (record.fault != CW_FAULT_NONE) {
     module.fault = fault_text(static_cast<cw_fault>(record.fault));
   } else if (path) {
@@ -163,13 +158,28 @@ bool Delivery::deliver_file(const Capture& capture, const std::shared_ptr<PathLo
   return is_judged;
 }
 
-Result<Digest> Delivery::hash_caller(const HostProcess& process, const HostFile& caller) {
-  const FileDescriptor file = TRY(files_.open(process, caller.path));
-  const auto digest = caller_digests_.of(file.get());
-  // The path is the tenant's, and may name another file by now.
-  const cw_file_identity opened = TRY(probes_.identify(file.get()));
-  if (!digest || bytes_of(opened) != bytes_of(caller.identity)) return Error{};
-  return *digest;
+// The work may outlive the load, so it holds what it uses.
+Caller Delivery::caller_of(const Capture& capture) {
+  const auto hash = [this, process = capture.process](std::function<Result<Digest>()> work) {
+    const auto digest = without_hanging<Digest>(*process, std::move(work));
+    return digest ? std::optional(*digest) : std::nullopt;
+  };
+  Caller caller;
+  caller.library_digest = [this, hash, process = capture.process](std::string_view library) {
+    return hash([this, process, library] { return callers_.digest_of_library(*process, library); });
+  };
+  if (!capture.caller) return caller;
+  caller.path = capture.caller->path;
+  caller.digest = [this, hash, process = capture.process, file = capture.caller] {
+    return hash([this, process, file] { return callers_.digest_of(*process, *file); });
+  };
+  if (!capture.stack) return caller;
+  caller.frames = [this, process = capture.process, file = capture.caller, stack = capture.stack] {
+    return without_hanging<std::string>(*process, [this, process, file, stack] {
+      return callers_.frames_within(*process, *file, *stack);
+    });
+  };
+  return caller;
 }
 
 }  // namespace cuwarden

@@ -2,18 +2,18 @@
 
 #include "base/fair_queue.h"
 #include "sensor/ebpf/assembler.h"
+#include "sensor/ebpf/caller_files.h"
 #include "sensor/ebpf/host_handler.h"
 #include "sensor/ebpf/path_load.h"
 #include "sensor/ebpf/probes.h"
 #include "sensor/ebpf/tenant_files.h"
-#include "sensor/file_digests.h"
 
 namespace cuwarden {
 
 // Turns a capture into a load, with its digest, and hands that over. Threads may share it.
 class Delivery {
  public:
-  Delivery(Probes& probes, TenantFiles& files, HostHandler& handler);
+  Delivery(Probes& probes, TenantFiles& files, CallerFiles& callers, HostHandler& handler);
 
   // Starts to open the file of a path-based load, without waiting. It gives null for any other.
   std::shared_ptr<PathLoad> prepare(const Capture& capture);
@@ -26,15 +26,15 @@ class Delivery {
   bool take_copy(const Capture& capture, HostLoad& load);
   bool take_repeat(const Capture& capture, HostLoad& load);
   bool deliver_file(const Capture& capture, const std::shared_ptr<PathLoad>& path, HostLoad load);
-  Result<Digest> hash_caller(const HostProcess& process, const HostFile& caller);
+  Caller caller_of(const Capture& capture);
 
   template <class T>
   Result<T> without_hanging(const HostProcess& process, std::function<Result<T>()> work);
 
   Probes& probes_;
   TenantFiles& files_;
+  CallerFiles& callers_;
   HostHandler& handler_;
-  FileDigests caller_digests_;
   FairQueue openers_;
   FairQueue tenant_io_;
 };

@@ -1,5 +1,6 @@
 #include "sensor/ebpf/discovery.h"
 
+#include "model/generator.h"
 #include "sensor/ebpf/host_drivers.h"
 #include "sensor/proc.h"
 
@@ -37,13 +38,14 @@ Result<FileDescriptor> open_by_path(Result<FileDescriptor> root, const MappingEv
 
 }  // namespace
 
-Discovery::Discovery(Probes& probes, std::unique_ptr<MappingWatch> watch, Drivers& drivers,
-                     HostCoverage& coverage, TenantFiles& files, HostHandler& handler)
+Discovery::Discovery(Probes& probes, MappingWatch& watch, Drivers& drivers, HostCoverage& coverage,
+                     TenantFiles& files, CallerFiles& callers, HostHandler& handler)
     : probes_(probes),
-      watch_(std::move(watch)),
+      watch_(watch),
       drivers_(drivers),
       coverage_(coverage),
       files_(files),
+      callers_(callers),
       handler_(handler),
       last_step_(nanoseconds_since_boot()),
       meetings_(kMaxThreads),
@@ -56,8 +58,8 @@ void Discovery::catch_up() {
 
 void Discovery::step() {
   const uint64_t since = std::exchange(last_step_, nanoseconds_since_boot());
-  const bool is_whole = watch_->wait(std::chrono::seconds(1),
-                                     [this](MappingEvent event) { on_event(std::move(event)); });
+  const bool is_whole = watch_.wait(std::chrono::seconds(1),
+                                    [this](MappingEvent event) { on_event(std::move(event)); });
   if ((has_dropped_.exchange(false) || !is_whole) && !dropped_since_) dropped_since_ = since;
   if (last_step_ - last_turn_ < kSecond) return;
   last_turn_ = last_step_;
@@ -83,13 +85,25 @@ void Discovery::look_at_process(pid_t pid, uint64_t time) {
 }
 
 void Discovery::on_event(MappingEvent event) {
-  if (is_ordinary(key_of(event))) return;
+  const bool is_compiler =
+      std::any_of(kCompilerLibraries.begin(), kCompilerLibraries.end(),
+                  [&](std::string_view library) { return is_library(event.path, library); });
+  if (!is_compiler && is_ordinary(key_of(event))) return;
   const uint64_t lane = event.device;
   if (lanes_.waiting_in(lane) >= kMaxWaitingPerLane) {
     has_dropped_ = true;
     return;
   }
-  lanes_.post(lane, [this, taken = std::move(event)] { look_at(taken); });
+  lanes_.post(lane, [this, is_compiler, taken = std::move(event)] {
+    if (is_compiler) note_compiler(taken);
+    look_at(taken);
+  });
+}
+
+void Discovery::note_compiler(const MappingEvent& event) {
+  const auto region = probes_.region_at(event.pid, event.address);
+  const auto record = region ? probes_.describe(event.pid) : std::nullopt;
+  if (record) callers_.note_library(seen_process(*record), {region->file, event.path});
 }
 
 void Discovery::look_at(const MappingEvent& event) {
@@ -115,7 +129,7 @@ void Discovery::look_at(const MappingEvent& event) {
 void Discovery::look_at_ended(const MappingEvent& event) {
   const auto record = probes_.describe(event.pid);
   const auto process = record ? std::optional(seen_process(*record)) : std::nullopt;
-  if (!process && (!watch_->is_exact() || probes_.is_unwatched(event.pid))) return;
+  if (!process && (!watch_.is_exact() || probes_.is_unwatched(event.pid))) return;
   if (auto file = open_by_path(open_host_root(), event)) {
     if (const auto identity = probes_.identify(file->get())) {
       if (is_ordinary(key_of(*identity))) return mark_ordinary(key_of(event), true);
@@ -137,9 +151,7 @@ Result<FileDescriptor> Discovery::open_mapped(const MappingEvent& event,
   std::optional<MappedRegion> bounds = region;
   Result<FileDescriptor> place = Error{};
   for (int attempt = 0; attempt < kMaxOpenAttempts && bounds && !place; ++attempt) {
-    place = open_file(
-        proc_path(event.pid, fmt::format("map_files/{:x}-{:x}", bounds->start, bounds->end)),
-        O_PATH);
+    place = open_file(mapped_file_path(event.pid, {bounds->start, bounds->end}), O_PATH);
     if (!place) bounds = probes_.region_at(event.pid, event.address);
   }
   FileDescriptor file = TRY(reopen_regular_file(TRY(std::move(place))));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/generations.h"
+#include "sensor/ebpf/caller_files.h"
 #include "sensor/ebpf/coverage.h"
 #include "sensor/ebpf/tenant_files.h"
 
@@ -9,8 +10,8 @@ namespace cuwarden {
 // Finds drivers among the files that processes map, and gets probes onto them.
 class Discovery {
  public:
-  Discovery(Probes& probes, std::unique_ptr<MappingWatch> watch, Drivers& drivers,
-            HostCoverage& coverage, TenantFiles& files, HostHandler& handler);
+  Discovery(Probes& probes, MappingWatch& watch, Drivers& drivers, HostCoverage& coverage,
+            TenantFiles& files, CallerFiles& callers, HostHandler& handler);
 
   // Looks at the processes that are already there, and waits for a while until that is done.
   void catch_up();
@@ -22,6 +23,7 @@ class Discovery {
  private:
   void on_event(MappingEvent event);
   void look_at(const MappingEvent& event);
+  void note_compiler(const MappingEvent& event);
   void look_at_ended(const MappingEvent& event);
   Result<FileDescriptor> open_mapped(const MappingEvent& event, const MappedRegion& region);
   void examine(const MappingEvent& event, const std::optional<HostProcess>& process,
@@ -31,10 +33,11 @@ class Discovery {
   void mark_ordinary(const std::string& key, bool briefly);
 
   Probes& probes_;
-  std::unique_ptr<MappingWatch> watch_;
+  MappingWatch& watch_;
   Drivers& drivers_;
   HostCoverage& coverage_;
   TenantFiles& files_;
+  CallerFiles& callers_;
   HostHandler& handler_;
   uint64_t last_step_;
   uint64_t last_turn_ = 0;

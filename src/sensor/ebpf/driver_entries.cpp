@@ -1,9 +1,14 @@
 #include "sensor/ebpf/driver_entries.h"
 
+#include <algorithm>
+#include <map>
+
 #include "sensor/ebpf/shared_object.h"
 
 namespace cuwarden {
 namespace {
+
+constexpr size_t kMaxTableIds = 64;
 
 // Calls `visit` with the place and the value of each pointer that the loader fills in.
 template <class Visit>
@@ -14,34 +19,49 @@ void for_each_pointer(const SharedObject& library, Visit visit) {
   });
 }
 
-uint64_t pointer_at(const SharedObject& library, uint64_t wanted) {
-  uint64_t found = 0;
+// By their ids. The driver lists its tables as pairs of pointers, to the id and to the table.
+std::map<std::string_view, uint64_t> find_tables(const SharedObject& library) {
+  std::map<uint64_t, std::string_view> id_before;
   for_each_pointer(library, [&](uint64_t place, uint64_t value) {
-    if (place == wanted) found = value;
+    const Bytes start = library.bytes_at(value).substr(0, kRuntimeTable.size());
+    for (const std::string_view id : {kRuntimeTable, kInnerTable, kFileTable}) {
+      if (start == id && id_before.size() < kMaxTableIds) id_before[place + sizeof place] = id;
+    }
   });
-  return found;
+  std::map<std::string_view, uint64_t> tables;
+  for_each_pointer(library, [&](uint64_t place, uint64_t value) {
+    if (const auto id = id_before.find(place); id != id_before.end())
+      tables.emplace(id->second, value);
+  });
+  return tables;
 }
 
-// The driver lists its tables as pairs of pointers, to the id and to the table.
-uint64_t find_runtime_table(const SharedObject& library) {
-  uint64_t pair = 0;
-  for_each_pointer(library, [&](uint64_t place, uint64_t value) {
-    if (pair == 0 && library.bytes_at(value).starts_with(kRuntimeTableId)) pair = place;
-  });
-  return pair == 0 ? 0 : pointer_at(library, pair + sizeof(uint64_t));
-}
-
-void add_runtime_table(const SharedObject& library, DriverEntries& entries) {
-  const uint64_t table = find_runtime_table(library);
-  bool is_whole = true;
-  for (size_t i = 0; i < kRuntimeTableSlots.size(); ++i) {
-    const uint64_t address =
-        table == 0 ? 0 : pointer_at(library, table + kRuntimeTableSlots.at(i) * sizeof(uint64_t));
-    const uint64_t offset = address == 0 ? 0 : library.offset_of_code(address).value_or(0);
-    entries.offsets.at(kExportedApiCount + i) = offset;
-    is_whole = is_whole && offset != 0;
+void add_private_calls(const SharedObject& library, DriverEntries& entries) {
+  const auto tables = find_tables(library);
+  std::map<uint64_t, size_t> api_at;
+  for (size_t api = 0; api < kLoadCalls.size(); ++api) {
+    const LoadCall& call = kLoadCalls.at(api);
+    const auto table = tables.find(call.table);
+    if (table == tables.end()) continue;
+    // A table starts with its size. An older driver's has fewer calls.
+    const auto size = read_at<uint64_t>(library.bytes_at(table->second), 0).value_or(0);
+    if (call.slot < size / sizeof size) api_at[table->second + call.slot * sizeof size] = api;
   }
-  entries.lacks_table = !is_whole && library.has_in_data(kRuntimeTableId) ? 1 : 0;
+  for_each_pointer(library, [&](uint64_t place, uint64_t value) {
+    const auto api = api_at.find(place);
+    if (api == api_at.end()) return;
+    entries.offsets.at(api->second) = library.offset_of_code(value).value_or(0);
+    if (kLoadCalls.at(api->second).table == kInnerTable)
+      std::tie(entries.code_start, entries.code_end) = library.segment_bounds(value);
+  });
+  const bool lacks_slot = std::any_of(api_at.begin(), api_at.end(), [&](const auto& api) {
+    return entries.offsets.at(api.second) == 0;
+  });
+  const auto is_unresolved = [&](std::string_view id) {
+    return !tables.contains(id) && library.has_in_data(id);
+  };
+  const bool lacks_any = lacks_slot || is_unresolved(kRuntimeTable) || is_unresolved(kInnerTable);
+  entries.lacks_table = lacks_any ? 1 : 0;
 }
 
 }  // namespace
@@ -59,13 +79,13 @@ DriverEntries find_driver_entries(Bytes file) {
   if (named == LibraryKind::kOpenCl) return {named};
   if (named != LibraryKind::kDriver && !library->find_symbol("cudbgApiInit")) return {};
   DriverEntries entries;
-  for (size_t api = 0; api < kExportedApiCount; ++api) {
-    const auto address = library->find_symbol(kApiNames.at(api));
+  for (size_t api = 0; kLoadCalls.at(api).is_exported(); ++api) {
+    const auto address = library->find_symbol(kLoadCalls.at(api).name);
     entries.offsets.at(api) = address ? library->offset_of_code(*address).value_or(0) : 0;
     if (entries.offsets.at(api) != 0) entries.kind = LibraryKind::kDriver;
   }
-  if (entries.kind == LibraryKind::kDriver) add_runtime_table(*library, entries);
-  for (size_t api = 0; api < kApiNames.size(); ++api) {
+  if (entries.kind == LibraryKind::kDriver) add_private_calls(*library, entries);
+  for (size_t api = 0; api < kLoadCalls.size(); ++api) {
     auto& start = entries.starts.at(api);
     file.copy(start.data(), start.size(), entries.offsets.at(api));
   }

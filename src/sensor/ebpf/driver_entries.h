@@ -11,11 +11,14 @@ enum class LibraryKind : uint64_t { kOther, kDriver, kOpenCl };
 
 struct DriverEntries {
   LibraryKind kind = LibraryKind::kOther;
-  // Where in the file each load call starts, in the order of kApiNames, or 0.
-  std::array<uint64_t, kApiNames.size()> offsets{};
+  // Where in the file each load call starts, in the order of kLoadCalls, or 0.
+  std::array<uint64_t, kLoadCalls.size()> offsets{};
   // Their first instructions. The kernel runs its own copy of what a probe replaced.
-  std::array<std::array<char, 16>, kApiNames.size()> starts{};
-  // It has the id of the table for CUDA 11 runtimes, but the table could not be found.
+  std::array<std::array<char, 16>, kLoadCalls.size()> starts{};
+  // The part of the file that holds the inner functions and their callers.
+  uint64_t code_start = 0;
+  uint64_t code_end = 0;
+  // It has the id of a private table, but a load call of that table could not be found.
   uint64_t lacks_table = 0;
 
   bool operator==(const DriverEntries&) const = default;

@@ -53,7 +53,7 @@ Drivers::Drivers(Probes& probes, std::function<void(Notice)> notify)
       examiners_(std::string(kExamineJob), kExamineLimit) {}
 
 Result<DriverEntries> Drivers::examine(const FileDescriptor& file) {
-  const std::string reply = TRY(examiners_.ask_about_file(file.get()).reply);
+  const std::string reply = TRY(examiners_.ask({}, file.get()).reply);
   const auto entries = read_at<DriverEntries>(reply, 0);
   if (!entries) return fail("the worker's answer makes no sense");
   return *entries;

@@ -23,11 +23,12 @@ HostSensor::HostSensor(Options options, std::unique_ptr<Probes> probes, std::uni
                        std::unique_ptr<MappingWatch> watch, HostHandler& handler)
     : options_(std::move(options)),
       probes_(std::move(probes)),
+      watch_(std::move(watch)),
+      callers_(*probes_, files_),
       drivers_(*probes_, [&handler](Notice notice) { handler.on_notice(std::move(notice)); }),
-      coverage_(*probes_, drivers_, handler),
-      intake_(*probes_, std::move(ring), files_, handler,
-              [this](const HostProcess& process) { coverage_.on_first_load(process); }),
-      discovery_(*probes_, std::move(watch), drivers_, coverage_, files_, handler),
+      coverage_(*probes_, *watch_, drivers_, handler),
+      intake_(*probes_, std::move(ring), files_, callers_, handler),
+      discovery_(*probes_, *watch_, drivers_, coverage_, files_, callers_, handler),
       chores_(kChoreCount) {}
 
 Result<HostSensor*> HostSensor::start(const Options& options, HostHandler& handler) {
@@ -77,6 +78,7 @@ void HostSensor::keep_house() {
     };
     if (files_.may_hold_any()) post(kRelease, [this] { files_.sweep(); });
     coverage_.sweep();
+    callers_.sweep();
     post(kSweep, [this] {
       for (const std::string& path : drivers_.sweep()) {
         coverage_.report({.path = path}, std::nullopt,

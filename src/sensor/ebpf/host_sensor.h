@@ -41,7 +41,9 @@ class HostSensor {
 
   const Options options_;
   std::unique_ptr<Probes> probes_;
+  std::unique_ptr<MappingWatch> watch_;
   TenantFiles files_;
+  CallerFiles callers_;
   Drivers drivers_;
   HostCoverage coverage_;
   Intake intake_;

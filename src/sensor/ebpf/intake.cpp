@@ -18,17 +18,16 @@ constexpr size_t kMaxEpochWeight = 8 << 20;
 
 }  // namespace
 
-Intake::Intake(Probes& probes, std::unique_ptr<Ring> ring, TenantFiles& files, HostHandler& handler,
-               std::function<void(const HostProcess&)> on_process)
+Intake::Intake(Probes& probes, std::unique_ptr<Ring> ring, TenantFiles& files, CallerFiles& callers,
+               HostHandler& handler)
     : shared_(probes.shared()),
       ring_(std::move(ring)),
       files_(files),
       handler_(handler),
-      on_process_(std::move(on_process)),
       assembler_({[this](Capture capture) { post(std::move(capture)); },
                   [this](const auto& copy) { ring_->pin(copy); },
                   [this](uint16_t account, uint64_t size) { refund(shared_, account, size); }}),
-      delivery_(probes, files, handler),
+      delivery_(probes, files, callers, handler),
       reported_by_account_(CW_ACCOUNTS),
       next_turn_(Clock::now() + kEpochLength),
       reports_(kMaxReportThreads),
@@ -84,10 +83,7 @@ void Intake::post(Capture capture) {
   const uint64_t lane = capture.process->whereabouts.cgroup_id;
   // Ids only grow.
   const bool is_new = capture.record.process > last_process_;
-  if (is_new) {
-    last_process_ = capture.record.process;
-    on_process_(*capture.process);
-  }
+  if (is_new) last_process_ = capture.record.process;
   const std::shared_ptr<PathLoad> path = delivery_.prepare(capture);
   lanes_.post(lane, [this, is_new, path, taken = std::move(capture)] {
     if (is_new) files_.hold_root_of(*taken.process);

@@ -10,9 +10,8 @@ namespace cuwarden {
 // accounts for every one that does not get there.
 class Intake {
  public:
-  // `on_process` hears of each process at its first load, and again now and then.
-  Intake(Probes& probes, std::unique_ptr<Ring> ring, TenantFiles& files, HostHandler& handler,
-         std::function<void(const HostProcess&)> on_process);
+  Intake(Probes& probes, std::unique_ptr<Ring> ring, TenantFiles& files, CallerFiles& callers,
+         HostHandler& handler);
 
   // One thread calls this over and over. It waits for work for about a second at most.
   void step();
@@ -35,7 +34,6 @@ class Intake {
   std::unique_ptr<Ring> ring_;
   TenantFiles& files_;
   HostHandler& handler_;
-  std::function<void(const HostProcess&)> on_process_;
   Assembler assembler_;
   Delivery delivery_;
   uint64_t last_process_ = 0;

@@ -29,6 +29,14 @@ struct MappingRecord {
   uint32_t protection, flags;
 };
 
+// PERF_RECORD_FORK, which comes with the mappings unasked.
+struct ForkRecord {
+  perf_event_header header;
+  pid_t pid, parent;
+  pid_t thread, parent_thread;
+  uint64_t time;
+};
+
 std::optional<MappingEvent> parse_mapping(Bytes record) {
   const auto mapping = read_at<MappingRecord>(record, 0);
   if (!mapping || mapping->inode == 0 || mapping->pid == 0) return std::nullopt;
@@ -38,29 +46,6 @@ std::optional<MappingEvent> parse_mapping(Bytes record) {
                       mapping->inode,
                       std::string(up_to_nul(record.substr(sizeof *mapping))),
                       read_at<uint64_t>(record, record.size() - sizeof(uint64_t)).value_or(0)};
-}
-
-// Returns false if events were dropped.
-bool drain(char* memory, const std::function<void(MappingEvent)>& visit) {
-  auto& control = *reinterpret_cast<perf_event_mmap_page*>(memory);
-  const uint64_t head = __atomic_load_n(&control.data_head, __ATOMIC_ACQUIRE);
-  const uint64_t size = head - control.data_tail;
-  if (size == 0) return true;
-  const Bytes data(memory + kPageSize, kDataSize);
-  std::string records(data.substr(control.data_tail % kDataSize, size));
-  records += data.substr(0, size - records.size());
-  __atomic_store_n(&control.data_tail, head, __ATOMIC_RELEASE);
-  // The kernel says that it dropped some only with the next event, which may be long in coming.
-  bool is_whole = size + PATH_MAX + 2 * sizeof(MappingRecord) < kDataSize;
-  for (Bytes rest = records; const auto header = read_at<perf_event_header>(rest, 0);) {
-    if (header->size < sizeof *header || header->size > rest.size()) return false;
-    if (header->type == PERF_RECORD_LOST) is_whole = false;
-    if (header->type == PERF_RECORD_MMAP2) {
-      if (auto event = parse_mapping(rest.substr(0, header->size))) visit(std::move(*event));
-    }
-    rest.remove_prefix(header->size);
-  }
-  return is_whole;
 }
 
 }  // namespace
@@ -120,8 +105,53 @@ bool MappingWatch::wait(std::chrono::milliseconds limit,
                         const std::function<void(MappingEvent)>& visit) {
   if (is_in_burst_) std::this_thread::sleep_for(kPauseInBurst);
   is_in_burst_ = poll(waits_.data(), waits_.size(), static_cast<int>(limit.count())) > 0;
-  bool is_whole = true;
-  for (const CpuBuffer& buffer : buffers_) is_whole = drain(buffer.memory, visit) && is_whole;
+  std::unique_lock lock(mutex_);
+  drain_all();
+  std::vector<MappingEvent> events = std::exchange(drained_, {});
+  const bool is_whole = std::exchange(is_whole_, true);
+  lock.unlock();
+  for (MappingEvent& event : events) visit(std::move(event));
+  return is_whole;
+}
+
+std::optional<std::set<pid_t>> MappingWatch::thread_starters(pid_t pid, uint64_t from,
+                                                             uint64_t to) {
+  const std::lock_guard lock(mutex_);
+  drain_all();
+  return forks_.thread_starters(pid, from, to);
+}
+
+void MappingWatch::drain_all() {
+  for (const CpuBuffer& buffer : buffers_) {
+    if (drain(buffer.memory)) continue;
+    is_whole_ = false;
+    forks_.forget_before(nanoseconds_since_boot());
+  }
+}
+
+// Returns false if events were dropped.
+bool MappingWatch::drain(char* memory) {
+  auto& control = *reinterpret_cast<perf_event_mmap_page*>(memory);
+  const uint64_t head = __atomic_load_n(&control.data_head, __ATOMIC_ACQUIRE);
+  const uint64_t size = head - control.data_tail;
+  if (size == 0) return true;
+  const Bytes data(memory + kPageSize, kDataSize);
+  std::string records(data.substr(control.data_tail % kDataSize, size));
+  records += data.substr(0, size - records.size());
+  __atomic_store_n(&control.data_tail, head, __ATOMIC_RELEASE);
+  // The kernel says that it dropped some only with the next event, which may be long in coming.
+  bool is_whole = size + PATH_MAX + 2 * sizeof(MappingRecord) < kDataSize;
+  for (Bytes rest = records; const auto header = read_at<perf_event_header>(rest, 0);) {
+    if (header->size < sizeof *header || header->size > rest.size()) return false;
+    if (header->type == PERF_RECORD_LOST) is_whole = false;
+    if (header->type == PERF_RECORD_MMAP2) {
+      if (auto event = parse_mapping(rest.substr(0, header->size)))
+        drained_.push_back(std::move(*event));
+    }
+    if (const auto fork = read_at<ForkRecord>(rest, 0); fork && header->type == PERF_RECORD_FORK)
+      forks_.add(fork->parent, fork->pid, fork->time);
+    rest.remove_prefix(header->size);
+  }
   return is_whole;
 }
 

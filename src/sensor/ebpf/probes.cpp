@@ -9,6 +9,8 @@
 
 #include <thread>
 
+#include <bit>
+
 #include "base/text.h"
 #include "sensor/ebpf/probe_image.h"
 #include "sensor/proc.h"
@@ -38,6 +40,21 @@ Result<uint64_t> id_of_cgroup(const std::string& folder) {
                 folder);
   }
   return status.st_ino;
+}
+
+uint64_t cookie_for(const DriverEntries& entries, size_t api, unsigned slot) {
+  const LoadCall& call = kLoadCalls.at(api);
+  cw_cookie cookie{};
+  cookie.slot = slot;
+  cookie.api = api;
+  cookie.takes_path = call.input == LoadInput::kPathSecond ? 1 : 0;
+  cookie.input_is_first = call.input == LoadInput::kModuleFirst ? 1 : 0;
+  if (call.table == kInnerTable) {
+    const uint64_t own = entries.offsets.at(api) / CW_CODE_UNIT;
+    cookie.code_before = own - entries.code_start / CW_CODE_UNIT;
+    cookie.code_after = (entries.code_end + CW_CODE_UNIT - 1) / CW_CODE_UNIT - own;
+  }
+  return std::bit_cast<uint64_t>(cookie);
 }
 
 // Runs a program over all tasks, or over the threads of one process, and gives what it wrote.
@@ -126,7 +143,7 @@ Result<Attachment> Probes::attach(int file, const DriverEntries& entries, unsign
     if (offset == 0 || std::count(wanted.offsets.begin(), wanted.offsets.end(), offset) != 0)
       continue;
     wanted.offsets.push_back(offset);
-    wanted.cookies.push_back(slot * CW_COOKIES_PER_DRIVER + api);
+    wanted.cookies.push_back(cookie_for(entries, api, slot));
   }
   return attach_uprobes(on_load_call_, wanted);
 }

@@ -15,10 +15,31 @@
 #define CW_MAX_PIECE_SIZE (256 << 10)
 /* What a module costs its cgroup besides its bytes: records, and its place in a queue. */
 #define CW_MODULE_OVERHEAD 2048
-/* A probe's cookie is its driver's slot times this, plus the index of its load call. */
-#define CW_COOKIES_PER_DRIVER 16
+#define CW_STACK_SIZE (32 << 10)
+#define CW_STACK_STEP 2048
+#define CW_TORCH_LIBRARY "libtorch_cuda"
 
-enum cw_record_kind { CW_RECORD_PROCESS = 1, CW_RECORD_FILE, CW_RECORD_MODULE, CW_RECORD_PIECE };
+/* What a probe is told of its place. */
+struct cw_cookie {
+  cw_u8 slot; /* its driver's */
+  cw_u8 api : 6;
+  cw_u8 takes_path : 1;
+  cw_u8 input_is_first : 1;
+  /* For an inner function: how far the driver's code reaches before and after it. Else 0. */
+  cw_u16 unused;
+  cw_u16 code_before, code_after;
+};
+
+/* The unit of those two, and so a driver's code can have 256 MiB. It has 17 MB. */
+#define CW_CODE_UNIT 4096
+
+enum cw_record_kind {
+  CW_RECORD_PROCESS = 1,
+  CW_RECORD_FILE,
+  CW_RECORD_MODULE,
+  CW_RECORD_PIECE,
+  CW_RECORD_STACK
+};
 
 /* The names from the last to the first, each with a NUL. */
 struct cw_path {
@@ -85,6 +106,20 @@ struct cw_module_record {
   cw_u16 api;
   cw_u16 origin;
   cw_u16 may_be_repeated;
+};
+
+struct cw_call_registers {
+  cw_u64 stack_pointer, frame_pointer;
+  cw_u64 return_offset; /* in the caller's file */
+};
+
+/* It comes before the module whose call it belongs to. */
+struct cw_stack_record {
+  cw_u32 kind;
+  cw_u32 size; /* of what `memory` holds */
+  cw_u64 load_id;
+  struct cw_call_registers registers;
+  char memory[CW_STACK_SIZE];
 };
 
 enum cw_piece_state {
@@ -161,6 +196,8 @@ struct cw_shared {
 #define static_assert _Static_assert
 #endif
 static_assert(sizeof(struct cw_module_record) == 88, "layout");
+static_assert(sizeof(struct cw_cookie) == 8, "layout");
+static_assert(sizeof(struct cw_stack_record) == 40 + CW_STACK_SIZE, "layout");
 static_assert(sizeof(struct cw_piece_record) == 24, "layout");
 static_assert(sizeof(struct cw_file_record) == 1352, "layout");
 static_assert(sizeof(struct cw_process_record) == 3944, "layout");

@@ -57,6 +57,12 @@ std::optional<uint64_t> SharedObject::offset_of_code(uint64_t address) const {
   return segment->p_offset + (address - segment->p_vaddr);
 }
 
+std::pair<uint64_t, uint64_t> SharedObject::segment_bounds(uint64_t address) const {
+  const Elf64_Phdr* segment = segment_of(address);
+  if (segment == nullptr) return {};
+  return {segment->p_offset, segment->p_offset + segment->p_filesz};
+}
+
 Bytes SharedObject::bytes_at(uint64_t address) const {
   const Elf64_Phdr* segment = segment_of(address);
   if (segment == nullptr) return {};

@@ -22,7 +22,7 @@ constexpr uint64_t kRingSize = 1 << 20;
 constexpr uint64_t kPageSize = 4096;
 constexpr unsigned kLimitSeconds = 5;
 
-using LoadCall = int (*)(void*, const void*);
+using LoadFunction = int (*)(void*, const void*);
 
 [[gnu::noinline]] int stand_in(void* handle, const void* module) {
   asm volatile("" : : "r"(handle), "r"(module));
@@ -56,7 +56,7 @@ void leave(int /*signal*/) {
   if (page != MAP_FAILED && close_range(0, ~0U, 0) == 0) {
     // It is refused under another filter, as in a container.
     prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT);
-    reinterpret_cast<LoadCall>(page + offset % kPageSize)(&handle, module.c_str());
+    reinterpret_cast<LoadFunction>(page + offset % kPageSize)(&handle, module.c_str());
   }
   leave(0);
   __builtin_unreachable();
@@ -86,7 +86,7 @@ Status prove_with_test_load(const FileDescriptor* driver) {
   const DriverEntries entries =
       TRY(driver == nullptr ? entries_of_stand_in() : Drivers(*probes, {}).examine(file));
   if (entries.offsets[kApi] == 0) return fail("it is not NVIDIA's driver library");
-  if (entries.lacks_table != 0) return fail("its entry points for CUDA 11 runtimes were not found");
+  if (entries.lacks_table != 0) return fail("its private load calls were not found");
   const Attachment attachment = TRY(probes->attach(file.get(), entries, 0));
   probes->shared().is_live[0] = 1;
 

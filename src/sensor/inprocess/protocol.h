@@ -74,6 +74,16 @@ struct Board {
 
 inline constexpr int kHeartbeatMilliseconds = 250;
 
+// The registers at the first instruction of a load call, and the address that it returns to.
+struct CallSite {
+  uint64_t return_address;
+  uint64_t stack_pointer;
+  uint64_t frame_pointer;
+};
+
+// To connect, a sensor sends one end of a socket pair in a datagram. Unlike socket(2) and
+// connect(2), that is left to jobs which forbid themselves the network.
+//
 // A connection starts with the sensor's secret, which the parent answers with its own. Then each
 // load is a sequence of parts, one for each module. Each header is followed by `path_size` bytes
 // of a path, or by the `size` bytes of the module if it `has_bytes`.
@@ -81,7 +91,7 @@ struct PartHeader {
   uint64_t address;
   uint64_t size;
   uint64_t driver_address;
-  uint64_t return_address;
+  CallSite site;
   uint32_t fault;  // A cw_fault. If it is set, no module follows.
   uint32_t path_size;
   int32_t error_number;

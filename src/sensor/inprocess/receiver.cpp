@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/module_bytes.h"
-#include "sensor/file_digests.h"
+#include "gpucode/triton_marks.h"
 #include "sensor/module_file.h"
 
 namespace cuwarden {
@@ -16,6 +16,8 @@ using protocol::PartHeader;
 
 constexpr size_t kWindowSize = 128 << 10;
 constexpr size_t kMaxIdleBuffer = 8 << 20;
+// Hashing this takes about as long as reading the mappings of a process with PyTorch twice.
+constexpr size_t kWorthReadingAllMappings = 4 << 20;
 
 pid_t peer_of(int socket) {
   ucred peer{};
@@ -30,13 +32,35 @@ bool has_hung_up(int socket) {
 
 }  // namespace
 
-Receiver::Receiver(int socket, const RunFiles& files, protocol::Mode mode, LoadHandler& handler)
+ssize_t receive_with_file(int socket, std::span<char> room, FileDescriptor& file) {
+  iovec space{room.data(), room.size()};
+  protocol::PassedFile rights{};
+  msghdr message{};
+  message.msg_iov = &space;
+  message.msg_iovlen = 1;
+  message.msg_control = &rights;
+  message.msg_controllen = CMSG_LEN(sizeof(int));
+  ssize_t count = 0;
+  do {
+    count = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+  } while (count < 0 && errno == EINTR);
+  if (count >= 0 && rights.length == CMSG_LEN(sizeof(int)) && rights.type == SCM_RIGHTS)
+    file = FileDescriptor(rights.fd);
+  return count;
+}
+
+Receiver::Receiver(int socket, const RunFiles& files, BackingFiles& backing_files,
+                   protocol::Mode mode, LoadHandler& handler)
     : socket_(socket),
       files_(files),
       mode_(mode),
       handler_(handler),
-      memory_(peer_of(socket)),
-      remote_(peer_of(socket)) {}
+      pid_(peer_of(socket)),
+      memory_(pid_),
+      remote_(pid_),
+      unpatched_(pid_, backing_files),
+      callers_(pid_, memory_, remote_),
+      queue_(handler, files.board().lost) {}
 
 void Receiver::serve() {
   // The process proves itself first, or anyone could connect and learn the parent's secret.
@@ -45,74 +69,92 @@ void Receiver::serve() {
       secret != files_.sensor_secret() || !send(bytes_of(files_.parent_secret()))) {
     return;
   }
-  load_.process = describe_process(peer_of(socket_));
   while (serve_load()) {
-    load_.caller = {};
-    if (kept_.capacity() > kMaxIdleBuffer) kept_ = Buffer();
+    if (taken_.kept.capacity() > kMaxIdleBuffer) taken_.kept = Buffer();
   }
 }
 
 bool Receiver::serve_load() {
   if (!receive_load()) return false;
-  load_.time = now();
+  // Not at the connection, after which a process may still change its user or its name.
+  if (!process_) process_ = describe_process(pid_);
+  taken_.load.process = *process_;
+  taken_.load.time = now();
+  if (!take_from_process()) return send(bytes_of(Answer::kRepeat));
+
+  if (mode_ == protocol::Mode::kEnforce)
+    return send(bytes_of(queue_.handle_now(taken_) ? Answer::kAllow : Answer::kDeny));
+  const bool answered = send(bytes_of(Answer::kAllow));
+  queue_.handle_soon(taken_);
+  return answered;
+}
+
+// Only while the process waits are its addresses sure to mean the same. Gives false if its memory
+// cannot be read.
+bool Receiver::take_from_process() {
+  Load& load = taken_.load;
   bool needs_caller = false;
-  for (size_t i = 0; i < parts_.size(); ++i) {
-    LoadedModule& module = load_.modules[i];
-    Part& part = parts_[i];
+  for (size_t i = 0; i < taken_.parts.size(); ++i) {
+    LoadedModule& module = load.modules[i];
+    Part& part = taken_.parts[i];
+    if (part.is_in_place && find_in_file(module, part)) {
+      needs_caller = true;
+      continue;
+    }
     if (part.is_in_place) module.digest = remote_.hash(part.address, module.size);
-    if (part.is_in_place && !module.digest) return send(bytes_of(Answer::kRepeat));
-    const bool needed = !module.digest || handler_.needs_bytes(*module.digest, load_.time);
+    if (part.is_in_place && !module.digest) return false;
+    const bool needed = !module.digest || handler_.needs_bytes(*module.digest, load.time);
     needs_caller = needs_caller || needed;
     if (!module.digest) continue;
-    if (needed && part.is_in_place) {
-      if (!copy_from_process(module, part)) return send(bytes_of(Answer::kRepeat));
-      // A process that gave up waiting has counted the load as lost, and may have reused the
-      // memory.
-      if (has_hung_up(socket_)) return false;
-    }
-    // Only while the process waits is the address sure to mean the same thing.
+    // A process that gave up waiting has counted the load as lost, and may have reused the memory.
+    if (needed && part.is_in_place && (!copy_from_process(module, part) || has_hung_up(socket_)))
+      return false;
     if (needed || handler_.needs_every_origin()) find_origin(module, part.address);
   }
-  for (size_t i = 0; i < parts_.size(); ++i) {
-    LoadedModule& module = load_.modules[i];
-    const auto kept_at = parts_[i].kept_at;
-    if (kept_at) module.bytes = kept_.bytes().substr(*kept_at, module.size);
+
+  if (mode_ == protocol::Mode::kLearn) {
+    if (driver_path_.empty()) driver_path_ = memory_.find(driver_address_).value_or(Mapping{}).path;
+    load.driver_path = driver_path_;
+  } else if (needs_caller) {
+    find_caller();
   }
-  if (needs_caller && mode_ != protocol::Mode::kLearn) find_caller();
-  if (mode_ == protocol::Mode::kLearn && load_.driver_path.empty()) {
-    load_.driver_path = memory_.find(driver_address_).value_or(Mapping{}).path;
-  }
-  if (mode_ == protocol::Mode::kEnforce) {
-    return send(bytes_of(handler_.on_load(load_) ? Answer::kAllow : Answer::kDeny));
-  }
-  const bool answered = send(bytes_of(Answer::kAllow));
-  handler_.on_load(load_);
-  return answered;
+  return true;
+}
+
+bool Receiver::find_in_file(LoadedModule& module, Part& part) {
+  if (memory_.is_slow() && module.size < kWorthReadingAllMappings) return false;
+  auto mapping = memory_.find(part.address);
+  if (mapping) part.in_file = unpatched_.find(*mapping, part.address, module.size);
+  if (!mapping || !part.in_file) return false;
+  module.origin = Origin::kMapping;
+  module.path = std::move(mapping->path);
+  return true;
 }
 
 // A load that breaks off is dropped: its process has died before the driver got it, or counts it as
 // lost.
 bool Receiver::receive_load() {
-  load_.modules.clear();
-  parts_.clear();
-  if (!kept_.resize(0)) return false;
+  taken_.load.modules.clear();
+  taken_.load.caller = {};
+  taken_.parts.clear();
+  if (!taken_.kept.resize(0)) return false;
   PartHeader header{};
   uint64_t total = 0;
   do {
-    if (!take(&header, sizeof header) || header.api >= kApiNames.size() ||
+    if (!take(&header, sizeof header) || header.api >= kLoadCalls.size() ||
         header.size > CW_MAX_MODULE_SIZE || header.path_size > protocol::kMaxPathSize ||
-        header.fault > CW_FAULT_NOT_REGULAR || parts_.size() == CW_MAX_MODULES_PER_LOAD) {
+        header.fault > CW_FAULT_NOT_REGULAR || taken_.parts.size() == CW_MAX_MODULES_PER_LOAD) {
       return false;
     }
     total += header.size;
     if (total > protocol::kMaxLoadSize ||
-        !receive_part(header, load_.modules.emplace_back(), parts_.emplace_back())) {
+        !receive_part(header, taken_.load.modules.emplace_back(), taken_.parts.emplace_back())) {
       return false;
     }
   } while (header.is_last == 0);
-  load_.api = kApiNames.at(header.api);
+  taken_.load.api = kLoadCalls.at(header.api).name;
   driver_address_ = header.driver_address;
-  return_address_ = header.return_address;
+  site_ = header.site;
   return true;
 }
 
@@ -137,21 +179,22 @@ bool Receiver::receive_bytes(const PartHeader& header, LoadedModule& module, Par
   module.size = header.size;
   part.is_in_place = header.has_bytes == 0;
   if (part.is_in_place) return true;
-  const size_t start = kept_.size();
-  if (!kept_.resize(start + module.size) || !take(kept_.data() + start, module.size)) return false;
+  const size_t start = taken_.kept.size();
+  if (!taken_.kept.resize(start + module.size) || !take(taken_.kept.data() + start, module.size))
+    return false;
   part.kept_at = start;
-  module.digest = sha256(kept_.bytes().substr(start));
+  module.digest = sha256(taken_.kept.bytes().substr(start));
   return true;
 }
 
 // The copy is hashed again, so that the digest is always that of the bytes that are judged.
 bool Receiver::copy_from_process(LoadedModule& module, Part& part) {
-  const size_t start = kept_.size();
-  if (!kept_.resize(start + module.size) ||
-      !remote_.read(kept_.data() + start, part.address, module.size))
+  const size_t start = taken_.kept.size();
+  if (!taken_.kept.resize(start + module.size) ||
+      !remote_.read(taken_.kept.data() + start, part.address, module.size))
     return false;
   part.kept_at = start;
-  module.digest = sha256(kept_.bytes().substr(start));
+  module.digest = sha256(taken_.kept.bytes().substr(start));
   return true;
 }
 
@@ -161,8 +204,8 @@ Status Receiver::read_passed_file(LoadedModule& module, Part& part) {
   if (fstat(file.get(), &status) != 0) return system_error("the file did not arrive");
   if (!S_ISREG(status.st_mode)) return Error{fault_text(CW_FAULT_NOT_REGULAR)};
   if (const auto path = read_link(own_descriptor_path(file.get()))) module.path = *path;
-  const size_t start = kept_.size();
-  const Bytes bytes = TRY(append_module_file(kept_, file.get(), status.st_size));
+  const size_t start = taken_.kept.size();
+  const Bytes bytes = TRY(append_module_file(taken_.kept, file.get(), status.st_size));
   module.digest = sha256(bytes);
   module.size = bytes.size();
   part.kept_at = start;
@@ -182,32 +225,22 @@ void Receiver::find_origin(LoadedModule& module, uint64_t address) {
   if (in_file) module.path = std::move(mapping->path);
 }
 
-// The file is opened while the process waits, and hashed later, if at all.
 void Receiver::find_caller() {
-  static FileDigests digests;
-  const auto mapping = memory_.find(return_address_);
-  if (!mapping || mapping->path.empty()) return;
-  auto file = std::make_shared<FileDescriptor>(open_mapped_file(load_.process.pid, *mapping));
-  load_.caller = {mapping->path, [file] { return digests.of(file->get()); }};
+  Caller& caller = taken_.load.caller = callers_.find(site_);
+  // Generated code comes one module at a time.
+  const LoadedModule& module = taken_.load.modules.front();
+  const auto kept_at = taken_.parts.front().kept_at;
+  if (!kept_at) return;
+  if (module.origin == Origin::kMemory) callers_.add_frames(caller, site_);
+  if (triton_marks(taken_.kept.bytes().substr(*kept_at, module.size)))
+    callers_.add_libraries(caller);
 }
 
 Bytes Receiver::take_some(size_t limit) {
   if (unread_.empty()) {
-    iovec space{window_.data(), window_.size()};
-    protocol::PassedFile rights{};
-    msghdr message{};
-    message.msg_iov = &space;
-    message.msg_iovlen = 1;
-    message.msg_control = &rights;
-    message.msg_controllen = CMSG_LEN(sizeof(int));
-    ssize_t count = 0;
-    do {
-      count = recvmsg(socket_, &message, MSG_CMSG_CLOEXEC);
-    } while (count < 0 && errno == EINTR);
+    const ssize_t count =
+        receive_with_file(socket_, {window_.data(), window_.size()}, passed_file_);
     if (count <= 0) return {};
-    if (rights.length == CMSG_LEN(sizeof(int)) && rights.type == SCM_RIGHTS) {
-      passed_file_ = FileDescriptor(rights.fd);
-    }
     unread_ = window_.bytes().substr(0, count);
   }
   const Bytes piece = unread_.substr(0, limit);

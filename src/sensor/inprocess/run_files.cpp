@@ -126,12 +126,11 @@ Result<RunFiles::AddedFile> RunFiles::add_file(const std::string& name, Bytes co
 }
 
 Status RunFiles::listen_on(const std::array<char, 108>& name) {
-  FileDescriptor listener(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
+  FileDescriptor listener(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   sockaddr_un address{AF_UNIX, {}};
   std::memcpy(address.sun_path, name.data(), name.size());
   if (!listener ||
-      bind(listener.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 ||
-      listen(listener.get(), SOMAXCONN) != 0) {
+      bind(listener.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) {
     return system_error("cannot listen on a Unix socket");
   }
   listeners_.push_back(std::move(listener));

@@ -1,5 +1,6 @@
 #include "sensor/inprocess/server.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
@@ -55,12 +56,16 @@ void Server::run() {
 }
 
 void Server::accept_from(int listener) {
-  FileDescriptor socket(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC));
-  if (!socket) {
-    // Out of descriptors, most likely. The sensor waits, and counts the load if it has to give up.
-    if (errno != EAGAIN) std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  // Without a free descriptor the kernel would drop the connection. This way the sensor waits, and
+  // counts the load if it has to give up.
+  if (!FileDescriptor(fcntl(listener, F_DUPFD_CLOEXEC, 0))) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
     return;
   }
+  char byte = 0;
+  FileDescriptor socket;
+  receive_with_file(listener, {&byte, 1}, socket);
+  if (!socket) return;
   Client& client = clients_.emplace_back();
   client.socket = std::move(socket);
   try {
@@ -72,8 +77,9 @@ void Server::accept_from(int listener) {
 
 void Server::serve(Client& client) {
   try {
-    Receiver(client.socket.get(), files_, mode_, handler_).serve();
-  } catch (const std::bad_alloc&) {
+    Receiver(client.socket.get(), files_, backing_files_, mode_, handler_).serve();
+  } catch (const std::exception&) {
+    // There was no memory, or no thread.
     ++files_.board().lost;
   }
   shutdown(client.socket.get(), SHUT_RDWR);

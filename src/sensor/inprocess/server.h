@@ -4,6 +4,7 @@
 #include <list>
 #include <thread>
 
+#include "sensor/inprocess/backing_files.h"
 #include "sensor/inprocess/run_files.h"
 #include "sensor/load_handler.h"
 
@@ -38,6 +39,7 @@ class Server {
   protocol::Mode mode_;
   LoadHandler& handler_;
   std::function<void()> tick_;
+  BackingFiles backing_files_;
   FileDescriptor stop_;
   std::list<Client> clients_;
   std::thread thread_;

@@ -64,7 +64,9 @@ void run(Bytes input) {
   constexpr std::array kModes = {protocol::Mode::kEnforce, protocol::Mode::kReport,
                                  protocol::Mode::kLearn};
   Handler handler;
-  Receiver(parent.get(), **files, kModes.at(input.size() % kModes.size()), handler).serve();
+  BackingFiles backing_files;
+  Receiver(parent.get(), **files, backing_files, kModes.at(input.size() % kModes.size()), handler)
+      .serve();
 }
 
 }  // namespace cuwarden::fuzz

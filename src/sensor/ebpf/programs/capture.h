@@ -3,7 +3,7 @@
 /* Takes one module, or refers to an earlier copy of the same part of the same file. */
 
 #include "sensor/ebpf/programs/copy.h"
-#include "sensor/ebpf/programs/mappings.h"
+#include "sensor/ebpf/programs/stack.h"
 
 /* A file's id stands for its contents, and for the cgroup, the user and the epoch. */
 struct copy_key {
@@ -23,7 +23,8 @@ struct {
   __type(value, struct earlier_copy);
 } earlier_copies SEC(".maps");
 
-CW_INLINE void find_origin(struct cw_module_record* module, struct region* region, __u64 stack) {
+CW_INLINE void find_origin(struct cw_module_record* module, struct region* region,
+                           struct cw_call_registers* registers) {
   find_region(module->address, region);
   if (region->lookup == CW_LOOKUP_FOUND) {
     module->origin = CW_ORIGIN_MAPPING;
@@ -31,9 +32,13 @@ CW_INLINE void find_origin(struct cw_module_record* module, struct region* regio
   } else if (region->lookup != CW_LOOKUP_BUSY) {
     module->origin = CW_ORIGIN_MEMORY;
     /* At a function's first instruction, the return address is on top of the stack. */
-    (void)READ_USER(region->start, stack);
-    find_region(region->start, region);
-    if (region->lookup == CW_LOOKUP_FOUND) find_mapped_file(region, &module->caller);
+    __u64 return_address = 0;
+    (void)READ_USER(return_address, registers->stack_pointer);
+    find_region(return_address, region);
+    if (region->lookup != CW_LOOKUP_FOUND) return;
+    find_mapped_file(region, &module->caller);
+    registers->return_offset = region->offset + return_address - region->start;
+    if (send_stack(region, registers, module->load_id)) module->charge = CW_STACK_SIZE;
   }
 }
 
@@ -65,12 +70,13 @@ CW_INLINE int repeat_earlier_copy(struct cw_module_record* module, const struct 
   return 1;
 }
 
-VERIFIED_ALONE int capture_module(struct cw_module_record* module, __u64 stack) {
-  if (!module) return 0;
-  module->fault = module->size = module->origin = 0;
+VERIFIED_ALONE int capture_module(struct cw_module_record* module,
+                                  struct cw_call_registers* registers) {
+  if (!module || !registers) return 0;
+  module->fault = module->size = module->origin = module->charge = 0;
   module->file = module->caller = module->repeats = 0;
   struct region region = {};
-  find_origin(module, &region, stack);
+  find_origin(module, &region, registers);
   const struct copy_key key = {module->file, region.offset + module->address - region.start};
   const __u64 room = region.end - module->address;
   const int is_stable = module->file && region.is_stable &&

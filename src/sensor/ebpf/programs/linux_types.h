@@ -176,7 +176,7 @@ struct task_struct {
 } KERNEL_TYPE;
 
 struct pt_regs {
-  unsigned long di, si, sp;
+  unsigned long di, si, sp, bp, ip;
 } KERNEL_TYPE;
 
 struct bpf_iter_meta {

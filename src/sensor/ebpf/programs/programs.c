@@ -7,20 +7,15 @@
 /* The kernel lends its tracing helpers only to programs under a licence that it knows. */
 char probes_license[] SEC("license") = "Dual MIT/GPL";
 
-/* Indexes into kApiNames. */
-#define API_MODULE_LOAD 0
-#define API_LIBRARY_LOAD_FROM_FILE 5
-#define API_RUNTIME_FATBIN 8
-
 struct load {
   struct cw_module_record module;
-  __u64 stack;
+  struct cw_call_registers registers;
   __u64 list;
 };
 
 CW_INLINE void report_bad_wrapper(struct cw_module_record* module) {
   module->fault = CW_FAULT_BAD_WRAPPER;
-  module->size = module->origin = module->may_be_repeated = 0;
+  module->size = module->charge = module->origin = module->may_be_repeated = 0;
   module->file = module->caller = module->repeats = 0;
   start_module(module);
 }
@@ -32,7 +27,7 @@ static long capture_prelinked(__u32 index, struct load* load) {
     return 1;
   }
   if (!load->module.address) return 1;
-  capture_module(&load->module, load->stack);
+  capture_module(&load->module, &load->registers);
   return 0;
 }
 
@@ -47,29 +42,40 @@ CW_INLINE void capture_buffer(struct load* load) {
     load->module.address = wrapper.fatbin;
     if (wrapper.version == 2) load->list = wrapper.prelinked;
   }
-  capture_module(&load->module, load->stack);
+  capture_module(&load->module, &load->registers);
   if (load->list) bpf_loop(CW_MAX_MODULES_PER_LOAD, capture_prelinked, load, 0);
+}
+
+/* The driver's own calls of an inner function pass on a load that a probe has seen already. */
+CW_INLINE int is_called_by_driver(struct cw_cookie cookie, __u64 function, __u64 stack) {
+  const __u64 start = (function / CW_CODE_UNIT - cookie.code_before) * CW_CODE_UNIT;
+  const __u64 size = ((__u64)cookie.code_before + cookie.code_after) * CW_CODE_UNIT;
+  __u64 return_address = 0;
+  return size && READ_USER(return_address, stack) && return_address - start < size;
 }
 
 SEC("uprobe.s")
 int on_load_call(struct pt_regs* registers) {
-  const __u64 cookie = bpf_get_attach_cookie(registers);
-  const __u16 api = cookie % CW_COOKIES_PER_DRIVER;
+  const __u64 packed = bpf_get_attach_cookie(registers);
+  struct cw_cookie cookie;
+  __builtin_memcpy(&cookie, &packed, sizeof cookie);
   __u64 first = registers->di;
   __u64 second = registers->si;
   /* Or the compiler chooses between their addresses, which older verifiers refuse. */
   barrier_var(first);
   barrier_var(second);
-  if (!shared.is_live[cookie / CW_COOKIES_PER_DRIVER % CW_DRIVER_SLOTS]) return 0;
+  if (!shared.is_live[cookie.slot] || is_called_by_driver(cookie, registers->ip, registers->sp)) {
+    return 0;
+  }
   struct load load = {{.kind = CW_RECORD_MODULE,
                        .time = bpf_ktime_get_boot_ns(),
-                       .address = api == API_RUNTIME_FATBIN ? first : second,
+                       .address = cookie.input_is_first ? first : second,
                        .account = bpf_get_current_cgroup_id() % CW_ACCOUNTS,
-                       .api = api},
-                      registers->sp};
+                       .api = cookie.api},
+                      {registers->sp, registers->bp}};
   if (!find_process(&load.module.process)) return 0;
   load.module.load_id = __sync_fetch_and_add(&shared.last_load_id, 1) + 1;
-  if (api == API_MODULE_LOAD || api == API_LIBRARY_LOAD_FROM_FILE) {
+  if (cookie.takes_path) {
     capture_path(&load.module);
   } else {
     capture_buffer(&load);

@@ -42,7 +42,7 @@ struct Probe {
 // Sends one load, once.
 class Transfer {
  public:
-  Transfer(Connection& connection, const LoadCall& load, bool repeat)
+  Transfer(Connection& connection, const HookedCall& load, bool repeat)
       : connection_(connection), load_(load), repeat_(repeat) {}
 
   bool send() {
@@ -72,7 +72,7 @@ class Transfer {
   PartHeader header(cw_fault fault, bool last) const {
     PartHeader part{};
     part.driver_address = load_.driver_address;
-    part.return_address = load_.return_address;
+    part.site = load_.site;
     part.fault = fault;
     part.api = load_.api;
     part.is_path = load_.is_path ? 1 : 0;
@@ -136,14 +136,14 @@ class Transfer {
   }
 
   Connection& connection_;
-  const LoadCall& load_;
+  const HookedCall& load_;
   Probe probe_;
   uint64_t total_ = 0;
   bool repeat_;
 };
 
 // Gives kRepeat if there was no verdict.
-Answer exchange(const LoadCall& load) {
+Answer exchange(const HookedCall& load) {
   Connection connection;
   Answer answer = Answer::kRepeat;
   if (!connection.open()) return answer;
@@ -158,7 +158,7 @@ Answer exchange(const LoadCall& load) {
 
 }  // namespace
 
-bool report_load(const LoadCall& load) {
+bool report_load(const HookedCall& load) {
   protocol::Board* board = settings().board;
   const Answer answer = board != nullptr ? exchange(load) : Answer::kRepeat;
   if (board != nullptr && answer == Answer::kRepeat) ++board->lost;

@@ -2,17 +2,19 @@
 
 #include <cstdint>
 
+#include "sensor/inprocess/protocol.h"
+
 namespace cuwarden::sensor {
 
-struct LoadCall {
+struct HookedCall {
   uint8_t api;
   bool is_path;
   uintptr_t input;  // Not to be trusted to point anywhere.
   uintptr_t driver_address;
-  uintptr_t return_address;
+  protocol::CallSite site;
 };
 
 // Hands the call's modules to the parent, and says whether the driver may have them.
-bool report_load(const LoadCall& load);
+bool report_load(const HookedCall& load);
 
 }  // namespace cuwarden::sensor

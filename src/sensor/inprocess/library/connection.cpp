@@ -41,6 +41,12 @@ uint64_t inode_of(long fd) {
   return call(SYS_fstat, fd, &status) == 0 && S_ISSOCK(status.st_mode) ? status.st_ino : 0;
 }
 
+void wait_in_slices(long fd) {
+  const timeval slice{0, kSliceMicroseconds};
+  call(SYS_setsockopt, fd, SOL_SOCKET, SO_RCVTIMEO, &slice, sizeof slice);
+  call(SYS_setsockopt, fd, SOL_SOCKET, SO_SNDTIMEO, &slice, sizeof slice);
+}
+
 long monotonic_microseconds() {
   timespec time{};
   call(SYS_clock_gettime, CLOCK_MONOTONIC, &time);
@@ -91,26 +97,38 @@ bool Connection::open() {
 }
 
 bool Connection::connect_to(const std::array<char, 108>& name) {
-  fd_ = call(SYS_socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-  if (fd_ < 0) return false;
+  std::array<int, 2> stream{};
+  if (call(SYS_socketpair, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, stream.data()) != 0)
+    return false;
+  fd_ = stream[0];
   if (const long moved = call(SYS_fcntl, fd_, F_DUPFD_CLOEXEC, kLowestFd); moved >= 0) {
     close();
     fd_ = moved;
   }
   inode_ = inode_of(fd_);
-  const timeval slice{0, kSliceMicroseconds};
-  call(SYS_setsockopt, fd_, SOL_SOCKET, SO_RCVTIMEO, &slice, sizeof slice);
-  call(SYS_setsockopt, fd_, SOL_SOCKET, SO_SNDTIMEO, &slice, sizeof slice);
+  wait_in_slices(fd_);
   call(SYS_setsockopt, fd_, SOL_SOCKET, SO_SNDBUF, &kSendBufferSize, sizeof kSendBufferSize);
+  const bool connected = hand_over(stream[1], name);
+  call(SYS_close, stream[1]);
+  if (!connected) close();
+  return connected;
+}
 
+// One of a pair of datagram sockets can send to any address.
+bool Connection::hand_over(int fd, const std::array<char, 108>& name) {
+  std::array<int, 2> pair{};
+  if (call(SYS_socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, pair.data()) != 0) return false;
+  wait_in_slices(pair[0]);
   sockaddr_un address{AF_UNIX, {}};
   __builtin_memcpy(address.sun_path, name.data(), name.size());
+  protocol::PassedFile rights{CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS, fd};
+  const msghdr message{&address, sizeof address, nullptr, 0, &rights, sizeof rights, 0};
   long result = 0;
   do {
-    result = call(SYS_connect, fd_, &address, sizeof address);
+    result = call(SYS_sendmsg, pair[0], &message, MSG_NOSIGNAL);
   } while (should_retry(result));
-  if (result != 0) close();
-  return result == 0;
+  for (const int end : pair) call(SYS_close, end);
+  return result >= 0;
 }
 
 bool Connection::send(const protocol::PartHeader& header, std::string_view body, int passed_fd) {

@@ -22,6 +22,7 @@ class Connection {
 
  private:
   bool connect_to(const std::array<char, 108>& name);
+  bool hand_over(int fd, const std::array<char, 108>& name);
   bool should_retry(long result);
   void close();
 

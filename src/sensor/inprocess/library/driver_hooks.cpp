@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "sensor/inprocess/library/capture.h"
+#include "sensor/inprocess/library/connection.h"
 #include "sensor/inprocess/library/settings.h"
 #include "sensor/inprocess/library/system.h"
 
@@ -18,18 +19,18 @@ constexpr int kCudaErrorNotPermitted = 800;
 constexpr size_t kMaxDrivers = 8;
 
 // Hooks are numbered: first the load calls, then the calls that hand out addresses.
-constexpr size_t kLoadCount = kApiNames.size();
+constexpr size_t kLoadCount = kLoadCalls.size();
 constexpr std::array<std::string_view, 3> kLookUpNames = {"cuGetProcAddress", "cuGetProcAddress_v2",
                                                           "cuGetExportTable"};
 constexpr size_t kExportTableHook = kLoadCount + 2;
 constexpr size_t kHookCount = kLoadCount + kLookUpNames.size();
 
 constexpr bool is_exported(size_t hook) {
-  return hook < kExportedApiCount || hook >= kLoadCount;
+  return hook >= kLoadCount || kLoadCalls[hook].is_exported();
 }
 
 constexpr std::string_view name_of(size_t hook) {
-  return hook < kLoadCount ? kApiNames[hook] : kLookUpNames[hook - kLoadCount];
+  return hook < kLoadCount ? kLoadCalls[hook].name : kLookUpNames[hook - kLoadCount];
 }
 
 // No hooked call has more than eight arguments, and all are integers or pointers. Passing on more
@@ -96,18 +97,19 @@ void replace_address(size_t driver, std::string_view name, Word& address) {
   }
 }
 
-// The runtime checks the address of this table, so its slots are changed where they are.
-void patch_runtime_table(size_t index, Word* table) {
+// The runtime checks a table's address, so its slots are changed where they are. The driver's own
+// code does not call through them, so no load is seen twice.
+void patch_table(size_t index, std::string_view id, Word* table) {
   Driver& driver = drivers[index];
   // One thread must not make the page read-only again while another writes. A holder with another
   // pid is a thread that a fork left behind.
   const int32_t pid = own_pid();
   while (driver.patching_pid.exchange(pid) == pid) call(SYS_sched_yield);
-  const Word size = table[0];
-  for (size_t i = 0; i < kRuntimeTableSlots.size(); ++i) {
-    const size_t hook = kExportedApiCount + i;
-    if ((kRuntimeTableSlots[i] + 1) * sizeof(Word) > size) continue;
-    Word& slot = table[kRuntimeTableSlots[i]];
+  for (size_t hook = 0; hook < kLoadCount; ++hook) {
+    const LoadCall& load = kLoadCalls[hook];
+    // A table starts with its size.
+    if (load.table != id || (load.slot + 1) * sizeof(Word) > table[0]) continue;
+    Word& slot = table[load.slot];
     if (slot == 0 || is_hook(slot)) continue;
     driver.real[hook] = slot;
     if (!driver.object.overwrite(slot, hook_address(index, hook))) {
@@ -117,15 +119,13 @@ void patch_runtime_table(size_t index, Word* table) {
   driver.patching_pid = 0;
 }
 
-[[gnu::noinline]] int dispatch(size_t index, size_t hook, Word return_address,
+[[gnu::noinline]] int dispatch(size_t index, size_t hook, const protocol::CallSite& site,
                                const std::array<Word, 8>& a) {
   Driver& driver = drivers[index];
   if (hook < kLoadCount) {
-    const std::string_view name = name_of(hook);
-    const Word input = name == "cuGetExportTable[8]" ? a[0] : a[1];
-    const bool is_path = name == "cuModuleLoad" || name == "cuLibraryLoadFromFile";
-    if (!report_load(
-            {static_cast<uint8_t>(hook), is_path, input, driver.real[hook], return_address})) {
+    const Word input = kLoadCalls[hook].input == LoadInput::kModuleFirst ? a[0] : a[1];
+    const bool is_path = kLoadCalls[hook].input == LoadInput::kPathSecond;
+    if (!report_load({static_cast<uint8_t>(hook), is_path, input, driver.real[hook], site})) {
       return kCudaErrorNotPermitted;
     }
   }
@@ -139,8 +139,8 @@ void patch_runtime_table(size_t index, Word* table) {
     return result;
   } else if (hook == kExportTableHook) {
     Word* table = *pointer_to<Word*>(a[0]);
-    const std::string_view id(pointer_to<const char>(a[1]), kRuntimeTableId.size());
-    if (table != nullptr && id == kRuntimeTableId) patch_runtime_table(index, table);
+    const std::string_view id(pointer_to<const char>(a[1]), kRuntimeTable.size());
+    if (table != nullptr) patch_table(index, id, table);
   } else if (Word& address = *pointer_to<Word>(a[1]); address != 0) {
     replace_address(index, pointer_to<const char>(a[0]), address);
   }
@@ -149,8 +149,10 @@ void patch_runtime_table(size_t index, Word* table) {
 
 template <size_t kIndex>
 int hook_entry(Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h) {
-  return dispatch(kIndex / kHookCount, kIndex % kHookCount, address_of(__builtin_return_address(0)),
-                  {a, b, c, d, e, f, g, h});
+  // A frame starts with the caller's frame pointer, and the return address follows.
+  const Word* frame = static_cast<const Word*>(__builtin_frame_address(0));
+  return dispatch(kIndex / kHookCount, kIndex % kHookCount,
+                  {frame[1], address_of(frame + 1), frame[0]}, {a, b, c, d, e, f, g, h});
 }
 
 template <size_t... kIndexes>
@@ -169,7 +171,7 @@ Word hook_address(size_t driver, size_t hook) {
 // second time. A driver has its usual name, or else the debugger's interface.
 bool is_driver(const LoadedObject& object, std::string_view path) {
   bool loads = false;
-  for (size_t hook = 0; hook < kExportedApiCount; ++hook) {
+  for (size_t hook = 0; is_exported(hook); ++hook) {
     loads = loads || object.find(name_of(hook)) != nullptr;
   }
   const std::string_view file = after(path, path.rfind('/') + 1);
@@ -197,6 +199,8 @@ uintptr_t hook_if_driver(const LoadedObject& object, std::string_view path) {
       note_unhooked("the sensor could not take over the load calls of ", path);
     }
   }
+  // Now, since a job may forbid itself all new sockets once it has its driver.
+  if (settings().board != nullptr) Connection().open();
   return index + 1;
 }
 

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+namespace cuwarden {
+
+// How the file names of two libraries start. The sensors gather more evidence where they meet them,
+// but trust rests on their digests.
+inline constexpr std::string_view kTorchLibrary = "libtorch_cuda";
+inline constexpr std::string_view kTritonLibrary = "libtriton";
+inline constexpr std::array<std::string_view, 2> kCompilerLibraries = {kTorchLibrary,
+                                                                       kTritonLibrary};
+
+// Whether `path` is that library, perhaps with a version, or with the hash that wheels add.
+inline bool is_library(std::string_view path, std::string_view library) {
+  path.remove_prefix(path.rfind('/') + 1);
+  return path.substr(0, path.find_first_of(".-")) == library;
+}
+
+}  // namespace cuwarden
