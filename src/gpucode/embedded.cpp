@@ -1,10 +1,12 @@
 #include "gpucode/embedded.h"
 
+#include <utility>
+
 #include "base/module_bytes.h"
 #include "base/multi_search.h"
 #include "base/text.h"
-#include "gpucode/host_sections.h"
 #include "gpucode/module_reader.h"
+#include "gpucode/ptx_splitter.h"
 #include "gpucode/zstd_cubin.h"
 
 namespace cuwarden {
@@ -97,29 +99,77 @@ class Finder {
     return std::nullopt;
   }
 
-  // PTX in a program is a C string, so it ends at a NUL; in CuPy's cache it ends with the file.
-  // Templates for run-time compilers look much the same, and are told apart by not being whole PTX.
+  // Templates for run-time compilers look much like PTX, and are told apart by not being whole.
   std::optional<EmbeddedModule> ptx_around(size_t version) {
     if (version < text_checked_) return std::nullopt;
-    const size_t end = std::min(file_.find('\0', version), file_.size());
+    if (version >= string_.end) enter_string(version);
+    if (!string_.splitter.opens_text(version - string_.start)) return std::nullopt;
+    version = past_mention(version);
+    const size_t start = ptx_start(version);
+    const size_t end = ptx_end(version);
     text_checked_ = end;
-    const size_t earliest = std::max(done_, version - std::min(version, kMaxPtxPreamble));
+    if (!string_.first_text) string_.first_text = start;
+    const Bytes text = file_.substr(start, end - start);
+    if (!is_whole_ptx(text)) return std::nullopt;
+    EmbeddedModule module = whole(file_.substr(0, end), start, Format::kPtx);
+    const FileRange unsplit{*string_.first_text, string_.end - *string_.first_text};
+    if (!std::exchange(string_.has_module, true) && unsplit.size != text.size())
+      module.unsplit = unsplit;
+    return module;
+  }
+
+  void enter_string(size_t version) {
+    const size_t start = text_run_start(version);
+    const size_t end = std::min(file_.find('\0', version), file_.size());
+    string_ = {start, end, PtxSplitter(file_.substr(start, end - start))};
+  }
+
+  size_t text_run_start(size_t version) const {
+    const size_t earliest =
+        std::max({done_, text_checked_, version - std::min(version, kMaxPtxPreamble)});
     size_t start = version;
     while (start > earliest && is_text(file_[start - 1])) --start;
-    // Data that happens to be text may come straight before it.
-    if (format_of(file_.substr(start, end - start)) != Format::kPtx) {
-      start = std::min(search(file_.substr(0, version), "//", start), version);
+    return start;
+  }
+
+  // The comments before a text may mention ".version". Returns where the directive itself is.
+  size_t past_mention(size_t version) const {
+    const size_t run = text_run_start(version);
+    // Looking past other data is done once for each string, which keeps the search linear.
+    const size_t comment =
+        string_.first_text ? run : std::min(search(file_.substr(0, version), "//", run), version);
+    for (const size_t from : {run, comment}) {
+      const size_t token = string_.splitter.after_space_and_comments(from - string_.start);
+      if (string_.start + token > version && string_.splitter.opens_text(token))
+        return string_.start + token;
     }
-    const Bytes text = file_.substr(start, end - start);
-    if (search(text, ".target") == Bytes::npos) return std::nullopt;
+    return version;
+  }
+
+  size_t ptx_start(size_t version) const {
+    const size_t base = string_.start;
+    const size_t start =
+        base + string_.splitter.text_start(text_run_start(version) - base, version - base);
+    return format_of(file_.substr(start, string_.end - start)) == Format::kPtx ? start : version;
+  }
+
+  size_t ptx_end(size_t version) const {
+    const size_t end = string_.start + string_.splitter.text_end(version - string_.start);
+    const Bytes rest = file_.substr(end, string_.end - end);
+    // Outside a program, PTX that other text follows is likely quoted in source code. It is taken
+    // with that text, which then shows that it is not whole.
+    const bool is_quoted = !is_compiled(file_) && !rest.empty() && is_text(rest.front()) &&
+                           format_of(rest) != Format::kPtx;
+    return is_quoted ? string_.end : end;
+  }
+
+  bool is_whole_ptx(Bytes text) const {
+    if (search(text, ".target") == Bytes::npos) return false;
     const auto read = ModuleReader().read(text);
-    if (!read || !read->images.front().identity.holds_code ||
-        !is_plain_arch(read->images.front().identity.arch)) {
-      return std::nullopt;
-    }
-    // Outside a program, what follows the PTX is likely more source code, not part of it.
-    if (!read->images.front().canonical && !is_compiled(file_)) return std::nullopt;
-    return whole(file_, start, Format::kPtx);
+    if (!read) return false;
+    const Image& image = read->images.front();
+    return image.identity.holds_code && is_plain_arch(image.identity.arch) &&
+           (image.canonical || is_compiled(file_));
   }
 
   static bool is_text(char c) {
@@ -130,6 +180,15 @@ class Finder {
     return (consume(arch, "sm_") || consume(arch, "compute_")) && consists_of(arch, "0123456789af");
   }
 
+  // The bytes around the last ".version", up to the next NUL or the end of the file.
+  struct CString {
+    size_t start = 0;
+    size_t end = 0;
+    PtxSplitter splitter;
+    std::optional<size_t> first_text;
+    bool has_module = false;
+  };
+
   Bytes file_;
   const Visit& visit_;
   std::vector<FileRange> found_;
@@ -137,6 +196,7 @@ class Finder {
   size_t done_ = 0;
   size_t look_alikes_ = 0;
   size_t text_checked_ = 0;
+  CString string_;
 };
 
 // The sections that nvcc fills hold only fatbins and padding, so anything else there is damage.

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "gpucode/host_sections.h"
 #include "gpucode/unpacker.h"
 #include "model/format.h"
 
@@ -18,6 +20,9 @@ struct EmbeddedModule {
   Compression compression = Compression::kNone;
   uint64_t unpacked_size = 0;
   std::string fault;  // Set if something that should be a module is damaged.
+  // Set for the first PTX text of a C string that holds more than that text: all of it, up to the
+  // NUL.
+  std::optional<FileRange> unsplit;
 
   // The bytes that the driver would get.
   Result<Bytes> unpack(Unpacker& unpacker) const;

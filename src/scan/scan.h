@@ -63,7 +63,7 @@ class ModuleCollector {
   virtual ~ModuleCollector() = default;
   // The module that a zstd frame is known to hold, which spares unpacking it.
   virtual std::optional<Unpacked> recognise_packed(const Digest& packed) = 0;
-  // Asked once for each digest.
+  // False for a module that is known by its digest alone.
   virtual bool wants(const Digest& digest) = 0;
   virtual void take(const Digest& digest, Bytes bytes, Result<Module> module) = 0;
 };
