@@ -17,8 +17,10 @@ enum class Operation : uint8_t {
   kFunnelRight,
   kPermute,  // The inputs are the low word, the selector and the high word.
   kAdd,
-  kMultiply,  // Of the first two inputs, plus the third.
-  kLoad,      // Of whole words, from the address or texture index in the inputs.
+  kMultiply,        // Of the first two inputs, plus the third.
+  kLoad,            // Of whole words, from the address or texture index in the inputs.
+  kSelect,          // One of the first two inputs.
+  kPartialProduct,  // Of halves of the first two inputs, plus the third.
 };
 
 inline constexpr uint8_t kAndTable = 0xC0;
@@ -41,6 +43,7 @@ struct Instruction {
   std::array<Operand, 3> inputs;
   bool takes_byte = false;  // It loads a single byte, or cuts one from a word.
   uint8_t targets = 1;      // How many registers it sets, from `target` on.
+  Operand addend;           // What a funnel shift adds to its result.
 };
 
 }  // namespace cuwarden

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "gpucode/depth.h"
 #include "gpucode/hash_constants.h"
 #include "gpucode/instruction.h"
 
@@ -17,6 +18,9 @@ struct Mixing {
   std::array<uint64_t, 32> rotations{};
   // Loads that have one byte of a word as their index, and whose results are XORed together.
   uint64_t lookups = 0;
+  // ANDs and ORs of mixed words, and rotations of an XOR with the result of a nonlinear step.
+  uint64_t nonlinear_steps = 0;
+  Depth depth;  // The greatest of any value.
   HashConstants constants;
 
   uint64_t all_rotations() const;
@@ -27,7 +31,7 @@ struct Mixing {
 class MixingMeter {
  public:
   void take(const Instruction& instruction);
-  Mixing& mixing() { return mixing_; }
+  const Mixing& mixing() const { return mixing_; }
 
  private:
   struct Value {
@@ -43,16 +47,21 @@ class MixingMeter {
     uint8_t shifted_right = 0;
     uint8_t uncounted_words = 0;  // Of a rotation that has not met an XOR yet.
     uint8_t distance = 0;
+    Depth depth;
+
+    bool is_shifted() const { return shifted_left != 0 || shifted_right != 0; }
   };
   using Inputs = std::array<Value, 3>;
 
   Value read(const Operand& operand) const;
   Value evaluate(const Instruction& instruction, const Inputs& in);
   Value combine(const Instruction& instruction, const Inputs& in);
+  Inputs after_nonlinear_step(const Instruction& instruction, Inputs in);
   Value exclusive_or(const Instruction& instruction, const Inputs& in);
   Value rotate(const Value& low, const Value& high, uint32_t distance, uint8_t words);
   Value permute(const Inputs& in);
   static Value derive(const Inputs& in);
+  static Depth depth_after_xor(const Inputs& in);
 
   Mixing mixing_;
   std::vector<Value> registers_;

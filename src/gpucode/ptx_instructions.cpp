@@ -12,7 +12,7 @@ struct Mnemonic {
   uint8_t table = 0;
 };
 
-constexpr std::array<Mnemonic, 23> kMnemonics = {{
+constexpr std::array<Mnemonic, 24> kMnemonics = {{
     {"mov.", Operation::kMove},
     {"cvt.u", Operation::kMove},
     {"cvt.s", Operation::kMove},
@@ -33,6 +33,7 @@ constexpr std::array<Mnemonic, 23> kMnemonics = {{
     {"sub", Operation::kAdd},
     {"mul.", Operation::kMultiply},
     {"mad.", Operation::kMultiply},
+    {"selp.", Operation::kSelect},
     {"ld.", Operation::kLoad},
     {"ldu.", Operation::kLoad},
     {"tex.", Operation::kLoad},
@@ -108,7 +109,11 @@ Operand PtxBody::operand(std::string_view word, bool is_target) {
 
 void PtxBody::take_statement(std::string_view statement) {
   std::string_view opcode = take_word(statement);
-  while (opcode.starts_with('@') || opcode.ends_with(':')) opcode = take_word(statement);
+  while (opcode.starts_with('@') || opcode.ends_with(':')) {
+    if (opcode.ends_with(':') && labels_.size() < kMaxPtxItems)
+      labels_[opcode.substr(0, opcode.size() - 1)] = meter_.position();
+    opcode = take_word(statement);
+  }
   if (opcode.empty() || opcode.starts_with('.')) return;
   // In "mov.b64 {low, high}, whole", a vector load or "a|p", the targets are several.
   const size_t start = statement.find_first_not_of(" \n");
@@ -128,8 +133,13 @@ void PtxBody::take_statement(std::string_view statement) {
   } else if (opcode.starts_with("bfe")) {
     in = {in[0], Operand{Operand::kLiteral, (1ULL << in[2].value % 64) - 1}};
   }
-  instruction.target = operand(take_word(targets), true);
+  const std::string_view target = take_word(targets);
+  instruction.target = operand(target, true);
   meter_.take(instruction);
+  if (opcode.starts_with("bra")) {
+    if (const auto label = labels_.find(target); label != labels_.end())
+      meter_.branch_to(label->second);
+  }
   for (auto word = take_word(targets); !word.empty(); word = take_word(targets)) {
     meter_.take({Operation::kMove, 0, 1, operand(word, true), {instruction.target}});
   }

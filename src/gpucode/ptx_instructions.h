@@ -3,7 +3,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "gpucode/mixing.h"
+#include "gpucode/routine_meter.h"
 
 namespace cuwarden {
 
@@ -15,7 +15,7 @@ class PtxBody {
  public:
   explicit PtxBody(std::string_view text);
 
-  const Mixing& mixing() { return meter_.mixing(); }
+  Mixing mixing() const { return meter_.finish(); }
   // Each name that it uses and does not set, once: its callees and data are among them.
   const std::vector<std::string_view>& references() const { return references_; }
 
@@ -23,7 +23,8 @@ class PtxBody {
   void take_statement(std::string_view statement);
   Operand operand(std::string_view word, bool is_target = false);
 
-  MixingMeter meter_;
+  RoutineMeter meter_;
+  std::unordered_map<std::string_view, uint64_t> labels_;  // Those so far, with their positions.
   std::unordered_map<std::string_view, uint64_t> registers_;
   std::vector<std::string_view> references_;
 };

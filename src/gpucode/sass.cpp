@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "gpucode/routine_meter.h"
+
 namespace cuwarden {
 namespace {
 
@@ -75,9 +77,26 @@ Instruction scaled_add(Operand target, const std::array<Operand, 3>& in, SassWor
   const bool is_high = bits(word.high, 16, 1) != 0;
   const uint64_t distance = bits(word.high, 11, 5);
   if (is_high && in[2].kind == Operand::kRegister && in[2].value == in[0].value)
-    return {Operation::kFunnelLeft, 0, 1, target, {in[0], literal(distance), in[0]}};
+    return {
+        Operation::kFunnelLeft, 0, 1, target, {in[0], literal(distance), in[0]}, false, 1, in[1]};
   return {
       Operation::kAdd, 0, 1, target, {in[0], in[1]}, is_high && distance == 8 && is_zero(in[2])};
+}
+
+int64_t sign_extended(uint64_t value, int count) {
+  return static_cast<int64_t>(value << (64 - count)) >> (64 - count);
+}
+
+// How many bytes a BRA goes on from the next instruction. Other instructions give 0.
+int64_t volta_branch_distance(SassWord word, unsigned sm) {
+  if (bits(word.low, 0, 9) != 0x147) return 0;
+  const uint64_t field = word.low >> 34 | bits(word.high, 0, 18) << 30;
+  return 4 * (sm < 90 ? sign_extended(field, 48)
+                      : sign_extended(field << 8 | bits(word.low, 16, 8), 56));
+}
+
+int64_t maxwell_branch_distance(uint64_t word) {
+  return word >> 52 == 0xE24 ? sign_extended(bits(word, 20, 24), 24) : 0;
 }
 
 }  // namespace
@@ -86,6 +105,9 @@ Instruction decode_volta(SassWord word) {
   const Operand target = register_at(word.low, 16);
   const std::array<Operand, 3> in = volta_inputs(word);
   const uint64_t opcode = bits(word.low, 0, 9);
+  const uint64_t form = bits(word.low, 9, 3);
+  // From sm_100 on, moves, selections and sums may work on pairs of registers.
+  const auto registers = [](bool is_pair) -> uint8_t { return is_pair ? 2 : 1; };
   switch (opcode) {
     case 0x002:  // MOV, which has 64-bit literals from sm_100 on
     case 0x082:  // UMOV
@@ -93,14 +115,30 @@ Instruction decode_volta(SassWord word) {
               0,
               1,
               opcode == 0x002 ? target : kUnknown,
-              {bits(word.low, 9, 3) == 2 ? literal(word.low >> 24 | word.high << 40) : in[1]}};
+              {form == 2 ? literal(word.low >> 24 | word.high << 40) : in[1]},
+              false,
+              registers(form == 2 || bits(word.high, 16, 1) != 0)};
+    case 0x007:  // SEL
+      return {Operation::kSelect,
+              0,
+              1,
+              target,
+              {in[0], form == 3 ? register_at(word.low, 32) : in[1]},
+              false,
+              registers(form == 3)};
     case 0x010:  // IADD3
       return {Operation::kAdd, 0, 1, target, in};
     case 0x011:  // LEA
       return scaled_add(target, in, word);
     case 0x035:  // IADD
     case 0x036:  // VIADD
-      return {Operation::kAdd, 0, 1, target, {in[0], bits(word.low, 9, 3) == 2 ? in[2] : in[1]}};
+      return {Operation::kAdd,
+              0,
+              1,
+              target,
+              {in[0], form == 2 ? in[2] : in[1]},
+              false,
+              registers(opcode == 0x035 && bits(word.high, 9, 1) != 0)};
     case 0x012:  // LOP3
       return {Operation::kLogic, static_cast<uint8_t>(word.high >> 8), 1, target, in};
     case 0x016:  // PRMT
@@ -129,7 +167,7 @@ Instruction decode_volta(SassWord word) {
   // Uniform instructions have registers of their own. Stores, branches and comparisons have zeros
   // where others have their target.
   const bool is_uniform = opcode >= 0x080 && opcode < 0x100;
-  const bool is_select = opcode == 0x007 || opcode == 0x008;
+  const bool is_select = opcode == 0x008;
   const bool is_float = opcode >= 0x020 && opcode <= 0x032;
   const bool is_conversion = opcode >= 0x100 && opcode <= 0x119;
   const bool writes = !is_uniform && (target.value != 0 || is_select || is_float || is_conversion);
@@ -161,6 +199,9 @@ Instruction decode_maxwell(uint64_t word) {
   const uint64_t minor = bits(word, 48, 8) & 0xF8;
   const bool is_first_group = top == 0x5C || top == 0x4C || top == 0x38 || top == 0x39;
   const bool is_second_group = top == 0x5B || top == 0x4B || top == 0x36 || top == 0x37;
+  if (top == 0x5B && minor < 0x40) {  // XMAD of registers
+    return {Operation::kPartialProduct, 0, 1, target, {a, b, c}};
+  }
   switch (is_first_group ? 0x100 + minor : is_second_group ? 0x200 + minor : word >> 48 & 0xFFF8) {
     case 0x100:  // BFE
       return {
@@ -179,6 +220,8 @@ Instruction decode_maxwell(uint64_t word) {
       return {Operation::kLogic, kTables[bits(word, 41, 2)], 1, target, {a, b}};
     case 0x198:  // MOV
       return {Operation::kMove, 0, 1, target, {b}};
+    case 0x1A0:  // SEL
+      return {Operation::kSelect, 0, 1, target, {a, b}};
     case 0x1F8:  // SHF.R
     case 0x2F8:  // SHF.L
       return funnel(target, {a, b, c}, is_first_group);
@@ -199,10 +242,14 @@ Instruction decode_maxwell(uint64_t word) {
 }
 
 Mixing measure_sass(Bytes text, unsigned sm) {
-  MixingMeter meter;
+  RoutineMeter meter;
   if (sm >= 70) {
-    for_each_record<SassWord>(text, [&](SassWord word) { meter.take(decode_volta(word)); });
-    return meter.mixing();
+    for_each_record<SassWord>(text, [&](SassWord word) {
+      meter.take(decode_volta(word));
+      if (const int64_t distance = volta_branch_distance(word, sm); distance < 0)
+        meter.branch_to(meter.position() + distance / 16);
+    });
+    return meter.finish();
   }
   size_t index = 0;
   for_each_record<uint64_t>(text, [&](uint64_t word) {
@@ -210,9 +257,13 @@ Mixing measure_sass(Bytes text, unsigned sm) {
       meter.take({.inputs = {literal(bits(word, sm >= 32 ? 23 : 26, 32))}});
     } else if (index++ % 4 != 0) {  // The first of four words schedules the others.
       meter.take(decode_maxwell(word));
+      if (const int64_t distance = maxwell_branch_distance(word); distance < 0) {
+        const uint64_t target = index + distance / 8;
+        meter.branch_to(target - (target + 3) / 4);
+      }
     }
   });
-  return meter.mixing();
+  return meter.finish();
 }
 
 }  // namespace cuwarden

@@ -60,6 +60,37 @@ def test_proofs_of_work_are_marked_under_an_innocent_name(cuwarden, compiled, ta
     assert missed == {}
 
 
+@each_target
+@pytest.mark.parametrize("shape", ["ROLLED", "CALLED", "DISGUISED"])
+def test_one_nonlinear_step_in_a_round_is_enough(cuwarden, compiled, target, shape):
+    steps = ["kSum", "kAnd", "kProduct"]
+    # Elsewhere the compiler folds these rotations into their sums, or one round shows no depth.
+    if shape != "CALLED" and target.endswith(("sm_75", "sm_80", "sm_90")):
+        steps.append("kRotatedSum")
+    for step in steps:
+        file = compiled(FOLDER / "unnamed_rounds.cu", target, f"-DSTEP={step}", f"-D{shape}")
+        assert "rounds of rotations and XORs" in signs(cuwarden, file), step
+
+
+@pytest.mark.parametrize(
+    ("target", "draws"),
+    [
+        ("ptx sm_80", 1),
+        ("ptx sm_80", 16),
+        ("cubin sm_80", 4),
+        ("cubin sm_90", 1),
+        ("cubin sm_90", 16),
+        ("cubin sm_100", 4),
+        ("cubin sm_120", 4),
+    ],
+)
+def test_linear_generators_are_not_marked(cuwarden, compiled, target, draws):
+    file = compiled(HERE / "linear_generators.cu", target, f"-DDRAWS={draws}")
+    (module,) = cuwarden.inspect(file, "--kernels")
+    assert len(module["images"][0]["kernels"]) == 17 * 4
+    assert module.get("mining_traits") is None
+
+
 def test_traits_come_with_findings_alone(real, compiled):
     miner, rebuilt, changed = (
         compiled(FOLDER / "sha256d.cu", "cubin sm_90", *options)
