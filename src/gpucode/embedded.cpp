@@ -150,7 +150,8 @@ class Finder {
     const size_t base = string_.start;
     const size_t start =
         base + string_.splitter.text_start(text_run_start(version) - base, version - base);
-    return format_of(file_.substr(start, string_.end - start)) == Format::kPtx ? start : version;
+    const Bytes head = file_.substr(start, version - start + std::size(".version"));
+    return format_of(head) == Format::kPtx ? start : version;
   }
 
   size_t ptx_end(size_t version) const {

@@ -88,11 +88,14 @@ std::optional<uint64_t> parse_ptx_integer(std::string_view text) {
 }
 
 PtxBody::PtxBody(std::string_view text) {
-  while (!text.empty()) {
-    const size_t end = std::min(text.find(';'), text.size() - 1);
-    take_statement(text.substr(0, end));
-    text.remove_prefix(end + 1);
-  }
+  mixing_ = RoutineMeter::measure([&](RoutineMeter& meter) {
+    labels_.clear();
+    for (std::string_view rest = text; !rest.empty();) {
+      const size_t end = std::min(rest.find(';'), rest.size() - 1);
+      take_statement(rest.substr(0, end), meter);
+      rest.remove_prefix(end + 1);
+    }
+  });
 }
 
 Operand PtxBody::operand(std::string_view word, bool is_target) {
@@ -107,11 +110,11 @@ Operand PtxBody::operand(std::string_view word, bool is_target) {
   return {Operand::kRegister, found->second};
 }
 
-void PtxBody::take_statement(std::string_view statement) {
+void PtxBody::take_statement(std::string_view statement, RoutineMeter& meter) {
   std::string_view opcode = take_word(statement);
   while (opcode.starts_with('@') || opcode.ends_with(':')) {
     if (opcode.ends_with(':') && labels_.size() < kMaxPtxItems)
-      labels_[opcode.substr(0, opcode.size() - 1)] = meter_.position();
+      labels_[opcode.substr(0, opcode.size() - 1)] = meter.position();
     opcode = take_word(statement);
   }
   if (opcode.empty() || opcode.starts_with('.')) return;
@@ -135,13 +138,13 @@ void PtxBody::take_statement(std::string_view statement) {
   }
   const std::string_view target = take_word(targets);
   instruction.target = operand(target, true);
-  meter_.take(instruction);
+  meter.take(instruction);
   if (opcode.starts_with("bra")) {
     if (const auto label = labels_.find(target); label != labels_.end())
-      meter_.branch_to(label->second);
+      meter.branch_to(label->second);
   }
   for (auto word = take_word(targets); !word.empty(); word = take_word(targets)) {
-    meter_.take({Operation::kMove, 0, 1, operand(word, true), {instruction.target}});
+    meter.take({Operation::kMove, 0, 1, operand(word, true), {instruction.target}});
   }
 }
 

@@ -15,15 +15,15 @@ class PtxBody {
  public:
   explicit PtxBody(std::string_view text);
 
-  Mixing mixing() const { return meter_.finish(); }
+  const Mixing& mixing() const { return mixing_; }
   // Each name that it uses and does not set, once: its callees and data are among them.
   const std::vector<std::string_view>& references() const { return references_; }
 
  private:
-  void take_statement(std::string_view statement);
+  void take_statement(std::string_view statement, RoutineMeter& meter);
   Operand operand(std::string_view word, bool is_target = false);
 
-  RoutineMeter meter_;
+  Mixing mixing_;
   std::unordered_map<std::string_view, uint64_t> labels_;  // Those so far, with their positions.
   std::unordered_map<std::string_view, uint64_t> registers_;
   std::vector<std::string_view> references_;

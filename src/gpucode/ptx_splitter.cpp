@@ -107,9 +107,13 @@ size_t PtxSplitter::end_before_data(size_t last_statement_end) const {
   size_t end = last_statement_end;
   while (true) {
     const size_t next = after_space(end);
-    if (after_comment(next) == next) return after_line_ends(end);
+    if (after_comment(next) == next) break;
     end = after_comment(next);
   }
+  end = after_line_ends(end);
+  // A message may start with one blank. More are the indent of the quote that closes a raw string.
+  const size_t blanks_end = std::min(data_.find_first_not_of(kBlank, end), data_.size());
+  return blanks_end - end > 1 ? blanks_end : end;
 }
 
 size_t PtxSplitter::next_text(size_t from) const {

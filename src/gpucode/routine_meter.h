@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <vector>
 
 #include "gpucode/mixing.h"
@@ -14,26 +15,23 @@ inline constexpr unsigned kFeedbackDepth = 6;
 // its loops reach when they repeat.
 class RoutineMeter {
  public:
+  // `decode` hands the meter each instruction. It is called again if the loops need following,
+  // which spares nearly all routines the cost of keeping their instructions.
+  static Mixing measure(const std::function<void(RoutineMeter&)>& decode);
+
   void take(const Instruction& instruction);
   // Says that the last instruction may branch to the one with this index.
   void branch_to(uint64_t index);
   // The index that the next instruction gets.
-  uint64_t position() const { return meter_.mixing().instructions; }
-
-  Mixing finish() const;
+  uint64_t position() const { return position_; }
 
  private:
-  struct Loop {
-    size_t first;
-    size_t end;
-  };
+  explicit RoutineMeter(bool repeats_loops) : repeats_loops_(repeats_loops) {}
 
-  bool is_too_long_to_follow() const;
-  Depth depth_with_loops() const;
-
+  bool repeats_loops_;
   MixingMeter meter_;
+  uint64_t position_ = 0;
   std::vector<Instruction> instructions_;
-  std::vector<Loop> loops_;  // In the order of their ends.
   uint64_t looped_instructions_ = 0;
 };
 

@@ -99,6 +99,29 @@ int64_t maxwell_branch_distance(uint64_t word) {
   return word >> 52 == 0xE24 ? sign_extended(bits(word, 20, 24), 24) : 0;
 }
 
+void take_wide_words(Bytes text, unsigned sm, RoutineMeter& meter) {
+  for_each_record<SassWord>(text, [&](SassWord word) {
+    meter.take(decode_volta(word));
+    if (const int64_t distance = volta_branch_distance(word, sm); distance < 0)
+      meter.branch_to(meter.position() + distance / 16);
+  });
+}
+
+void take_narrow_words(Bytes text, unsigned sm, RoutineMeter& meter) {
+  size_t index = 0;
+  for_each_record<uint64_t>(text, [&](uint64_t word) {
+    if (sm < kFirstDecodedSm) {
+      meter.take({.inputs = {literal(bits(word, sm >= 32 ? 23 : 26, 32))}});
+    } else if (index++ % 4 != 0) {  // The first of four words schedules the others.
+      meter.take(decode_maxwell(word));
+      if (const int64_t distance = maxwell_branch_distance(word); distance < 0) {
+        const uint64_t target = index + distance / 8;
+        meter.branch_to(target - (target + 3) / 4);
+      }
+    }
+  });
+}
+
 }  // namespace
 
 Instruction decode_volta(SassWord word) {
@@ -242,28 +265,9 @@ Instruction decode_maxwell(uint64_t word) {
 }
 
 Mixing measure_sass(Bytes text, unsigned sm) {
-  RoutineMeter meter;
-  if (sm >= 70) {
-    for_each_record<SassWord>(text, [&](SassWord word) {
-      meter.take(decode_volta(word));
-      if (const int64_t distance = volta_branch_distance(word, sm); distance < 0)
-        meter.branch_to(meter.position() + distance / 16);
-    });
-    return meter.finish();
-  }
-  size_t index = 0;
-  for_each_record<uint64_t>(text, [&](uint64_t word) {
-    if (sm < kFirstDecodedSm) {
-      meter.take({.inputs = {literal(bits(word, sm >= 32 ? 23 : 26, 32))}});
-    } else if (index++ % 4 != 0) {  // The first of four words schedules the others.
-      meter.take(decode_maxwell(word));
-      if (const int64_t distance = maxwell_branch_distance(word); distance < 0) {
-        const uint64_t target = index + distance / 8;
-        meter.branch_to(target - (target + 3) / 4);
-      }
-    }
+  return RoutineMeter::measure([&](RoutineMeter& meter) {
+    (sm >= 70 ? take_wide_words : take_narrow_words)(text, sm, meter);
   });
-  return meter.finish();
 }
 
 }  // namespace cuwarden

@@ -55,6 +55,11 @@ TEST(BarePtx, ATextEndsBeforeMessagesAndData) {
   }
 }
 
+TEST(BarePtx, TheIndentThatEndsARawStringBelongsToIt) {
+  const std::string text = "\n    " + ptx({"k"}) + "    ";
+  EXPECT_THAT(texts_in(program_with(text + "@f\xBA\xF9")), ElementsAre(text));
+}
+
 TEST(BarePtx, MessagesHideNoTextThatFollowsThem) {
   const std::string text = fixture("sm_90.ptx");
   for (const std::string message :
