@@ -1,6 +1,7 @@
 #include "baseline/baseline.h"
 
 #include <unordered_map>
+#include <utility>
 
 #include "base/text.h"
 #include "gpucode/anonymous_names.h"
@@ -27,11 +28,22 @@ ModuleDetail detail_of(const Module& module) {
     ImageDetail& added = detail.images.emplace_back(ImageDetail{image.parts, {}});
     added.kernels.reserve(image.kernels.size());
     for (const Kernel& kernel : image.kernels) {
-      added.kernels.push_back({*index_of[kernel.name], abbreviate(kernel.digest)});
+      added.kernels.push_back(
+          {*index_of[kernel.name], kernel.substance, abbreviate(kernel.digest)});
     }
-    std::sort(added.kernels.begin(), added.kernels.end());
+    std::sort(added.kernels.begin(), added.kernels.end(), [](const auto& left, const auto& right) {
+      return std::tie(left.name, left.digest) < std::tie(right.name, right.digest);
+    });
   }
   return detail;
+}
+
+// Releases from before code2 recorded neither that digest nor the digest of device functions.
+bool has_newer_fields(const ModuleRecord& record) {
+  return std::any_of(record.images.begin(), record.images.end(),
+                     [](const ImageIdentity& image) { return image.code2.has_value(); }) ||
+         std::any_of(record.detail.images.begin(), record.detail.images.end(),
+                     [](const ImageDetail& image) { return image.parts.functions.has_value(); });
 }
 
 }  // namespace
@@ -40,6 +52,14 @@ std::set<Digest> ModuleRecord::code_digests() const {
   std::set<Digest> digests;
   for (const ImageIdentity& image : images) {
     if (image.holds_code) digests.insert(image.code);
+  }
+  return digests;
+}
+
+std::set<Digest> ModuleRecord::code2_digests() const {
+  std::set<Digest> digests;
+  for (const ImageIdentity& image : images) {
+    if (image.holds_code && image.code2) digests.insert(*image.code2);
   }
   return digests;
 }
@@ -56,20 +76,36 @@ bool ModuleRecord::came_from_file() const {
 
 bool Revocation::covers(const Digest& digest, const ModuleRecord& record) const {
   return digest == module ||
-         std::any_of(record.images.begin(), record.images.end(),
-                     [&](const ImageIdentity& image) { return code.contains(image.code); });
+         std::any_of(record.images.begin(), record.images.end(), [&](const ImageIdentity& image) {
+           return code.contains(image.code) || (image.code2 && code2.contains(*image.code2));
+         });
 }
 
 void Baseline::add(const Digest& digest, ModuleRecord record) {
   ModuleRecord& kept = modules[digest];
-  if (kept.is_digest_only()) std::swap(kept, record);
+  if (kept.is_digest_only() || (has_newer_fields(record) && !has_newer_fields(kept)))
+    std::swap(kept, record);
   kept.sources.merge(record.sources);
   kept.packed.merge(record.packed);
 }
 
+void Baseline::add(Revocation revocation) {
+  // Older releases do not read code2, and would refuse the file for having a revocation twice.
+  const std::set<Digest> code2 = std::exchange(revocation.code2, {});
+  const auto same = revocations.lower_bound(revocation);
+  if (same != revocations.end() &&
+      std::tie(same->module, same->code, same->by, same->reason) ==
+          std::tie(revocation.module, revocation.code, revocation.by, revocation.reason)) {
+    revocation.code2 = same->code2;
+    revocations.erase(same);
+  }
+  revocation.code2.insert(code2.begin(), code2.end());
+  revocations.insert(std::move(revocation));
+}
+
 void Baseline::absorb(Baseline other) {
   for (auto& [digest, record] : other.modules) add(digest, std::move(record));
-  revocations.merge(other.revocations);
+  for (const Revocation& revocation : other.revocations) add(revocation);
   header.drivers.merge(other.header.drivers);
   header.generators.merge(other.header.generators);
   header.gpus.merge(other.header.gpus);

@@ -38,14 +38,13 @@ using Approval = std::pair<Digest, Source>;
 // Kernel detail only explains, so its digests are short.
 struct KernelRecord {
   uint32_t name;  // An index into the module's names.
+  Substance substance;
   uint64_t digest;
-
-  auto operator<=>(const KernelRecord&) const = default;
 };
 
 struct ImageDetail {
   ImageParts parts;
-  std::vector<KernelRecord> kernels;  // Sorted.
+  std::vector<KernelRecord> kernels;  // Sorted by name, and then by digest.
 };
 
 struct ModuleDetail {
@@ -66,6 +65,7 @@ struct ModuleRecord {
   bool is_digest_only() const { return format == Format::kOther; }
   // Of the images that hold code. The others are alike across unrelated modules, and do no harm.
   std::set<Digest> code_digests() const;
+  std::set<Digest> code2_digests() const;
   // False once it rests only on approvals that have run out.
   bool is_trusted_at(Time time) const;
   bool came_from_file() const;
@@ -77,6 +77,7 @@ struct Revocation {
   std::set<Digest> code;
   std::string by;
   std::string reason;
+  std::set<Digest> code2;
 
   bool covers(const Digest& digest, const ModuleRecord& record) const;
   auto operator<=>(const Revocation&) const = default;
@@ -100,8 +101,10 @@ struct Baseline {
   std::map<Digest, ModuleRecord> modules;
   std::set<Revocation> revocations;
 
-  // For a module that is there already, it adds the sources.
+  // For a module that is there already, it adds the sources, and what an older release left out.
   void add(const Digest& digest, ModuleRecord record);
+  // One that differs from an earlier one only in its code2 digests is joined with it.
+  void add(Revocation revocation);
   // Adds all that `other` holds, but keeps this one's name, release, serial and expiry.
   void absorb(Baseline other);
 };

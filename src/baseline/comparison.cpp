@@ -1,7 +1,5 @@
 #include "baseline/comparison.h"
 
-#include <unordered_map>
-
 #include "base/text.h"
 
 namespace cuwarden {
@@ -13,20 +11,6 @@ void sort_unique(std::vector<T>& items) {
   items.erase(std::unique(items.begin(), items.end()), items.end());
 }
 
-// All by which two modules can be alike. Attributes, which cover the names, only settle ties.
-std::vector<uint64_t> keys_of(const ModuleDetail& detail) {
-  std::vector<uint64_t> keys;
-  keys.reserve(detail.names.size());
-  for (const std::string& name : detail.names) keys.push_back(std::hash<std::string>()(name));
-  for (const ImageDetail& image : detail.images) {
-    for (const KernelRecord& kernel : image.kernels) keys.push_back(kernel.digest);
-    if (!image.kernels.empty() && image.parts.attributes != 0)
-      keys.push_back(image.parts.attributes);
-  }
-  sort_unique(keys);
-  return keys;
-}
-
 // Two kernels of a linked image can have the same stable name.
 using KernelsByName = std::map<std::string_view, std::vector<uint64_t>>;
 
@@ -36,6 +20,12 @@ KernelsByName kernels_of(const ModuleDetail& detail, size_t image) {
     kernels[detail.names[kernel.name]].push_back(kernel.digest);
   }
   return kernels;
+}
+
+bool has_settings_of(const ImageIdentity& trusted, const ImageIdentity& image) {
+  // A bare cubin is compiled already and names its own architecture, so no entry bears on it.
+  if (!image.settings && image.kind == kCubinKind) return true;
+  return trusted.arch == image.arch && trusted.settings == image.settings;
 }
 
 class Comparison {
@@ -54,7 +44,8 @@ class Comparison {
     const auto& names = module_.detail.names;
     std::set_difference(names.begin(), names.end(), old_names.begin(), old_names.end(),
                         std::back_inserter(result_.kernels.added));
-    std::set_difference(old_names.begin(), old_names.end(), names.begin(), names.end(),
+    const std::vector<std::string> expected = expected_names();
+    std::set_difference(expected.begin(), expected.end(), names.begin(), names.end(),
                         std::back_inserter(result_.kernels.removed));
     sort_unique(result_.kernels.changed);
     sort_unique(result_.new_images);
@@ -62,6 +53,19 @@ class Comparison {
   }
 
  private:
+  // A kernel that the old module has only for other architectures is not missing from this one.
+  std::vector<std::string> expected_names() const {
+    std::set<std::pair<std::string_view, std::string_view>> sorts;
+    for (const ImageIdentity& image : module_.images) sorts.emplace(image.kind, image.arch);
+    std::set<std::string_view> names;
+    for (size_t old = 0; old < old_images_.size(); ++old) {
+      if (!sorts.contains({old_images_[old].kind, old_images_[old].arch})) continue;
+      for (const KernelRecord& kernel : nearest_.detail.images[old].kernels)
+        names.insert(nearest_.detail.names[kernel.name]);
+    }
+    return {names.begin(), names.end()};
+  }
+
   // The old image of the same sort that has most of these kernels.
   std::optional<size_t> counterpart(const ImageIdentity& image,
                                     const KernelsByName& kernels) const {
@@ -69,7 +73,7 @@ class Comparison {
     size_t best_score = 0;
     for (size_t old = 0; old < old_images_.size(); ++old) {
       if (old_images_[old].kind != image.kind || old_images_[old].arch != image.arch) continue;
-      size_t score = old_images_[old].code == image.code ? 2 : 1;
+      size_t score = old_images_[old].has_code_of(image) ? 2 : 1;
       for (const KernelRecord& kernel : nearest_.detail.images[old].kernels) {
         const auto same_name = kernels.find(nearest_.detail.names[kernel.name]);
         if (same_name != kernels.end()) score += same_name->second.front() == kernel.digest ? 2 : 1;
@@ -88,6 +92,10 @@ class Comparison {
       result_.new_images.push_back(image.arch + " " + image.kind);
       return;
     }
+    if (image.has_code_of(old_images_[*old])) {
+      result_.settings = true;
+      return;
+    }
     const KernelsByName old_kernels = kernels_of(nearest_.detail, *old);
     if (kernels != old_kernels) {
       for (const auto& [name, digests] : kernels) {
@@ -98,16 +106,25 @@ class Comparison {
       }
       return;
     }
-    const ImageParts& parts = module_.detail.images[index].parts;
-    const ImageParts& old_parts = nearest_.detail.images[*old].parts;
-    if (image.code == old_images_[*old].code) {
-      result_.settings = true;
-    } else if (parts.instructions == 0 || old_parts.instructions == 0) {
+    if (!has_settings_of(old_images_[*old], image)) result_.settings = true;
+    compare_parts(module_.detail.images[index].parts, nearest_.detail.images[*old].parts);
+  }
+
+  // Of images that differ, but whose kernels do not.
+  void compare_parts(const ImageParts& parts, const ImageParts& old_parts) {
+    if (parts.instructions == 0 || old_parts.instructions == 0) {
       result_.opaque = true;
     } else if (parts.instructions != old_parts.instructions) {
-      result_.functions = true;
+      if (!parts.functions || !old_parts.functions) {
+        result_.functions_or_order = true;
+      } else {
+        (parts.functions == old_parts.functions ? result_.order : result_.functions) = true;
+      }
     } else if (parts.attributes != old_parts.attributes) {
       result_.attributes = true;
+    } else if (parts.directives && old_parts.directives &&
+               parts.directives != old_parts.directives) {
+      result_.directives = true;
     } else {
       result_.data = true;
     }
@@ -122,41 +139,8 @@ class Comparison {
 }  // namespace
 
 bool vouches_for(const ImageIdentity& trusted, const ImageIdentity& image) {
-  if (trusted.code != image.code || trusted.kind != image.kind) return false;
-  // A bare cubin is compiled already and names its own architecture, so no entry bears on it.
-  if (!image.settings && image.kind == kCubinKind) return true;
-  return trusted.arch == image.arch && trusted.settings == image.settings;
-}
-
-void KernelIndex::add(IndexedModule module) {
-  for (const uint64_t key : keys_of(module.detail)) {
-    holders_.emplace_back(key, static_cast<uint32_t>(modules_.size()));
-  }
-  modules_.push_back(std::move(module));
-}
-
-void KernelIndex::finish() {
-  std::sort(holders_.begin(), holders_.end());
-}
-
-const IndexedModule* KernelIndex::nearest(const ModuleRecord& module, Among among) const {
-  std::unordered_map<uint32_t, size_t> shared;
-  for (const uint64_t key : keys_of(module.detail)) {
-    for (auto holder = std::lower_bound(holders_.begin(), holders_.end(), std::pair(key, 0U));
-         holder != holders_.end() && holder->first == key; ++holder) {
-      if (among == Among::kAll || modules_[holder->second].record->came_from_file())
-        ++shared[holder->second];
-    }
-  }
-  // Among equals, the one that has least besides.
-  const auto rank = [&](const auto& candidate) {
-    return std::tuple(candidate.second, SIZE_MAX - modules_[candidate.first].detail.names.size(),
-                      candidate.first);
-  };
-  const auto best = std::max_element(shared.begin(), shared.end(), [&](auto& left, auto& right) {
-    return rank(left) < rank(right);
-  });
-  return best == shared.end() ? nullptr : &modules_[best->first];
+  return trusted.has_code_of(image) && trusted.kind == image.kind &&
+         has_settings_of(trusted, image);
 }
 
 ModuleDifference compare(const ModuleRecord& module, const IndexedModule& nearest) {
@@ -164,8 +148,9 @@ ModuleDifference compare(const ModuleRecord& module, const IndexedModule& neares
 }
 
 bool ModuleDifference::is_only_data() const {
-  return data && !functions && !attributes && !settings && !opaque && new_images.empty() &&
-         kernels.changed.empty() && kernels.added.empty() && kernels.removed.empty();
+  return data && !functions && !order && !functions_or_order && !attributes && !directives &&
+         !settings && !opaque && new_images.empty() && kernels.changed.empty() &&
+         kernels.added.empty() && kernels.removed.empty();
 }
 
 std::string ModuleDifference::describe(size_t kernel_count) const {
@@ -184,6 +169,10 @@ std::string ModuleDifference::describe(size_t kernel_count) const {
     parts.push_back("the baseline's module has no " + shorten(join(new_images, " or "), 100));
   }
   if (functions) parts.emplace_back("device functions differ");
+  if (order) parts.emplace_back("the same code is in another order, so its data was not compared");
+  if (functions_or_order)
+    parts.emplace_back("the order of the kernels or a device function differs");
+  if (directives) parts.emplace_back("the PTX version, a directive or a declaration differs");
   if (attributes) parts.emplace_back("launch attributes, relocations or symbols differ");
   if (data) parts.emplace_back("data differs");
   if (settings) parts.emplace_back("compile options or flags differ");

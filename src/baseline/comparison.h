@@ -2,8 +2,6 @@
 
 // How a module differs from those of a baseline. This explains; it never decides on trust.
 
-#include <deque>
-
 #include "baseline/baseline.h"
 #include "model/verdict.h"
 
@@ -18,27 +16,16 @@ struct IndexedModule {
   ModuleDetail detail;
 };
 
-// Finds the module that shares most kernels with another, by name or by digest.
-class KernelIndex {
- public:
-  void add(IndexedModule module);
-  void finish();
-
-  enum class Among { kAll, kFiles };
-  const IndexedModule* nearest(const ModuleRecord& module, Among among = Among::kAll) const;
-
- private:
-  std::deque<IndexedModule> modules_;
-  std::vector<std::pair<uint64_t, uint32_t>> holders_;  // Each name or digest, and who has it.
-};
-
 struct ModuleDifference {
   KernelChanges kernels;
   std::vector<std::string>
       new_images;  // "sm_90 cubin": there is none of that sort to compare with.
   // What differs in images, besides their kernels' code:
   bool functions = false;
+  bool order = false;               // The same code is in another order, which moves all else.
+  bool functions_or_order = false;  // The baseline is too old to tell which.
   bool attributes = false;
+  bool directives = false;
   bool data = false;
   bool settings = false;
   bool opaque = false;  // One side has no canonical form, so the part cannot be told.

@@ -2,7 +2,7 @@
 
 #include <unordered_map>
 
-#include "baseline/comparison.h"
+#include "baseline/kernel_index.h"
 
 namespace cuwarden {
 namespace {
@@ -78,8 +78,10 @@ PackageDiff::Modules compare_modules(const Side& before, const Side& after) {
   for (const auto& [digest, record] : before.modules) {
     if (!after.modules.contains(digest)) without_successor.insert(digest);
     index.add({digest, record, record->detail});
-    for (const ImageIdentity& image : record->images)
-      images.emplace(image.code, std::pair(&image, digest));
+    for (const ImageIdentity& image : record->images) {
+      for (const Digest& code : image.code_digests())
+        images.emplace(code, std::pair(&image, digest));
+    }
   }
   index.finish();
 
@@ -92,8 +94,10 @@ PackageDiff::Modules compare_modules(const Side& before, const Side& after) {
     std::vector<Digest> predecessors;
     const auto is_vouched_for = [&](const ImageIdentity& image) {
       const size_t found = predecessors.size();
-      for (auto [old, end] = images.equal_range(image.code); old != end; ++old) {
-        if (vouches_for(*old->second.first, image)) predecessors.push_back(old->second.second);
+      for (const Digest& code : image.code_digests()) {
+        for (auto [old, end] = images.equal_range(code); old != end; ++old) {
+          if (vouches_for(*old->second.first, image)) predecessors.push_back(old->second.second);
+        }
       }
       return predecessors.size() > found;
     };

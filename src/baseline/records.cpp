@@ -53,6 +53,8 @@ ImageIdentity parse_image(const JsonObject& object) {
   image.arch = object.text("arch");
   image.code = parse_digest_field(object, "code_digest", kCodeScheme);
   if (object.has("settings")) image.settings = parse_digest_field(object, "settings");
+  if (object.has("code2_digest"))
+    image.code2 = parse_digest_field(object, "code2_digest", kCode2Scheme);
   image.holds_code = !object.optional_flag("no_code");
   return image;
 }
@@ -69,11 +71,47 @@ Source parse_source(const JsonObject& object) {
   return source;
 }
 
+constexpr std::array<std::pair<std::string_view, Substance>, 2> kSlightKernelFields = {
+    {{"empty", Substance::kEmpty}, {"trivial", Substance::kTrivial}}};
+
+void write_substances(JsonLine& line, const std::vector<KernelRecord>& kernels) {
+  for (const auto& [field, substance] : kSlightKernelFields) {
+    std::vector<uint64_t> places;
+    for (size_t i = 0; i < kernels.size(); ++i) {
+      if (kernels[i].substance == substance) places.push_back(i);
+    }
+    line.values_unless_empty(field, places);
+  }
+}
+
+void parse_substances(const JsonObject& object, std::vector<KernelRecord>& kernels) {
+  for (const auto& [field, substance] : kSlightKernelFields) {
+    if (!object.has(field)) continue;
+    for (const uint64_t place : object.numbers(field)) {
+      if (place >= kernels.size()) return object.reject(field);
+      kernels[place].substance = substance;
+    }
+  }
+}
+
+// Most images have no device function, so zero is written as an empty text.
+void write_part(JsonLine& line, std::string_view name, std::optional<uint64_t> part) {
+  if (part) line.field(name, *part == 0 ? "" : to_hex(bytes_of(*part)));
+}
+
+std::optional<uint64_t> parse_part(const JsonObject& object, std::string_view name) {
+  if (!object.has(name)) return std::nullopt;
+  const std::string_view hex = object.text(name);
+  return hex.empty() ? 0 : parse_short_digest(object, name, hex);
+}
+
 ImageDetail parse_image_detail(const JsonObject& object, size_t name_count) {
   ImageDetail image;
   image.parts.instructions =
       parse_short_digest(object, "instructions", object.text("instructions"));
   image.parts.attributes = parse_short_digest(object, "attributes", object.text("attributes"));
+  image.parts.functions = parse_part(object, "functions");
+  image.parts.directives = parse_part(object, "directives");
   const std::vector<uint64_t> names = object.numbers("kernels");
   const std::string_view digests = object.text("digests");
   if (digests.size() != names.size() * kShortDigits) {
@@ -84,9 +122,10 @@ ImageDetail parse_image_detail(const JsonObject& object, size_t name_count) {
   for (size_t i = 0; i < names.size(); ++i) {
     if (names[i] >= name_count) object.reject("kernels");
     const std::string_view hex = digests.substr(i * kShortDigits, kShortDigits);
-    image.kernels.push_back(
-        {static_cast<uint32_t>(names[i]), parse_short_digest(object, "digests", hex)});
+    image.kernels.push_back({static_cast<uint32_t>(names[i]), Substance::kSubstantial,
+                             parse_short_digest(object, "digests", hex)});
   }
+  parse_substances(object, image.kernels);
   return image;
 }
 
@@ -131,6 +170,7 @@ std::string module_line(const Digest& digest, const ModuleRecord& record) {
     line.field("kind", image.kind).field("arch", image.arch);
     if (image.settings) line.field("settings", digest_text(*image.settings));
     line.field("code_digest", digest_text(image.code, kCodeScheme));
+    if (image.code2) line.field("code2_digest", digest_text(*image.code2, kCode2Scheme));
     if (!image.holds_code) line.flag("no_code", true);
   });
   line.objects("sources", record.sources,
@@ -142,6 +182,7 @@ std::string revocation_line(const Revocation& revocation) {
   JsonLine line;
   line.field("type", kRevocationType).field("digest", digest_text(revocation.module));
   line.values("code_digests", digest_texts(revocation.code, kCodeScheme));
+  line.values_unless_empty("code2_digests", digest_texts(revocation.code2, kCode2Scheme));
   line.field("by", revocation.by).field("reason", revocation.reason);
   return line.finish();
 }
@@ -160,7 +201,10 @@ std::string kernels_line(const Digest& digest, const ModuleDetail& detail) {
     }
     line.field("instructions", to_hex(bytes_of(image.parts.instructions)));
     line.field("attributes", to_hex(bytes_of(image.parts.attributes)));
+    write_part(line, "functions", image.parts.functions);
+    write_part(line, "directives", image.parts.directives);
     line.field("digests", to_hex(digests)).values("kernels", names);
+    write_substances(line, image.kernels);
   });
   return line.finish();
 }
@@ -213,6 +257,8 @@ Revocation parse_revocation(const JsonObject& line) {
   Revocation revocation;
   revocation.module = parse_digest_field(line, "digest");
   revocation.code = parse_digests(line, "code_digests", kCodeScheme);
+  if (line.has("code2_digests"))
+    revocation.code2 = parse_digests(line, "code2_digests", kCode2Scheme);
   revocation.by = line.text("by");
   revocation.reason = line.text("reason");
   return revocation;

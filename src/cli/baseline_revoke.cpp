@@ -9,8 +9,7 @@ namespace {
 constexpr size_t kMaxNamedSharers = 5;
 
 void warn_of_sharers(const Baseline& baseline, const Baseline& targets,
-                     const std::set<Digest>& code) {
-  const Revocation together{.code = code};
+                     const Revocation& together) {
   std::vector<std::string> sharers;
   for (const auto& [digest, record] : baseline.modules) {
     if (targets.modules.contains(digest) || !together.covers(digest, record)) continue;
@@ -25,10 +24,11 @@ void warn_of_sharers(const Baseline& baseline, const Baseline& targets,
 
 Result<size_t> add_revocations(Baseline& baseline, const Baseline& targets,
                                const Source& decision) {
-  std::set<Digest> all_code;
+  Revocation together;
   size_t count = 0;
   for (const auto& [digest, record] : targets.modules) {
-    Revocation revocation{digest, record.code_digests(), decision.by, decision.reason};
+    Revocation revocation{digest, record.code_digests(), decision.by, decision.reason,
+                          record.code2_digests()};
     if (record.is_digest_only()) {
       tell(fmt::format(
           "warning: no module in the baseline has the digest {}, so only a module of exactly those "
@@ -37,12 +37,13 @@ Result<size_t> add_revocations(Baseline& baseline, const Baseline& targets,
     } else if (revocation.code.empty()) {
       continue;
     }
-    all_code.insert(revocation.code.begin(), revocation.code.end());
-    baseline.revocations.insert(std::move(revocation));
+    together.code.insert(revocation.code.begin(), revocation.code.end());
+    together.code2.insert(revocation.code2.begin(), revocation.code2.end());
+    baseline.add(std::move(revocation));
     ++count;
   }
   if (count == 0) return fail("there is nothing to revoke: none of the images holds code");
-  warn_of_sharers(baseline, targets, all_code);
+  warn_of_sharers(baseline, targets, together);
   return count;
 }
 

@@ -22,6 +22,8 @@ std::string json_of(const EmbeddedModule& place, const Digest& digest, const Mod
     line.field("kind", image.identity.kind).field("arch", image.identity.arch);
     line.field("digest", digest_text(image.digest.value_or(Digest{})));
     line.field("code_digest", digest_text(image.identity.code, kCodeScheme));
+    if (image.identity.code2)
+      line.field("code2_digest", digest_text(*image.identity.code2, kCode2Scheme));
     line.field("size", image.size).flag("canonical", image.canonical);
     if (!with_kernels) return;
     line.objects("kernels", image.kernels, [&](const Kernel& kernel) {
@@ -47,6 +49,8 @@ std::string text_of(const EmbeddedModule& place, const Digest& digest, const Mod
                         image.canonical ? "" : ", hashed as stored",
                         digest_text(image.digest.value_or(Digest{})),
                         digest_text(image.identity.code, kCodeScheme));
+    if (image.identity.code2)
+      text += fmt::format("    {}\n", digest_text(*image.identity.code2, kCode2Scheme));
     if (!with_kernels) continue;
     for (const Kernel& kernel : image.kernels) {
       text += fmt::format("      {}  {}\n", to_hex(bytes_of(abbreviate(kernel.digest))),

@@ -92,13 +92,17 @@ void look_up_code(const NamedBaseline& name, const BaselineFile& baseline,
       continue;
     }
     wanted.emplace_back(explanation, record);
-    for (const ImageIdentity& image : record->images) by_code[image.code];
+    for (const ImageIdentity& image : record->images) {
+      for (const Digest& code : image.code_digests()) by_code[code];
+    }
   }
   if (wanted.empty()) return;
   baseline.for_each_module([&](const Digest&, const ModuleRecord& record) {
     for (const ImageIdentity& image : record.images) {
-      const auto found = by_code.find(image.code);
-      if (found != by_code.end()) found->second.emplace_back(&record, &image);
+      for (const Digest& code : image.code_digests()) {
+        const auto found = by_code.find(code);
+        if (found != by_code.end()) found->second.emplace_back(&record, &image);
+      }
     }
   });
   const Time time = now();
@@ -108,9 +112,11 @@ void look_up_code(const NamedBaseline& name, const BaselineFile& baseline,
     size_t trusted = 0;
     for (const ImageIdentity& image : record->images) {
       const ModuleRecord* match = nullptr;
-      for (const auto& [candidate, its_image] : by_code[image.code]) {
-        if (vouches_for(*its_image, image) && (match == nullptr || !match->is_trusted_at(time)))
-          match = candidate;
+      for (const Digest& code : image.code_digests()) {
+        for (const auto& [candidate, its_image] : by_code[code]) {
+          if (vouches_for(*its_image, image) && (match == nullptr || !match->is_trusted_at(time)))
+            match = candidate;
+        }
       }
       if (match == nullptr) break;
       ++listed;

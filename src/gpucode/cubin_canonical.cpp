@@ -1,8 +1,9 @@
 #include "gpucode/cubin_canonical.h"
 
-#include "gpucode/anonymous_names.h"
+#include "gpucode/build_names.h"
 #include "gpucode/cubin_attributes.h"
 #include "gpucode/cubin_layout.h"
+#include "gpucode/cubin_paths.h"
 
 namespace cuwarden {
 namespace {
@@ -22,14 +23,22 @@ bool is_plain_type(uint32_t type) {
          type == 0x70000015 || type == kCompatSection || memory || constant_bank;
 }
 
+// All in which the schemes differ. The defaults are those of code1.
+struct SchemeRules {
+  std::string_view label = kCubinKind;
+  SegmentEdges edges = SegmentEdges::kFirstSection;
+  BuildNames names;
+  CubinPaths paths;
+};
+
 class CanonicalForm {
  public:
-  CanonicalForm(const Cubin& cubin, const std::vector<Digest>& instructions)
-      : cubin_(cubin), code_digests_(instructions), numbering_(cubin) {}
+  CanonicalForm(const Cubin& cubin, const std::vector<Digest>& instructions, SchemeRules rules)
+      : cubin_(cubin), code_digests_(instructions), rules_(std::move(rules)), numbering_(cubin) {}
 
   std::optional<CanonicalDigests> digests() {
     add_layout(cubin_, numbering_, data_);
-    add_segments(cubin_, numbering_, attributes_, data_);
+    add_segments(cubin_, rules_.edges, numbering_, attributes_, data_);
     add_file_header();
     for (size_t index = 0; index < cubin_.sections.size() && numbering_.is_regular(); ++index) {
       if (!numbering_.is_kept(index)) continue;
@@ -44,7 +53,7 @@ class CanonicalForm {
     const Digest instructions = instructions_.finish();
     const Digest attributes = attributes_.finish();
     DigestInput whole;
-    whole.bytes(kCubinKind).digest(instructions).digest(attributes).digest(data_.finish());
+    whole.bytes(rules_.label).digest(instructions).digest(attributes).digest(data_.finish());
     return CanonicalDigests{whole.finish(), {abbreviate(instructions), abbreviate(attributes)}};
   }
 
@@ -102,16 +111,25 @@ class CanonicalForm {
       instructions_.digest(code_digests_[index]);
     } else if (section.is_data()) {
       understood_ = understood_ && is_plain_type(section.type);
-      data_.number(section.size).bytes(section.data);
+      add_data(section);
     } else {
       add_metadata(index);
+    }
+  }
+
+  void add_data(const Section& section) {
+    if (rules_.paths.lie_in(section)) {
+      const std::string kept = rules_.paths.data_without_paths();
+      data_.number(kept.size()).bytes(kept);
+    } else {
+      data_.number(section.size).bytes(section.data);
     }
   }
 
   void add_metadata(size_t index) {
     const Section& section = cubin_.sections[index];
     if (section.type == SHT_STRTAB) {
-      anonymous_ids_.add_text(attributes_, numbering_.kept_strings(index));
+      rules_.names.add_text(attributes_, numbering_.kept_strings(index));
     } else if (section.is_symbols()) {
       add_symbols(index);
     } else if (section.is_relocations()) {
@@ -137,6 +155,8 @@ class CanonicalForm {
       if (symbol.st_shndx < SHN_LORESERVE) {
         if (symbol.st_shndx < cubin_.sections.size() &&
             cubin_.sections[symbol.st_shndx].is_data()) {
+          if (rules_.paths.lie_in(cubin_.sections[symbol.st_shndx]))
+            symbol = rules_.paths.symbol_without_paths(symbol);
           data_.number(std::exchange(symbol.st_value, 0)).number(std::exchange(symbol.st_size, 0));
         }
         symbol.st_shndx = static_cast<uint16_t>(numbering_.section(symbol.st_shndx));
@@ -185,8 +205,8 @@ class CanonicalForm {
 
   const Cubin& cubin_;
   const std::vector<Digest>& code_digests_;
+  SchemeRules rules_;
   CubinNumbering numbering_;
-  AnonymousIds anonymous_ids_;
   DigestInput instructions_;
   DigestInput attributes_;
   DigestInput data_;
@@ -197,7 +217,22 @@ class CanonicalForm {
 
 std::optional<CanonicalDigests> canonical_digests(const Cubin& cubin,
                                                   const std::vector<Digest>& instructions) {
-  return CanonicalForm(cubin, instructions).digests();
+  return CanonicalForm(cubin, instructions, {}).digests();
+}
+
+std::optional<Digest> code2_digest(const Cubin& cubin, const std::vector<Digest>& instructions,
+                                   const std::vector<Kernel>& kernels) {
+  SchemeRules rules{"cubin code2", SegmentEdges::kStableSection, BuildNames(kernels),
+                    CubinPaths(cubin)};
+  const auto has_build_names = [&](const Section& section) {
+    return section.type == SHT_STRTAB && rules.names.occur_in(section.data);
+  };
+  if (rules.paths.empty() &&
+      std::none_of(cubin.sections.begin(), cubin.sections.end(), has_build_names)) {
+    return std::nullopt;
+  }
+  const auto digests = CanonicalForm(cubin, instructions, std::move(rules)).digests();
+  return digests ? std::optional(digests->code) : std::nullopt;
 }
 
 }  // namespace cuwarden

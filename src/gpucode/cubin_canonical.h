@@ -15,4 +15,8 @@ struct CanonicalDigests {
 std::optional<CanonicalDigests> canonical_digests(const Cubin& cubin,
                                                   const std::vector<Digest>& instructions);
 
+// The digest of the scheme code2, or nothing if none of that scheme's own rules applies.
+std::optional<Digest> code2_digest(const Cubin& cubin, const std::vector<Digest>& instructions,
+                                   const std::vector<Kernel>& kernels);
+
 }  // namespace cuwarden

@@ -1,8 +1,10 @@
 #include "gpucode/cubin_image.h"
 
+#include "gpucode/anonymous_names.h"
 #include "gpucode/bounds.h"
 #include "gpucode/cubin_canonical.h"
 #include "gpucode/digest_input.h"
+#include "gpucode/substance.h"
 
 namespace cuwarden {
 namespace {
@@ -29,8 +31,14 @@ std::vector<Digest> with_twins(const Cubin& cubin, std::vector<Digest> digests) 
   return digests;
 }
 
-Result<std::vector<Kernel>> list_kernels(const Cubin& cubin, const std::vector<Digest>& digests) {
+struct KernelList {
   std::vector<Kernel> kernels;
+  std::vector<bool> holds_kernel;  // By section.
+};
+
+Result<KernelList> list_kernels(const Cubin& cubin, const std::vector<Digest>& digests) {
+  std::vector<Kernel> kernels;
+  std::vector<bool> holds_kernel(cubin.sections.size());
   uint64_t name_bytes = 0;
   for (const Section& table : cubin.sections) {
     if (table.type != SHT_SYMTAB) continue;
@@ -48,10 +56,25 @@ Result<std::vector<Kernel>> list_kernels(const Cubin& cubin, const std::vector<D
       if (name_bytes > cubin.bytes.size() || kernels.size() == kMaxKernelsPerModule) {
         return fail("it names more kernels than it can hold");
       }
-      kernels.push_back({std::string(*name), digests[symbol->st_shndx]});
+      kernels.push_back({std::string(*name), digests[symbol->st_shndx],
+                         substance_of_sass(cubin.sections[symbol->st_shndx].data)});
+      holds_kernel[symbol->st_shndx] = true;
     }
   }
-  return kernels;
+  return KernelList{std::move(kernels), std::move(holds_kernel)};
+}
+
+// A sum, so that their order does not count.
+uint64_t sum_of_functions(const Cubin& cubin, const std::vector<Digest>& digests,
+                          const std::vector<bool>& holds_kernel) {
+  uint64_t sum = 0;
+  for (size_t index = 0; index < digests.size(); ++index) {
+    const Section& section = cubin.sections[index];
+    if (!section.is_code() || section.type == kMercuryTextSection || holds_kernel[index]) continue;
+    sum +=
+        abbreviate(Sha256().add(bytes_of(digests[index])).add(stable_name(section.title)).digest());
+  }
+  return sum;
 }
 
 }  // namespace
@@ -71,8 +94,13 @@ Result<Image> read_cubin_image(Bytes bytes) {
       std::any_of(cubin.sections.begin(), cubin.sections.end(),
                   [](const Section& section) { return section.is_code() && section.size != 0; });
   image.canonical = canonical.has_value();
-  if (canonical) image.parts = canonical->parts;
-  image.kernels = TRY(list_kernels(cubin, with_twins(cubin, instructions)));
+  const std::vector<Digest> routines = with_twins(cubin, instructions);
+  KernelList list = TRY(list_kernels(cubin, routines));
+  image.kernels = std::move(list.kernels);
+  if (!canonical) return image;
+  image.identity.code2 = code2_digest(cubin, instructions, image.kernels);
+  image.parts = canonical->parts;
+  image.parts.functions = sum_of_functions(cubin, routines, list.holds_kernel);
   return image;
 }
 

@@ -104,7 +104,7 @@ class LayoutWalk {
   bool after_strings_ = false;
 };
 
-void add_segment_place(const Cubin& cubin, const cw_segment_header& segment,
+void add_segment_place(const Cubin& cubin, const cw_segment_header& segment, SegmentEdges edges,
                        CubinNumbering& numbering, DigestInput& input) {
   if (segment.offset == cubin.header.segment_table &&
       segment.file_size <= cubin.segments.size() * sizeof(cw_segment_header)) {
@@ -119,6 +119,8 @@ void add_segment_place(const Cubin& cubin, const cw_segment_header& segment,
   const uint64_t end = segment.offset + segment.file_size;
   uint64_t first = UINT64_MAX;
   uint64_t last = UINT64_MAX;
+  std::optional<uint64_t> first_with_bytes;
+  std::optional<uint64_t> last_without_bytes;
   for (uint64_t index = 0; index < cubin.sections.size(); ++index) {
     const Section& section = cubin.sections[index];
     const uint64_t section_end = section.offset + section.data.size();
@@ -128,7 +130,16 @@ void add_segment_place(const Cubin& cubin, const cw_segment_header& segment,
     } else if ((section.flags & SHF_ALLOC) != 0) {
       if (section.offset == segment.offset) first = std::min(first, index);
       if (section_end == end) last = std::min(last, index);
+      if (section.data.empty()) {
+        if (section_end == end) last_without_bytes = index;
+      } else if (section.offset == segment.offset && !first_with_bytes) {
+        first_with_bytes = index;
+      }
     }
+  }
+  if (edges == SegmentEdges::kStableSection) {
+    first = first_with_bytes.value_or(first);
+    last = last_without_bytes.value_or(last);
   }
   input.number(kSections).number(numbering.section(first)).number(numbering.section(last));
 }
@@ -139,15 +150,15 @@ void add_layout(const Cubin& cubin, CubinNumbering& numbering, DigestInput& inpu
   LayoutWalk(cubin, numbering, input).run();
 }
 
-void add_segments(const Cubin& cubin, CubinNumbering& numbering, DigestInput& attributes,
-                  DigestInput& data) {
+void add_segments(const Cubin& cubin, SegmentEdges edges, CubinNumbering& numbering,
+                  DigestInput& attributes, DigestInput& data) {
   numbering.require(cubin.segments.size() <= kMaxSegments);
   if (!numbering.is_regular()) return;
   for (const cw_segment_header& segment : cubin.segments) {
     attributes.number(segment.type).number(segment.flags).number(segment.alignment);
     data.number(segment.virtual_address).number(segment.physical_address);
     data.number(segment.memory_size - segment.file_size);
-    add_segment_place(cubin, segment, numbering, data);
+    add_segment_place(cubin, segment, edges, numbering, data);
   }
 }
 

@@ -1,13 +1,26 @@
 #include "gpucode/ptx_text.h"
 
 #include "base/multi_search.h"
+#include "base/text.h"
 #include "gpucode/bounds.h"
 #include "gpucode/ptx_debug.h"
 
 namespace cuwarden {
 namespace {
 
-constexpr std::string_view kWhiteSpace = " \t\r\n";
+// ptxas also passes over a form feed and DOS's end of file.
+constexpr std::string_view kWhiteSpace = " \t\r\n\f\x1A";
+
+// `#line 1 "k.ptx"`, or `# 1 "k.ptx"` as a C preprocessor writes it.
+bool starts_with_line_marker(std::string_view text) {
+  const auto skip_blanks = [&] {
+    text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  };
+  if (!consume(text, "#")) return false;
+  skip_blanks();
+  if (consume(text, "line")) skip_blanks();
+  return !text.empty() && is_digit(text.front());
+}
 
 bool is_control(uint8_t c) {
   return (c < 0x20 && c != '\t') || c == 0x7F || c == 0xFF;
@@ -173,7 +186,7 @@ bool starts_like_ptx(std::string_view text) {
   while (true) {
     text.remove_prefix(std::min(text.find_first_not_of(kWhiteSpace), text.size()));
     const bool block = text.starts_with("/*");
-    if (!block && !text.starts_with("//")) break;
+    if (!block && !text.starts_with("//") && !starts_with_line_marker(text)) break;
     const size_t end = block ? text.find("*/", 2) : text.find('\n');
     if (end == std::string_view::npos) return false;
     text.remove_prefix(end + (block ? 2 : 1));

@@ -8,7 +8,7 @@
 
 namespace cuwarden {
 
-// Whether the first token is ".version".
+// Whether the first token is ".version". Comments and line markers may come before it.
 bool starts_like_ptx(std::string_view text);
 
 // PTX without comments, blank lines, line directives and debug sections, and with one space for

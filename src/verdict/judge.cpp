@@ -25,7 +25,8 @@ std::vector<MiningTrait> traits_of_what_differs(const ModuleRecord& module,
                                                 const ModuleDifference& difference) {
   std::vector<MiningTrait> traits = module.traits;
   // Any kernel may use these.
-  if (difference.functions || difference.data || difference.opaque ||
+  if (difference.functions || difference.order || difference.functions_or_order ||
+      difference.directives || difference.data || difference.opaque ||
       !difference.new_images.empty())
     return traits;
   std::erase_if(traits, [&](const MiningTrait& trait) {
@@ -46,6 +47,7 @@ Judge::Judge(Baselines baselines) : baselines_(std::move(baselines)) {
       const Forbidden forbidden{baseline.get(), &revocation};
       revoked_modules_.emplace(revocation.module, forbidden);
       for (const Digest& code : revocation.code) revoked_code_.emplace(code, forbidden);
+      for (const Digest& code : revocation.code2) revoked_code_.emplace(code, forbidden);
       // It may have been revoked by its digest alone, in a baseline that did not have it.
       for (const auto& other : baselines_) {
         const ModuleRecord* record = other->find(revocation.module);
@@ -143,24 +145,42 @@ std::optional<Verdict> Judge::check_revoked(const Digest& digest,
     return revoked(found->second, "it");
   }
   for (const ImageIdentity& image : images) {
-    if (const auto found = revoked_code_.find(image.code); found != revoked_code_.end()) {
-      return revoked(found->second, fmt::format("its {} {}", image.arch, image.kind));
-    }
+    if (const Forbidden* forbidden = revocation_of(image))
+      return revoked(*forbidden, fmt::format("its {} {}", image.arch, image.kind));
   }
   return std::nullopt;
+}
+
+const Judge::Forbidden* Judge::revocation_of(const ImageIdentity& image) const {
+  if (revoked_code_.empty()) return nullptr;
+  for (const Digest& code : image.code_digests()) {
+    if (const auto found = revoked_code_.find(code); found != revoked_code_.end())
+      return &found->second;
+  }
+  if (!image.code2) return nullptr;
+  prepare();
+  const auto found = revoked_rebuilds_.find(*image.code2);
+  return found != revoked_rebuilds_.end() ? &found->second : nullptr;
+}
+
+const Judge::TrustedImage* Judge::voucher_for(const ImageIdentity& image, Time time) const {
+  for (const Digest& code : image.code_digests()) {
+    for (auto [entry, end] = images_.equal_range(code); entry != end; ++entry) {
+      const TrustedImage& trusted = entry->second;
+      if (vouches_for(*trusted.image, image) && trusted.record->is_trusted_at(time))
+        return &trusted;
+    }
+  }
+  return nullptr;
 }
 
 std::optional<Verdict> Judge::check_equivalent(const ModuleRecord& module, Time time) const {
   prepare();
   const BaselineFile* decider = nullptr;
   for (const ImageIdentity& image : module.images) {
-    const auto [first, last] = images_.equal_range(image.code);
-    const auto match = std::find_if(first, last, [&](const auto& trusted) {
-      return vouches_for(*trusted.second.image, image) &&
-             trusted.second.record->is_trusted_at(time);
-    });
-    if (match == last) return std::nullopt;
-    if (decider == nullptr) decider = match->second.baseline;
+    const TrustedImage* voucher = voucher_for(image, time);
+    if (voucher == nullptr) return std::nullopt;
+    if (decider == nullptr) decider = voucher->baseline;
   }
   if (decider == nullptr) return std::nullopt;
   return verdict_of(VerdictKind::kEquivalent, *decider,
@@ -175,11 +195,7 @@ Verdict Judge::explain_mismatch(const Digest& digest, const ModuleRecord& module
   }
   const IndexedModule* nearest = kernels_.nearest(module, among);
   if (nearest == nullptr) {
-    return verdict_of(
-        VerdictKind::kUnknown, *baselines_.front(),
-        detail_fault_.empty()
-            ? "it is not in the baseline, and shares no kernel with it"
-            : "it is not in the baseline, whose kernels cannot be read: " + detail_fault_);
+    return verdict_of(VerdictKind::kUnknown, *baselines_.front(), why_unrelated(module));
   }
   ModuleDifference difference = compare(module, *nearest);
   const BaselineFile& holder = *holder_of(nearest->digest);
@@ -197,6 +213,15 @@ Verdict Judge::explain_mismatch(const Digest& digest, const ModuleRecord& module
   return verdict;
 }
 
+std::string Judge::why_unrelated(const ModuleRecord& module) const {
+  if (!detail_fault_.empty())
+    return "it is not in the baseline, whose kernels cannot be read: " + detail_fault_;
+  if (check_equivalent(module, Time::min())) return "the approval of its code has run out";
+  return kernels_.has_any_kernel_of(module)
+             ? "it is not in the baseline, and shares only trivial kernels with it"
+             : "it is not in the baseline, and shares no kernel with it";
+}
+
 const BaselineFile* Judge::holder_of(const Digest& digest) const {
   for (const auto& baseline : baselines_) {
     if (baseline->find(digest) != nullptr) return baseline.get();
@@ -208,7 +233,11 @@ void Judge::index_images() const {
   for (const auto& baseline : baselines_) {
     baseline->for_each_module([&](const Digest&, const ModuleRecord& record) {
       for (const ImageIdentity& image : record.images) {
-        images_.emplace(image.code, TrustedImage{baseline.get(), &record, &image});
+        for (const Digest& code : image.code_digests())
+          images_.emplace(code, TrustedImage{baseline.get(), &record, &image});
+        if (!image.code2) continue;
+        if (const auto revoked = revoked_code_.find(image.code); revoked != revoked_code_.end())
+          revoked_rebuilds_.emplace(*image.code2, revoked->second);
       }
     });
   }

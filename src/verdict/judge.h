@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "baseline/baseline_file.h"
-#include "baseline/comparison.h"
+#include "baseline/kernel_index.h"
 #include "model/verdict.h"
 #include "verdict/generators.h"
 
@@ -58,11 +58,14 @@ class Judge {
   std::optional<Known> look_up(const Digest& digest, Time time) const;
   std::optional<Verdict> check_revoked(const Digest& digest,
                                        const std::vector<ImageIdentity>& images) const;
+  const Forbidden* revocation_of(const ImageIdentity& image) const;
+  const TrustedImage* voucher_for(const ImageIdentity& image, Time time) const;
   std::optional<Verdict> check_equivalent(const ModuleRecord& module, Time time) const;
   Verdict judge_unlisted(const Digest& digest, const ModuleRecord& module, Time time,
                          const Caller& caller, std::optional<Origin> origin) const;
   Verdict explain_mismatch(const Digest& digest, const ModuleRecord& module,
                            KernelIndex::Among among) const;
+  std::string why_unrelated(const ModuleRecord& module) const;
   const BaselineFile* holder_of(const Digest& digest) const;
   void index_images() const;
   void index_kernels() const;
@@ -74,6 +77,8 @@ class Judge {
   // Built at first need, so that a clean run never pays for them.
   mutable std::once_flag images_indexed_;
   mutable std::unordered_multimap<Digest, TrustedImage, DigestHash> images_;
+  // The code2 digests of images that are revoked by their code1 digest, as older releases did it.
+  mutable std::unordered_map<Digest, Forbidden, DigestHash> revoked_rebuilds_;
   mutable std::once_flag kernels_indexed_;
   mutable KernelIndex kernels_;
   mutable std::string detail_fault_;

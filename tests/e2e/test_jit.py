@@ -52,12 +52,12 @@ def test_twenty_triton_kernels_compiled_again(real, triton):
         assert "mining_traits" not in real.inspect(file)[0], file.name
 
 
-def test_tritons_assertions_hold_their_folder(real, triton):
+def test_tritons_assertions_may_name_another_folder(real, triton):
     check = 'tl.device_assert(row() < n, "in bounds")\n    inside = row() < n'
     source = SOURCE.replace("inside = row() < n", check)
     source = source.replace("32))\n", "32), options={'debug': True})\n")
     real.scan(warm_cache(real, "one", source, "add")).succeeded()
-    assert real.verify(*cubins(warm_cache(real, "two", source, "add"))).verdicts == ["modified"]
+    assert real.verify(*cubins(warm_cache(real, "two", source, "add"))).verdicts == ["equivalent"]
 
 
 def test_tritons_launcher_is_no_generator(real, triton):

@@ -4,7 +4,7 @@ from random import Random
 
 import pytest
 from harness import FIXTURES, INPUTS, need
-from mutation import cubin_changes, model, ptx_changes
+from mutation import code2_changes, cubin_changes, model, ptx_changes
 from mutation.campaign import CHANGES, Campaign, compare
 from mutation.elf import Elf
 from mutation.tools import Tools
@@ -26,6 +26,28 @@ def test_trusted_mutants_differ_only_in_what_is_inert(real, tools, name):
     assert len(campaign.tried) == len(CHANGES[name.split(".")[1]])
     agreeing = [count for (_, outcome), count in campaign.outcomes.items() if outcome == "same"]
     assert len(agreeing) == 2 and min(agreeing) >= 10
+
+
+@pytest.mark.parametrize("name", ["asserts-7.cubin", "asserts-7.ptx", "local.cubin", "local.ptx"])
+def test_mutants_that_code2_trusts_differ_only_in_what_it_drops(real, tools, name):
+    parent = FIXTURES / "code2" / name
+    kind = parent.suffix[1:]
+    campaign = Campaign(real, tools, seed=1, disassemblies=0)
+    campaign.run(parent, 200)
+    assert campaign.holes == []
+    changes = code2_changes.changes_for(parent.read_bytes(), kind)
+    assert len(changes) == (2 if name.startswith("asserts") else 1)
+    for change in changes:
+        assert 0 < campaign.trusted[kind, change.__name__] < campaign.tried[kind, change.__name__]
+
+
+@pytest.mark.parametrize("kind", ["cubin", "ptx"])
+def test_the_model_tells_an_assertions_path_from_its_message(kind):
+    parent, moved = [(FIXTURES / f"code2/asserts-{n}.{kind}").read_bytes() for n in (7, 12)]
+    old, new = (b"< 20\0", b"< 21\0") if kind == "cubin" else (b"32, 50, 48}", b"32, 50, 49}")
+    meaning = model.meaning(parent, kind)
+    assert compare(model.meaning, parent.replace(old, new), kind, meaning) == "differs"
+    assert compare(model.meaning, moved, kind, meaning) == "same"
 
 
 def test_the_oracles_see_changed_code(tools):

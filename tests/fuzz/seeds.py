@@ -82,11 +82,12 @@ def fatbins():
 
 
 def cubins():
-    return [path.read_bytes() for path in sorted(FIXTURES.glob("*.cubin"))]
+    return [path.read_bytes() for path in sorted(FIXTURES.rglob("*.cubin"))]
 
 
 def ptx_texts():
-    return [SMALL_PTX + bytes(3), BUSY_PTX, (FIXTURES / "sm_90.ptx").read_bytes()]
+    files = ["sm_90.ptx", "code2/asserts-7.ptx", "code2/local.ptx"]
+    return [SMALL_PTX + bytes(3), BUSY_PTX, *((FIXTURES / name).read_bytes() for name in files)]
 
 
 def hashing_modules():
@@ -115,7 +116,7 @@ def baselines():
     extras = dict(release="r", serial=7, expires=when, drivers=["5"], gpus=["g"], incomplete=["i"])
     extras |= dict(generators=[dict(digest=first, how="approve", by="b", reason="r")])
     images = [
-        dict(kind="cubin", arch="sm_90", settings=first, code_digest=code),
+        dict(kind="cubin", arch="sm_90", settings=first, code_digest=code, code2_digest="code2:" + "7" * 64),
         dict(kind="ptx", arch="sm_80", code_digest=other, no_code=True),
     ]
     scanned = dict(how="scan", path="a.so", package="p", version="1")

@@ -1,27 +1,7 @@
-#include "verdict/judge.h"
-
-#include "support.h"
+#include "judging.h"
 
 namespace cuwarden::test {
 namespace {
-
-Verdict judge(const std::vector<Baseline>& baselines, const std::string& module,
-              Time time = now()) {
-  Judge::Baselines files;
-  for (const Baseline& baseline : baselines) {
-    files.push_back(
-        std::make_shared<BaselineFile>(must(BaselineFile::parse(must(encode_baseline(baseline))))));
-  }
-  const auto contents = [&]() -> Result<ModuleRecord> {
-    return record_of(TRY(ModuleReader().read(module)));
-  };
-  return Judge(files).by_contents(sha256(module), contents(), time);
-}
-
-std::string outcome(const std::string& trusted, const std::string& module) {
-  const Verdict verdict = judge({baseline_of({trusted})}, module);
-  return std::string(name_of(verdict.kind)) + ": " + verdict.reason;
-}
 
 Entry ptx_entry(const char* kernel) {
   return {.image = ptx({kernel}), .kind = 1};

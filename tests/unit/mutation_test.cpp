@@ -55,6 +55,16 @@ std::optional<std::vector<ImageIdentity>> identities(ModuleReader& reader, Bytes
   return images;
 }
 
+bool is_trusted(const std::optional<std::vector<ImageIdentity>>& images,
+                const std::vector<ImageIdentity>& original) {
+  return images && std::equal(original.begin(), original.end(), images->begin(), images->end(),
+                              [](const ImageIdentity& before, const ImageIdentity& after) {
+                                return before.has_code_of(after) && before.kind == after.kind &&
+                                       before.arch == after.arch &&
+                                       before.settings == after.settings;
+                              });
+}
+
 // Gives the number of changes that left the module trusted.
 size_t check_every_byte(std::string bytes, const Places& places) {
   ModuleReader reader;
@@ -65,7 +75,7 @@ size_t check_every_byte(std::string bytes, const Places& places) {
     const auto change =
         static_cast<char>(random() % 2 == 0 ? 1U << random() % 8 : 1 + random() % 255);
     bytes[at] = static_cast<char>(bytes[at] ^ change);
-    if (identities(reader, bytes) == original) {
+    if (is_trusted(identities(reader, bytes), original)) {
       ++survivors;
       EXPECT_TRUE(places.allows(at)) << "still trusted after a change at offset " << at;
     }
@@ -82,6 +92,21 @@ TEST(Mutation, OfCubins) {
     allow_in_cubin(cubin, 0, places);
     const bool has_debug_data = cubin.bytes.find(".debug_line") != std::string::npos;
     EXPECT_EQ(check_every_byte(cubin.bytes, places) > 0, has_debug_data);
+  }
+}
+
+TEST(Mutation, OfCubinsUnderCode2) {
+  for (const char* name : {"code2/asserts-7.cubin", "code2/local.cubin"}) {
+    SCOPED_TRACE(name);
+    const ElfEditor cubin(fixture(name));
+    Places places(cubin.bytes.size());
+    allow_in_cubin(cubin, 0, places);
+    // A counter or a hash occurs several times, so it cannot change in only one byte.
+    if (cubin.bytes.find("assertFile_0") != Bytes::npos) {
+      const size_t start = cubin.bytes.find("/tmp/", cubin.section(".nv.global.init").sh_offset);
+      places.allow(start, cubin.bytes.find('\0', start) - start);
+    }
+    EXPECT_GT(check_every_byte(cubin.bytes, places), 0);
   }
 }
 

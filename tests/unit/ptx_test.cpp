@@ -57,6 +57,17 @@ TEST(Ptx, ADebugSectionCountsOnceCodeRefersToIt) {
   EXPECT_NE(using_label("secret:\n.b8 1"), using_label("secret:\n.b8 2"));
 }
 
+TEST(Ptx, MayStartWithAllThatTheAssemblerPassesOver) {
+  for (const std::string start : {"#line 1 \"k\"\n", "# 1 \"k\" 1 3\n", " #  line 7 \"k\"\n// c\n",
+                                  "/* c */\n#1 \"k\"\n#line 2 \"j\"\n", "\f", "\x1A"}) {
+    const Image image = read(start + ptx({"k"})).images.at(0);
+    EXPECT_EQ(image.kernels.size(), 1) << start;
+    EXPECT_FALSE(image.canonical) << start;
+  }
+  for (const std::string start : {"#define A 1\n", "# a comment\n", "#line 1 \"k\" "})
+    EXPECT_EQ(format_of(start + ptx({"k"})), Format::kOther) << start;
+}
+
 TEST(Ptx, RefusesEndlessBlocks) {
   std::string text = ptx({"k"});
   for (int i = 0; i < 1'100'000; ++i) text += "{}";

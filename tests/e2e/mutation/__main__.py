@@ -46,6 +46,7 @@ def main():
     parser = argparse.ArgumentParser(prog="scripts/mutate")
     parser.add_argument("--count", type=int, default=100_000, help="mutants in all")
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--only", default="*", help="a pattern of parents, such as 'code2/*'")
     parser.add_argument("--disassemblies", type=int, default=3, help="per module and change")
     parser.add_argument("--ptxas", type=Path, required=True)
     parser.add_argument("--library", type=Path, action="append", default=[])
@@ -55,10 +56,12 @@ def main():
         warden = Warden(Path(name), INPUTS / "driver-590/cuda-compat/libcuda.so.1")
         programs = [INPUTS / f"{tool}/bin/{tool}" for tool in ("cuobjdump", "nvdisasm")]
         tools = Tools(*programs, options.ptxas, warden.folder)
-        parents = sorted(p for p in FIXTURES.iterdir() if p.suffix in (".cubin", ".ptx", ".fatbin"))
+        files = [*FIXTURES.iterdir(), *(FIXTURES / "code2").iterdir()]
+        parents = sorted(p for p in files if p.suffix in (".cubin", ".ptx", ".fatbin"))
         parents.append(ROOT / "demo/modules/model-rebuilt.fatbin")
         for library in options.library:
             parents += library_modules(warden, library, 1)
+        parents = [parent for parent in parents if parent.match(options.only)]
         campaign = Campaign(warden, tools, options.seed, options.disassemblies)
         for parent in parents:
             print(f"Mutating {parent.name}", file=sys.stderr)

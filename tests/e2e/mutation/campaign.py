@@ -7,7 +7,7 @@ from random import Random
 
 from harness import python
 
-from . import cubin_changes, fatbin_changes, model, ptx_changes
+from . import code2_changes, cubin_changes, fatbin_changes, model, ptx_changes
 
 CHANGES = {
     "cubin": cubin_changes.CHANGES,
@@ -26,9 +26,13 @@ class Hole:
     mutant: bytes = field(repr=False)
 
 
+def changes_for(parent, kind):
+    return CHANGES[kind] | code2_changes.changes_for(parent, kind)
+
+
 def mutants(parent, kind, random):
     """Gives (change, mutant) without end, and never the parent or one mutant twice."""
-    changes, seen = CHANGES[kind], {hashlib.sha256(parent).digest()}
+    changes, seen = changes_for(parent, kind), {hashlib.sha256(parent).digest()}
     while True:
         (change,) = random.choices(list(changes), changes.values())
         mutant = bytes(change(parent, random))

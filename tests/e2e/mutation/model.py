@@ -24,13 +24,26 @@ PTX_INERT = re.compile(
     rb"|^\.section \.debug_\w*\s+\{[\w\s$.,:+-]*\} $",
     re.M,
 )
+PATH_NAME = re.compile(rb"assertFile_\d+")
+PATH = re.compile(rb"[^\0-\x1f\x7f]{1,4095}\0")
+PTX_PATH = re.compile(
+    rb"^(\.global \.align 1 \.b8 assertFile_\d+ )\[ (\d+) \] = \{ ([\d ,]*)\} ; $", re.M
+)
+
+
+def without_ptx_path(match):
+    values = bytes(int(value) for value in match[3].split(b","))
+    size = int(match[2])
+    is_path = len(values) <= size <= 4096 and PATH.fullmatch(values.ljust(size, b"\0"))
+    return match[1] + b"<path>" if is_path else match[0]
 
 
 @functools.lru_cache
 def ptx_meaning(text):
     tokens = [t for t in PTX_TOKEN.findall(text) if not t.startswith((b"//", b"/*"))]
     spaced = b"".join(token if token == b"\n" else token + b" " for token in tokens)
-    return numbered(PTX_INERT.sub(b"", spaced)).strip(b"\0 \n").split()
+    kept = PTX_PATH.sub(without_ptx_path, PTX_INERT.sub(b"", spaced))
+    return numbered(kept).strip(b"\0 \n").split()
 
 
 def options_meaning(text):
@@ -44,6 +57,12 @@ class CubinMeaning:
         self.names = [self.elf.name(section) for section in self.sections]
         self.extents = [(s.offset, s.offset + len(self.elf.data(s))) for s in self.sections]
         self.kept = [s for s in self.sections if not self.elf.is_inert(s)]
+        self.with_paths = {
+            symbol.shndx
+            for table in self.elf.of_type(*elves.SYMBOL_TYPES)
+            for symbol in self.elf.symbols(table)
+            if PATH_NAME.fullmatch(self.elf.string(table.link, symbol.name))
+        }
 
     def parts(self):
         header = self.elf.header
@@ -91,12 +110,28 @@ class CubinMeaning:
             ]
         if section.type == elves.MERCURY_TEXT:
             return self.title(struct.unpack_from("<I", data)[0]), data[4:].hex()
+        if self.elf.index(section) in self.with_paths:
+            return list(self.objects(section))
         return section.size, data.hex()
+
+    def objects(self, section):
+        """Data that holds an assertion's path, by name, as objects move with its length."""
+        data, covered = self.elf.data(section), 0
+        for table in self.elf.of_type(*elves.SYMBOL_TYPES):
+            for symbol in self.elf.symbols(table):
+                if symbol.shndx == self.elf.index(section):
+                    name = self.elf.string(table.link, symbol.name)
+                    value = data[symbol.value : symbol.value + symbol.size]
+                    is_path = PATH_NAME.fullmatch(name) and PATH.fullmatch(value)
+                    yield name, "path" if is_path else (symbol.size, value.hex())
+                    covered += symbol.size
+        yield len(data) - covered
 
     def symbols(self, table):
         for symbol in self.elf.symbols(table):
             name, place = self.elf.string(table.link, symbol.name), self.title(symbol.shndx)
-            fields = symbol.pick("info other value size")
+            moves = symbol.shndx in self.with_paths and symbol.size
+            fields = symbol.pick("info other" if moves else "info other value size")
             is_inert = isinstance(place, bytes) and self.elf.is_inert(self.sections[symbol.shndx])
             has_own_name = name and not elves.INERT_NAME.fullmatch(name)
             if not is_inert or has_own_name or fields != (3, 0, 0, 0):

@@ -17,7 +17,13 @@ from .names import numbered
 LIMITS = ["prlimit", "--cpu=5", "--fsize=8000000", "--as=2000000000", "--core=0"]
 SECTION_ROW = re.compile(rb" +\w+ +\w+ +(\w+) +(\w+ +\w+ +\S+ +\w+) +\w+ +\w+ (.*)", re.S)
 SYMBOL_ROW = re.compile(rb"^ +(\w+) +(\w+ +\w+ +\w+ +\w+) +\w+     (.*?) *$", re.M)
+# Objects move with the length of an assertion's path, so only the model compares these sections.
+DATA_NAME = re.compile(rb"(\.nv\.merc)?\.nv\.global\.init")
 HEADING = re.compile(rb"\n\n(?:\.section )?(?=\.(?:nv|text|debug_|rel|note|symtab|strtab|shstr))")
+
+
+def is_left_out(name, listing):
+    return INERT_NAME.fullmatch(name) or (DATA_NAME.fullmatch(name) and b"assertFile_" in listing)
 
 
 def elf_listing(text):
@@ -26,16 +32,18 @@ def elf_listing(text):
     first, *rows = head.strip().split(b"\n")
     kept = [re.sub(rb"(ABI=8.*flags=0x)\w+(\w{6})", rb"\1\2", first)]
     for row in filter(None, map(SECTION_ROW.fullmatch, rows)):
-        if not INERT_NAME.fullmatch(row[3]):
+        if not is_left_out(row[3], text):
             kept.append(b" ".join(row.group(2, 3) if b"TAB" in row[2] else row.groups()))
     symbols = {}
     for block in blocks:
         if block.startswith(b".symtab"):
             for index, fields, name in SYMBOL_ROW.findall(block):
                 symbols[index] = name
-                if name not in (b"", b"(null)") and not INERT_NAME.fullmatch(name):
+                if name.startswith(b"assert"):
+                    kept.append(name)
+                elif name not in (b"", b"(null)") and not INERT_NAME.fullmatch(name):
                     kept.append(fields + name)
-        elif not INERT_NAME.fullmatch(block.split()[0]):
+        elif not is_left_out(block.split()[0], text):
             kept.append(block.strip())
     bank = re.compile(rb"(?<=EIATTR_PARAM_CBANK\n\tFormat:\tEIFMT_SVAL\n\tValue:\t)\w+")
     return numbered(bank.sub(lambda index: symbols.get(index[0], b"?"), b"\n".join(kept)))
@@ -77,7 +85,7 @@ class Tools:
         if not text:
             return None
         blocks = text.split(b"\n//--------------------- ")
-        kept = b"\n".join(b for b in blocks if not INERT_NAME.fullmatch(b.split()[0]))
+        kept = b"\n".join(b for b in blocks if not is_left_out(b.split()[0], text))
         # Labels are numbered across all sections, and debug data adds some of its own.
         return {numbered(b" ".join(re.sub(rb"\.L_(x_)?\d+:?", b"", kept).split()))}
 

@@ -31,7 +31,10 @@ void judge_modules(const Judge& judge, const Baseline& baseline) {
   for (auto [digest, record] : baseline.modules) {
     judge.by_digest(digest, Time{});
     judge.by_contents(Digest{}, record, Time{});
-    for (ImageIdentity& image : record.images) image.code = sha256(bytes_of(image.code));
+    for (ImageIdentity& image : record.images) {
+      image.code = sha256(bytes_of(image.code));
+      if (image.code2) image.code2 = sha256(bytes_of(*image.code2));
+    }
     const Verdict verdict = judge.by_contents(sha256(bytes_of(digest)), record, Time{});
     check(verdict.kind != VerdictKind::kKnown && verdict.kind != VerdictKind::kEquivalent,
           "changed code is not trusted");

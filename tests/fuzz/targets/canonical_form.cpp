@@ -1,6 +1,7 @@
 // Whatever shape a cubin has, padding must not change its code digest, and a change to what a GPU
-// would get must.
+// would get must. Only code2 overlooks a change, and only in the path of an assertion.
 
+#include "gpucode/assert_paths.h"
 #include "gpucode/cubin.h"
 #include "gpucode/cubin_image.h"
 #include "target.h"
@@ -8,9 +9,24 @@
 namespace cuwarden::fuzz {
 namespace {
 
-bool has_code(Bytes cubin, const Digest& code) {
+std::optional<ImageIdentity> identity_of(Bytes cubin) {
   const auto image = read_cubin_image(cubin);
-  return image && image->identity.code == code;
+  return image ? std::optional(image->identity) : std::nullopt;
+}
+
+bool lies_in_assert_path(const Cubin& cubin, uint64_t offset) {
+  bool found = false;
+  for (const Section& table : cubin.sections) {
+    if (!table.is_symbols() || table.link >= cubin.sections.size()) continue;
+    for_each_record<Elf64_Sym>(table.data, [&](const Elf64_Sym& symbol) {
+      const auto name = string_at(cubin.sections[table.link].data, symbol.st_name);
+      if (!name || !is_assert_path_name(*name) || symbol.st_shndx >= cubin.sections.size()) return;
+      const Section& section = cubin.sections[symbol.st_shndx];
+      found = found ||
+              (section.is_data() && offset - section.offset - symbol.st_value < symbol.st_size);
+    });
+  }
+  return found;
 }
 
 }  // namespace
@@ -22,7 +38,7 @@ void run(Bytes input) {
   const auto cubin = parse_cubin(input);
   std::string changed(input);
   if (cubin->extent == input.size()) {
-    check(has_code(changed + std::string(7, '\0'), code), "padding does not count");
+    check(identity_of(changed + std::string(7, '\0')) == image->identity, "padding does not count");
   }
 
   std::vector<const Section*> loaded;
@@ -34,8 +50,13 @@ void run(Bytes input) {
   if (loaded.empty()) return;
   const uint64_t choice = abbreviate(code);
   const Section& section = *loaded[choice % loaded.size()];
-  changed[section.offset + (choice >> 32) % section.data.size()] ^= 1;
-  check(!has_code(changed, code), "each byte of code and data counts");
+  const uint64_t offset = section.offset + (choice >> 32) % section.data.size();
+  changed[offset] ^= 1;
+  const auto after = identity_of(changed);
+  if (!after) return;
+  check(after->code != code, "each byte of code and data counts");
+  check(!after->has_code_of(image->identity) || lies_in_assert_path(*cubin, offset),
+        "each byte outside an assertion's path counts for code2");
 }
 
 }  // namespace cuwarden::fuzz
