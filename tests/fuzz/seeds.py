@@ -116,7 +116,13 @@ def baselines():
     extras = dict(release="r", serial=7, expires=when, drivers=["5"], gpus=["g"], incomplete=["i"])
     extras |= dict(generators=[dict(digest=first, how="approve", by="b", reason="r")])
     images = [
-        dict(kind="cubin", arch="sm_90", settings=first, code_digest=code, code2_digest="code2:" + "7" * 64),
+        dict(
+            kind="cubin",
+            arch="sm_90",
+            settings=first,
+            code_digest=code,
+            code2_digest="code2:" + "7" * 64,
+        ),
         dict(kind="ptx", arch="sm_80", code_digest=other, no_code=True),
     ]
     scanned = dict(how="scan", path="a.so", package="p", version="1")
