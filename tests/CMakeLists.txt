@@ -6,10 +6,6 @@ target_compile_definitions(unit-tests PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_D
 # Optimising the test macros takes far longer than running them.
 target_compile_options(unit-tests PRIVATE -O0)
 
-add_library(standin-driver SHARED support/standin_driver.c)
-set_target_properties(standin-driver PROPERTIES
-  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY standin)
-
 # These find whichever libcuda.so.1 a test puts on LD_LIBRARY_PATH.
 set(CMAKE_SKIP_BUILD_RPATH ON)
 add_executable(client-lazy support/linked_client.c)
@@ -39,6 +35,5 @@ target_link_libraries(floor-bench PRIVATE cuwarden-core)
 add_executable(load-bench bench/load_bench.cpp)
 target_link_libraries(load-bench PRIVATE cuwarden-core ${CMAKE_DL_LIBS})
 
-# The GPU check compiles these itself. Here they get the same warnings and linting as the rest.
-add_library(gpu-check-sources OBJECT gpu/witness/witness.c gpu/standin/driver.c)
-target_include_directories(gpu-check-sources PRIVATE gpu/witness)
+# The GPU check compiles this itself. Here it gets the same warnings and linting as the rest.
+add_library(gpu-check-sources OBJECT gpu/witness/witness.c)

@@ -9,6 +9,8 @@
 #include "base/result.h"
 #include "base/timestamp.h"
 #include "gpucode/module.h"
+#include "gpucode/triton_marks.h"
+#include "model/generator.h"
 #include "model/trait.h"
 
 namespace cuwarden {
@@ -17,7 +19,7 @@ inline constexpr std::string_view kLearned = "learn";
 inline constexpr std::string_view kScanned = "scan";
 inline constexpr std::string_view kApproved = "approve";
 
-// Why a module is in a baseline.
+// Why a module or a generator is in a baseline.
 struct Source {
   std::string how;
   std::string path;  // Empty if it came from memory that no file backs.
@@ -27,6 +29,9 @@ struct Source {
   std::string by;
   std::string reason;
   std::optional<Time> until;
+  // For generators:
+  std::string kind;
+  std::set<std::string> assemblers;  // The versions of Triton's ptxas.
 
   bool holds_at(Time time) const { return !until || time <= *until; }
   auto operator<=>(const Source&) const = default;
@@ -57,9 +62,11 @@ struct ModuleRecord {
   uint64_t size = 0;
   std::vector<ImageIdentity> images;
   std::set<Source> sources;
-  std::set<Digest> packed;          // The digests of zstd frames that are known to hold it.
-  ModuleDetail detail;              // Empty while only a file's trust records have been read.
-  std::vector<MiningTrait> traits;  // Only of a module that is being judged; never stored.
+  std::set<Digest> packed;  // The digests of zstd frames that are known to hold it.
+  ModuleDetail detail;      // Empty while only a file's trust records have been read.
+  // Only of a module that is being judged; never stored.
+  std::vector<MiningTrait> traits;
+  std::optional<TritonMarks> triton;
 
   // True if it was approved by its digest, without its bytes at hand.
   bool is_digest_only() const { return format == Format::kOther; }

@@ -71,6 +71,23 @@ Changes<T> changes_between(const std::set<T>& before, const std::set<T>& after) 
   return changes;
 }
 
+// Where a scan met a generator makes no difference to what is trusted.
+Changes<Approval> generator_changes(const std::set<Approval>& before,
+                                    const std::set<Approval>& after) {
+  const auto was_scanned_in = [](const std::set<Approval>& other) {
+    return [&other](const Approval& generator) {
+      return generator.second.how == kScanned &&
+             std::any_of(other.begin(), other.end(), [&](const Approval& twin) {
+               return twin.first == generator.first && twin.second.how == kScanned;
+             });
+    };
+  };
+  Changes<Approval> changes = changes_between(before, after);
+  std::erase_if(changes.added, was_scanned_in(before));
+  std::erase_if(changes.removed, was_scanned_in(after));
+  return changes;
+}
+
 PackageDiff::Modules compare_modules(const Side& before, const Side& after) {
   KernelIndex index;
   std::unordered_multimap<Digest, std::pair<const ImageIdentity*, Digest>, DigestHash> images;
@@ -209,7 +226,7 @@ BaselineDiff diff_baselines(const Baseline& before, const Baseline& after) {
     compare_kernels(KernelTable(old_side), KernelTable(new_side), package);
   }
   diff.approvals = changes_between(approvals_of(before), approvals_of(after));
-  diff.generators = changes_between(before.header.generators, after.header.generators);
+  diff.generators = generator_changes(before.header.generators, after.header.generators);
   diff.revocations = changes_between(before.revocations, after.revocations);
   return diff;
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "base/text.h"
 #include "gpucode/host_sections.h"
 
 namespace cuwarden {
@@ -38,6 +39,28 @@ constexpr std::array<Conduit, 14> kConduits = {{
 constexpr std::array<std::string_view, 2> kCompilerSymbols = {"nvrtcCompileProgram",
                                                               "__nvJitLinkComplete"};
 
+// Runtimes of kernel languages, such as Warp's, export a C function that loads the user's code.
+bool says_it_loads_code(const DynamicSymbol& symbol) {
+  constexpr std::array<std::string_view, 8> kWords = {
+      "loadmodule", "moduleload", "loadptx",         "loadcubin",
+      "loadfatbin", "modload",    "libraryloaddata", "programcreatewithbinary"};
+  if (!symbol.is_defined || symbol.name.starts_with("_Z")) return false;
+  std::string letters;
+  for (const char c : symbol.name) {
+    if (c != '_') letters += static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  }
+  return std::any_of(kWords.begin(), kWords.end(), [&](std::string_view word) {
+    return letters.find(word) != std::string::npos;
+  });
+}
+
+Error loads_anything(std::string_view what) {
+  return fail(
+      "it is {}, and loads whatever it is given, so it cannot be a generator; list the code "
+      "instead, with `cuwarden learn --append` or a scan of its warmed cache",
+      what);
+}
+
 }  // namespace
 
 Status check_generator(std::string_view path, Bytes file) {
@@ -51,11 +74,13 @@ Status check_generator(std::string_view path, Bytes file) {
   for (const Conduit& conduit : kConduits) {
     if (has(conduit.symbol, conduit.even_if_imported) ||
         (!conduit.file.empty() && name.starts_with(conduit.file))) {
-      return fail(
-          "it is {}, and loads whatever it is given, so it cannot be a generator; list the code "
-          "instead, with `cuwarden learn --append` or a scan of its warmed cache",
-          conduit.what);
+      return loads_anything(conduit.what);
     }
+  }
+  if (const auto loader = std::find_if(symbols.begin(), symbols.end(), says_it_loads_code);
+      loader != symbols.end()) {
+    return loads_anything(
+        fmt::format("a runtime for users' kernels, with {}", shorten(loader->name, 60)));
   }
   if (symbols.empty()) {
     return fail(

@@ -68,6 +68,8 @@ Source parse_source(const JsonObject& object) {
   source.by = object.optional_text("by");
   source.reason = object.optional_text("reason");
   source.until = parse_time_field(object, "until");
+  source.kind = object.optional_text("kind");
+  source.assemblers = parse_set(object, "assemblers");
   return source;
 }
 
@@ -145,6 +147,7 @@ void write_source(JsonLine& line, const Source& source) {
   line.field_unless_empty("package", source.package).field_unless_empty("version", source.version);
   line.field_unless_empty("by", source.by).field_unless_empty("reason", source.reason);
   write_time(line, "until", source.until);
+  line.field_unless_empty("kind", source.kind).values_unless_empty("assemblers", source.assemblers);
 }
 
 std::string header_line(const Baseline& baseline) {

@@ -174,6 +174,8 @@ void add_scan(CLI::App& app, Action& action) {
   auto& options = bind(command, action, scan);
   add_inputs(command, options.inputs);
   add_destination(command, options.destination);
+  command.add_flag("--no-generators", options.no_generators,
+                   "Do not trust the operators that cuBLASLt, cuDNN and PyTorch build at run time");
 }
 
 void add_verify(CLI::App& app, Action& action) {
@@ -307,8 +309,9 @@ void add_baseline_decisions(CLI::App& baseline, Action& action) {
   add_decision(approve, approval);
   approve.add_option("--until", approval.until, "The last day on which it holds")
       ->type_name("DATE");
-  approve.add_flag("--generator", approval.generator,
-                   "Name libraries, and trust the code that they generate at run time");
+  approve.add_flag(
+      "--generator", approval.generator,
+      "Name libraries or Triton's package, and trust the code that they generate at run time");
 
   CLI::App& revoke =
       *baseline.add_subcommand("revoke", "Forbid modules, and rebuilt copies of them");

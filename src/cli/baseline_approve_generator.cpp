@@ -1,17 +1,62 @@
+#include <algorithm>
+#include <filesystem>
+
 #include "base/mapped_file.h"
 #include "base/text.h"
 #include "baseline/generator_check.h"
 #include "cli/decision.h"
+#include "cli/scanned_generators.h"
+#include "cli/scanning.h"
 #include "cli/store.h"
+#include "scan/generator_files.h"
 #include "sinks/terminal.h"
 
 namespace cuwarden {
 namespace {
 
-Result<Digest> examine(const std::string& path) {
-  if (path.starts_with("sha256:") || path.starts_with("alert:"))
-    return fail("a generator must be looked into, so give its file instead of {}", path);
+using Role = GeneratorFile::Role;
+
+// As a scan names what lies in an archive or a container image.
+constexpr std::string_view kInsideArchive = "!/";
+
+// A folder or a part of an archive, which only a scan can look into.
+bool needs_scan(const std::string& target) {
+  std::error_code ignored;
+  return std::filesystem::is_directory(target, ignored) ||
+         (target.find(kInsideArchive) != std::string::npos &&
+          !std::filesystem::exists(target, ignored));
+}
+
+Result<std::vector<GeneratorFile>> find_by_scan(std::string target) {
+  while (target.size() > 1 && target.ends_with('/')) target.pop_back();
+  Scanned scanned = TRY(scan_inputs({.paths = {target.substr(0, target.find(kInsideArchive))},
+                                     .follow_links = true,
+                                     .finds_generators = true}));
+  std::vector<GeneratorFile>& files = scanned.generators;
+  const auto is_named = [&](const GeneratorFile& file) {
+    return file.role != Role::kAssembler && approval_target(file) == target;
+  };
+  if (std::none_of(files.begin(), files.end(), is_named)) {
+    return fail(
+        "{} is not Triton's package, nor a generator that a scan knows; name SITE_PACKAGES/triton, "
+        "or the file that a finding shows as its caller",
+        target);
+  }
+  std::erase_if(files, [&](const GeneratorFile& file) {
+    const bool is_below = target == "." || file.path.starts_with(target + "/");
+    return !is_named(file) && !(file.role == Role::kAssembler && is_below);
+  });
+  return std::move(files);
+}
+
+Result<GeneratorFile> examine_file(const std::string& path) {
   const MappedFile file = TRY(MappedFile::open(path));
+  GeneratorFile found =
+      recognise_generator(path, file.bytes()).value_or(GeneratorFile{Role::kCompiler});
+  found.path = path;
+  if (found.role == Role::kTriton)
+    return fail("{}: to approve Triton, name its package, {}", path, approval_target(found));
+  if (found.role == Role::kAssembler) return found;
   TRY(check_generator(path, file.bytes()).about(path));
   if (!names_load_call(file.bytes())) {
     tell(
@@ -19,18 +64,59 @@ Result<Digest> examine(const std::string& path) {
                     "file that a finding shows as its caller",
                     path));
   }
-  const Digest digest = sha256(file.bytes());
+  if (found.digest == Digest{}) found.digest = sha256(file.bytes());
   TRY(file.check_unchanged().about(path));
-  return digest;
+  return found;
 }
 
-size_t remove_generator(Baseline& baseline, const Digest& digest) {
-  return std::erase_if(baseline.header.generators,
-                       [&](const Approval& approval) { return approval.first == digest; });
+Result<std::map<Digest, Source>> examine(const std::vector<std::string>& targets,
+                                         const Source& decision) {
+  std::vector<GeneratorFile> files;
+  for (const std::string& target : targets) {
+    if (target.starts_with("sha256:") || target.starts_with("alert:"))
+      return fail("a generator must be looked into, so give its file instead of {}", target);
+    if (!needs_scan(target)) {
+      files.push_back(TRY(examine_file(target)));
+      continue;
+    }
+    for (GeneratorFile& file : TRY(find_by_scan(target))) files.push_back(std::move(file));
+  }
+  std::set<std::string> assemblers;
+  for (const GeneratorFile& file : files) {
+    if (file.role == Role::kAssembler) assemblers.insert(file.version);
+  }
+  std::map<Digest, Source> generators;
+  bool has_triton = false;
+  for (const GeneratorFile& file : files) {
+    if (file.role == Role::kAssembler) continue;
+    Source& approval = generators[file.digest] = decision;
+    approval.path = valid_utf8(approval_target(file));
+    if (file.role != Role::kTriton) continue;
+    if (assemblers.empty())
+      return fail("{} has no ptxas of its own; name the one that it runs too", approval.path);
+    has_triton = true;
+    approval.kind = kTritonGenerator;
+    approval.assemblers = assemblers;
+  }
+  if (!assemblers.empty() && !has_triton)
+    return fail(
+        "ptxas loads nothing, so it cannot be a generator; name it beside Triton's package");
+  return generators;
+}
+
+size_t remove_generator(Baseline& baseline, const Digest& digest, std::string_view how) {
+  return std::erase_if(baseline.header.generators, [&](const Approval& approval) {
+    return approval.first == digest && approval.second.how == how;
+  });
 }
 
 Result<Digest> digest_of_target(const std::string& target, const Baseline& baseline) {
   if (target.starts_with("sha256:")) return resolve_digest(target, baseline);
+  if (needs_scan(target)) {
+    for (const GeneratorFile& file : TRY(find_by_scan(target))) {
+      if (file.role != Role::kAssembler) return file.digest;
+    }
+  }
   const MappedFile file = TRY(MappedFile::open(target));
   return sha256(file.bytes());
 }
@@ -38,7 +124,12 @@ Result<Digest> digest_of_target(const std::string& target, const Baseline& basel
 Result<int> withdraw(const DecisionOptions& options) {
   TRY(update_baseline(options.baseline, options.labels, [&](Baseline& baseline) -> Status {
     for (const std::string& target : options.targets) {
-      if (remove_generator(baseline, TRY(digest_of_target(target, baseline))) != 0) continue;
+      const Digest digest = TRY(digest_of_target(target, baseline));
+      if (remove_generator(baseline, digest, kApproved) +
+              remove_generator(baseline, digest, kScanned) !=
+          0) {
+        continue;
+      }
       return fail("{} is no generator of the baseline; `cuwarden baseline show` lists them",
                   target);
     }
@@ -53,27 +144,27 @@ Result<int> withdraw(const DecisionOptions& options) {
 
 Result<int> approve_generators(const DecisionOptions& options) {
   if (options.undo) return withdraw(options);
-  Source approval = TRY(decision_of(options));
-  std::map<Digest, Source> generators;
-  for (const std::string& path : options.targets) {
-    approval.path = valid_utf8(path);
-    generators.emplace(TRY(examine(path)), approval);
-  }
+  const Source decision = TRY(decision_of(options));
+  const std::map<Digest, Source> generators = TRY(examine(options.targets, decision));
   TRY(update_baseline(options.baseline, options.labels, [&](Baseline& baseline) -> Status {
     for (const auto& [digest, source] : generators) {
       TRY(check_not_revoked(digest, {}, baseline));
       // The new approval takes the place of earlier ones, so that it can also shorten them.
-      remove_generator(baseline, digest);
+      remove_generator(baseline, digest, kApproved);
       baseline.header.generators.emplace(digest, source);
     }
     return Ok{};
   }));
-  if (approval.until && *approval.until < now()) tell("warning: the approval has run out already");
-  tell(
-      fmt::format("approved {} in {}{}; all that a generator loads from memory is now trusted, "
-                  "unless it has mining traits",
-                  counted(generators.size(), "generator"), options.baseline,
-                  approval.until ? ", until " + time_text(*approval.until) : ""));
+  if (decision.until && *decision.until < now()) tell("warning: the approval has run out already");
+  std::set<std::string_view> scopes;
+  for (const auto& [digest, source] : generators) {
+    scopes.insert(source.kind.empty() ? "all that a generator loads from memory"
+                                      : "all that bears the marks of that Triton");
+  }
+  tell(fmt::format("approved {} in {}{}; {} is now trusted, unless it has mining traits",
+                   counted(generators.size(), "generator"), options.baseline,
+                   decision.until ? ", until " + time_text(*decision.until) : "",
+                   join(scopes, ", and ")));
   return kExitClean;
 }
 

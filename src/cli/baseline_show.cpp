@@ -23,6 +23,11 @@ std::string describe_source(const Source& source) {
   return text;
 }
 
+std::string describe_kind(const Source& generator) {
+  if (generator.kind == kTorchGenerator) return "; only for PyTorch's own operators";
+  return generator.assemblers.empty() ? "" : "; with ptxas " + join(generator.assemblers, " or ");
+}
+
 std::string describe_module(const Digest& digest, const ModuleRecord& record, bool with_kernels) {
   std::set<std::string> archs;
   for (const ImageIdentity& image : record.images) archs.insert(image.arch);
@@ -63,7 +68,8 @@ std::string summarise(const Digest& digest, const Baseline& baseline) {
     text += row("package", name + ": " + counted(count, "module"));
   for (const std::string& reason : header.incomplete) text += row("incomplete", reason);
   for (const auto& [file, source] : header.generators)
-    text += row("generator", digest_text(file) + ", " + describe_source(source));
+    text += row("generator",
+                digest_text(file) + ", " + describe_source(source) + describe_kind(source));
   for (const Revocation& revoked : baseline.revocations) {
     text += row("revoked", fmt::format("{}, by {}: {}", digest_text(revoked.module), revoked.by,
                                        revoked.reason));

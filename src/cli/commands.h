@@ -48,6 +48,7 @@ struct Inputs {
   std::vector<std::string> excludes;
   bool follow_links = false;
   unsigned jobs = 0;  // 0 chooses by the number of cores.
+  bool finds_generators = false;
 };
 
 struct LearnOptions {
@@ -95,6 +96,7 @@ Result<int> work(std::string_view job);
 struct ScanCommandOptions {
   Inputs inputs;
   Destination destination;
+  bool no_generators = false;
 };
 Result<int> scan(const ScanCommandOptions& options);
 

@@ -65,7 +65,8 @@ class RecordCollector : public ModuleCollector {
 
 Result<Scanned> scan_inputs(const Inputs& inputs, const Judge* judge, Time time) {
   const ScanOptions options{inputs.excludes, inputs.follow_links,
-                            inputs.jobs != 0 ? inputs.jobs : default_threads()};
+                            inputs.jobs != 0 ? inputs.jobs : default_threads(),
+                            inputs.finds_generators};
   RecordCollector collector(judge, time);
   Scanned scanned;
   {

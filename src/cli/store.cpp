@@ -82,7 +82,8 @@ void inherit_from_replaced(const std::string& path, Baseline& baseline) {
       dropped += std::count_if(record.sources.begin(), record.sources.end(), is_approval);
   });
   for (const Approval& generator : old->header().generators)
-    dropped += 1 - baseline.header.generators.count(generator);
+    if (generator.second.how == kApproved && !baseline.header.generators.contains(generator))
+      ++dropped;
   if (dropped != 0)
     tell(fmt::format("warning: the {} of the old {} will be gone", counted(dropped, "approval"),
                      path));

@@ -5,6 +5,10 @@
 
 namespace cuwarden {
 
+// The kinds of generator. One without a kind is trusted for all that it loads from memory.
+inline constexpr std::string_view kTorchGenerator = "pytorch_operators";
+inline constexpr std::string_view kTritonGenerator = "triton";
+
 // How the file names of two libraries start. The sensors gather more evidence where they meet them,
 // but trust rests on their digests.
 inline constexpr std::string_view kTorchLibrary = "libtorch_cuda";

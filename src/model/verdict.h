@@ -48,8 +48,9 @@ struct Verdict {
   // For findings: what the module holds.
   std::vector<std::string> kernels;
   std::vector<MiningTrait> traits;
-  // The digest of the approved generator library that loaded it.
+  // The digest of the approved generator that it comes from, and the kind of that approval.
   std::optional<Digest> generator;
+  std::string generator_kind;
   // For `modified`: the baseline module that it is most like, and how it differs.
   std::optional<Digest> nearest;
   std::string nearest_path;

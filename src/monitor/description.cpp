@@ -12,6 +12,9 @@ Result<std::string> describe_module(Bytes module, Traits traits) {
   signs.objects("traits", record.traits, [&](const MiningTrait& trait) {
     signs.field("kernel", trait.kernel).field("sign", trait.sign);
   });
+  if (const auto& marks = record.triton) {
+    signs.field("triton_assembler", marks->assembler).field("triton_folder", marks->source_folder);
+  }
   return module_line({}, record) + kernels_line({}, record.detail) + signs.finish();
 }
 
@@ -25,7 +28,12 @@ Result<ModuleRecord> parse_description(std::string_view description) {
   record.sources.clear();
   record.detail = parse_kernels(TRY(document.parse(lines[1])));
   TRY(document.check());
-  for (const JsonObject& trait : TRY(document.parse(lines[2])).objects("traits")) {
+  const JsonObject signs = TRY(document.parse(lines[2]));
+  if (signs.has("triton_assembler")) {
+    record.triton = {std::string(signs.text("triton_assembler")),
+                     std::string(signs.text("triton_folder"))};
+  }
+  for (const JsonObject& trait : signs.objects("traits")) {
     record.traits.push_back({std::string(trait.text("kernel")), std::string(trait.text("sign"))});
   }
   TRY(document.check());

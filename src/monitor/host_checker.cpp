@@ -45,9 +45,9 @@ bool HostChecker::on_load(const Whereabouts& process, HostLoad load) {
   std::optional<Action> action;
   Contents last_read;
   LoadEvent event = judge_module(*judge, load.load, module, [&](Traits traits) {
-    // It is not trusted, then. Finding out more takes far longer, and cannot save it.
+    // Kill before the search for mining traits, which is slow and cannot make it trusted.
     if (traits == Traits::kFind && declaration.enforce &&
-        !judge->approves(load.load.caller, load.load.time)) {
+        !judge->may_be_generated(**last_read, module.origin, load.load.caller, load.load.time)) {
       action = kill(process);
     }
     Contents contents =

@@ -8,6 +8,7 @@ namespace cuwarden {
 Result<ModuleRecord> read_record(Bytes bytes, Traits traits) {
   try {
     ModuleRecord record = record_of(TRY(ModuleReader().read(bytes)));
+    record.triton = triton_marks(bytes);
     if (traits == Traits::kFind) record.traits = TRY(mining_traits(bytes));
     return record;
   } catch (const std::bad_alloc&) {

@@ -54,6 +54,11 @@ std::optional<Verdict> Replayer::by_contents(const LoadEvent& event, const Diges
   return std::nullopt;
 }
 
+bool Replayer::is_still_generated(const Verdict& recorded) const {
+  return recorded.kind == VerdictKind::kGenerated && recorded.generator &&
+         still_approves(*recorded.generator, recorded.generator_kind, judge_.baselines(), time_);
+}
+
 // What the recorded verdict still proves, if anything.
 std::optional<Verdict> Replayer::without_contents(const LoadEvent& event, const Digest& digest) {
   const Verdict& recorded = event.verdict;
@@ -72,12 +77,18 @@ std::optional<Verdict> Replayer::without_contents(const LoadEvent& event, const 
   }
   if (recorded.kind == VerdictKind::kEquivalent && keeps_all_of(recorded.baseline))
     return as(recorded.kind, "its code was in a baseline that is still trusted in full");
-  if (recorded.kind == VerdictKind::kGenerated && recorded.generator &&
-      standing_of(caller_of(event), judge_.baselines(), time_).generator) {
+  if (is_still_generated(recorded)) {
     verdict.generator = recorded.generator;
+    verdict.generator_kind = recorded.generator_kind;
     return as(recorded.kind, "its generator is still approved");
   }
   return std::nullopt;
+}
+
+// A log has neither the stack nor the libraries that some kinds of generator are told by.
+bool Replayer::lacks_evidence(const LoadEvent& event, const Verdict& replayed) const {
+  return !event.verdict.generator_kind.empty() && is_still_generated(event.verdict) &&
+         is_finding(replayed.kind) && replayed.kind != VerdictKind::kRevoked;
 }
 
 size_t Replayer::judge_again(std::vector<LoadEvent>& events) {
@@ -100,7 +111,7 @@ size_t Replayer::judge_again(std::vector<LoadEvent>& events) {
       event.verdict = judge_.by_contents(std::nullopt, Error{event.verdict.reason}, time_);
     } else if (auto known = judge_.by_digest(*digest, time_)) {
       event.verdict = std::move(known->verdict);
-    } else if (auto exact = by_contents(event, *digest)) {
+    } else if (auto exact = by_contents(event, *digest); exact && !lacks_evidence(event, *exact)) {
       event.verdict = std::move(*exact);
     } else if (auto carried = without_contents(event, *digest)) {
       event.verdict = std::move(*carried);

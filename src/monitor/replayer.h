@@ -22,6 +22,8 @@ class Replayer {
   std::optional<Verdict> by_contents(const LoadEvent& event, const Digest& digest);
   std::optional<Verdict> without_contents(const LoadEvent& event, const Digest& digest);
   Caller caller_of(const LoadEvent& event);
+  bool is_still_generated(const Verdict& recorded) const;
+  bool lacks_evidence(const LoadEvent& event, const Verdict& replayed) const;
   bool keeps_all_of(const Digest& baseline);
 
   const Judge& judge_;

@@ -1,4 +1,5 @@
 #include "scan/archive_scanner.h"
+#include "scan/generator_files.h"
 
 namespace cuwarden {
 namespace {
@@ -151,6 +152,7 @@ Status ArchiveScanner::search_file(ArchiveReader& reader, const Member& member, 
     if (is_program || TRY(fill(reader, *window, kWindowSize, member.size.value_or(0)))) {
       if (offset == 0) context_.metadata.offer(normal_path(member.name), window->bytes(), node);
       context_.finder.search(window->bytes(), window, node, offset);
+      if (is_program) note_generator(context_.options, member.name, window->bytes(), node);
       return Ok{};
     }
     constexpr uint64_t kStep = kWindowSize - kWindowOverlap;

@@ -27,6 +27,11 @@ class Lister {
           [](const auto& left, const auto& right) { return left.offset < right.offset; });
       result_.files.push_back(std::move(file));
     }
+    if (node.generator) {
+      GeneratorFile& generator = result_.generators.emplace_back(*node.generator);
+      generator.path = path;
+      generator.package = package;
+    }
     if (node.members) list_tree(*node.members, path, !node.is_folder, package);
   }
 

@@ -72,7 +72,7 @@ const Package& PackageOwners::owner_of(const std::string& path) const {
 void PackageOwners::claim(const std::string& path, const Package& package) {
   const std::string normal = normal_path(path);
   const Node* node = find_node(tree_, normal);
-  if (node != nullptr && node->modules) owners_[normal] = package;
+  if (node != nullptr && (node->modules || node->generator)) owners_[normal] = package;
 }
 
 void PackageOwners::read_wheel_record(std::string_view path, std::string_view text) {

@@ -5,6 +5,7 @@
 #include "base/mapped_file.h"
 #include "scan/archive_scanner.h"
 #include "scan/folder_walk.h"
+#include "scan/generator_files.h"
 #include "scan/listing.h"
 #include "scan/metadata.h"
 #include "scan/registry.h"
@@ -91,6 +92,7 @@ class Scan {
     if (kind == FileKind::kPlain) {
       metadata_.offer(file.relative, bytes, node);
       finder_.search(bytes, open, node);
+      note_generator(options_, file.relative, bytes, node);
     } else if (kind != FileKind::kUnsupported) {
       ArchiveScanner(context_, worker).scan(ArchiveReader::from_memory(bytes, nullptr), kind, node);
     } else if (file.was_named) {

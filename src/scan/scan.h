@@ -13,6 +13,7 @@ struct ScanOptions {
   std::vector<std::string> excludes;  // Shell patterns.
   bool follow_links = false;
   unsigned threads = 1;
+  bool finds_generators = false;
 };
 
 struct ModuleSighting {
@@ -37,6 +38,22 @@ struct FileWithCode {
   std::vector<ModuleSighting> modules;
 };
 
+// A file that makes GPU code at run time.
+struct GeneratorFile {
+  enum class Role {
+    kOwnOperators,  // A library that builds only its own kernels.
+    kTorch,         // It builds its own, and a user's too.
+    kCompiler,      // A library that compiles the user's program and loads the result.
+    kTriton,        // It compiles the user's program, and leaves the loading to others.
+    kAssembler,     // ptxas, which has a `version` in place of a `digest`.
+  };
+  Role role;
+  Digest digest{};
+  std::string version;
+  std::string path;
+  Package package;
+};
+
 struct Remark {
   std::string path;
   std::string message;
@@ -47,6 +64,7 @@ struct Remark {
 // All is sorted by path, so it does not depend on threads or on the order of folders.
 struct ScanResult {
   std::vector<FileWithCode> files;
+  std::vector<GeneratorFile> generators;
   std::vector<Remark> unread;   // These may hold GPU code that was not seen.
   std::vector<Remark> skipped;  // Devices, links and the like.
   uint64_t excluded = 0;

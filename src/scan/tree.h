@@ -22,13 +22,14 @@ struct Node {
   std::string hard_link_target;  // Set while its archive does not have that file.
   // Filled in by other threads, so its elements must not move.
   std::unique_ptr<std::deque<ModuleSighting>> modules;
+  std::unique_ptr<GeneratorFile> generator;
   std::vector<std::string> faults;
   std::optional<std::string> text;  // Kept for the metadata of packages and container images.
   std::unique_ptr<Tree> members;    // Set if it is an archive.
 
   // Whether there is nothing to say of it.
   bool is_ordinary() const {
-    return !modules && (!members || members->empty()) && faults.empty() &&
+    return !modules && !generator && (!members || members->empty()) && faults.empty() &&
            hard_link_target.empty() && !is_unsupported;
   }
 };

@@ -54,6 +54,7 @@ LoadEvent EventLog::module_of(const JsonObject& event) {
   verdict.workload = event.optional_text("workload");
   verdict.baseline = parse_digest(event.optional_text("baseline")).value_or(Digest{});
   verdict.generator = parse_digest(event.optional_text("generator"));
+  verdict.generator_kind = event.optional_text("generator_kind");
   return load;
 }
 

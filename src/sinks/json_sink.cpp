@@ -64,6 +64,7 @@ void write_evidence(JsonLine& line, const Verdict& verdict) {
         });
   }
   if (verdict.generator) line.field("generator", digest_text(*verdict.generator));
+  line.field_unless_empty("generator_kind", verdict.generator_kind);
   if (!verdict.nearest) return;
   line.object("nearest", [&] {
     line.field("digest", digest_text(*verdict.nearest));

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "model/generator.h"
 
 namespace cuwarden {
 namespace {
@@ -71,8 +72,10 @@ std::string TerminalSink::describe(const LoadEvent& load) {
 // Once for each library, since a job can generate thousands of modules.
 std::string TerminalSink::describe_generator(const LoadEvent& load) {
   if (!generators_.insert(load.verdict.generator.value_or(Digest{})).second) return "";
-  return headline(
-      fmt::format("generated: {} loads code that is trusted for its generator alone", load.caller));
+  return headline(fmt::format("generated: {} loads code that is trusted for its generator alone",
+                              load.verdict.generator_kind == kTritonGenerator  ? "Triton"
+                              : load.verdict.generator_kind == kTorchGenerator ? "PyTorch"
+                                                                               : load.caller));
 }
 
 std::string TerminalSink::describe(const FileEvent& file) {

@@ -1,5 +1,7 @@
 #include "verdict/generators.h"
 
+#include "base/text.h"
+
 namespace cuwarden {
 namespace {
 
@@ -27,37 +29,144 @@ bool has_opaque_image(const ModuleRecord& module) {
   return false;
 }
 
+// PyTorch's exported functions that compile what a user wrote, by how their names start.
+constexpr std::array<std::pair<std::string_view, std::string_view>, 2> kUserCodeEntries = {{
+    {"_ZN2at4cuda22CompileAndLaunchKernel", "torch.cuda.jiterator built it from a user's source"},
+    {"_ZN5torch3jit", "TorchScript built it from a user's program"},
+}};
+// An operator calls a launcher, which calls the jiterator. With fewer, the library only passed on
+// the call of some other code.
+constexpr size_t kFewestOperatorFrames = 3;
+// Where PyTorch keeps those of its operators that are written in Triton.
+constexpr std::string_view kTorchOperatorFolder = "/torch/_native/";
+
+std::string doubt_about_memory(std::optional<Origin> origin) {
+  if (!origin) return "it is not known to have come from memory";
+  return origin == Origin::kMemory ? "" : "it came from a file, which belongs in the baseline";
+}
+
+std::string doubt_about_jiterator(const ModuleRecord& module, const Caller& caller) {
+  if (module.format == Format::kFatbin) return "it is a fatbin, which the jiterator never makes";
+  const auto frames = caller.frames ? caller.frames() : Error{"its stack was not recorded"};
+  if (!frames) return "it is not known to be one of PyTorch's operators: " + frames.error().message;
+  const auto functions = split(*frames, "\n");
+  for (const std::string_view function : functions) {
+    for (const auto& [entry, doubt] : kUserCodeEntries) {
+      if (function.starts_with(entry)) return std::string(doubt);
+    }
+  }
+  return functions.size() < kFewestOperatorFrames ? "none of PyTorch's operators asked for it" : "";
+}
+
+std::string doubt_about_assembler(const TritonMarks& marks, const Source& approval) {
+  const auto matches = [&](const std::string& version) {
+    return version == marks.assembler || version.starts_with(marks.assembler + ".");
+  };
+  if (std::any_of(approval.assemblers.begin(), approval.assemblers.end(), matches)) return "";
+  return fmt::format("its ptxas, \"{}\", is not that Triton's", shorten(marks.assembler, 20));
+}
+
+// Weighs one module against one approval after another.
+class Evidence {
+ public:
+  Evidence(const ModuleRecord& module, std::optional<Origin> origin, const Caller& caller)
+      : module_(module), origin_(origin), caller_(caller) {}
+
+  // The library of the process's that would have to be the approved file, and its digest.
+  struct Suspect {
+    std::string_view name;
+    std::optional<Digest> digest;
+  };
+
+  std::optional<Suspect> suspect_for(const Source& approval) {
+    if (approval.kind == kTritonGenerator)
+      return module_.triton ? std::optional(library(kTritonLibrary)) : std::nullopt;
+    if (approval.kind == kTorchGenerator && is_torch_operator_in_triton())
+      return library(kTorchLibrary);
+    // A kind that a later release has added trusts nothing.
+    if (caller_.path.empty() || !(approval.kind.empty() || approval.kind == kTorchGenerator))
+      return std::nullopt;
+    if (!calling_file_)
+      calling_file_ = {library_name(caller_.path),
+                       caller_.digest ? caller_.digest() : std::nullopt};
+    return calling_file_;
+  }
+
+  std::string doubt_under(const Source& approval) const {
+    if (!module_.traits.empty()) return "it has mining traits";
+    if (has_opaque_image(module_))
+      return "it has an image that cannot be searched for mining traits";
+    if (approval.kind == kTritonGenerator)
+      return doubt_about_assembler(module_.triton.value_or(TritonMarks{}), approval);
+    if (approval.kind == kTorchGenerator && is_torch_operator_in_triton()) return "";
+    if (std::string doubt = doubt_about_memory(origin_); !doubt.empty()) return doubt;
+    return approval.kind == kTorchGenerator ? doubt_about_jiterator(module_, caller_) : "";
+  }
+
+ private:
+  Suspect library(std::string_view name) const {
+    return {name, caller_.library_digest ? caller_.library_digest(name) : std::nullopt};
+  }
+
+  bool is_torch_operator_in_triton() const {
+    return module_.triton &&
+           module_.triton->source_folder.find(kTorchOperatorFolder) != std::string::npos;
+  }
+
+  const ModuleRecord& module_;
+  const std::optional<Origin> origin_;
+  const Caller& caller_;
+  std::optional<Suspect> calling_file_;
+};
+
+std::string why_not_that_build(const Source& approval, const Evidence::Suspect& suspect) {
+  if (approval.kind == kTritonGenerator) {
+    return suspect.digest ? "Triton made it, but the process's Triton is not the approved build"
+                          : "Triton made it, but the process was not seen to have Triton";
+  }
+  if (library_name(approval.path) != suspect.name) return "";
+  return suspect.digest ? "its caller is not the approved build of that generator"
+                        : "its caller's file has been replaced, or cannot be read";
+}
+
 }  // namespace
 
-Standing standing_of(const Caller& caller, const Baselines& baselines, Time time) {
-  const auto has_generators = [](const auto& file) { return !file->header().generators.empty(); };
-  if (caller.path.empty() || std::none_of(baselines.begin(), baselines.end(), has_generators))
-    return {};
-  const std::optional<Digest> file = caller.digest ? caller.digest() : std::nullopt;
-  Standing standing;
+GeneratorTrust generator_trust(const ModuleRecord& module, std::optional<Origin> origin,
+                               const Caller& caller, const Baselines& baselines, Time time) {
+  // A module that was found in a file has no caller.
+  if (!origin && caller.path.empty() && !caller.library_digest) return {};
+  Evidence evidence(module, origin, caller);
+  GeneratorTrust best;
   for (const auto& baseline : baselines) {
     for (const auto& [digest, approval] : baseline->header().generators) {
-      if (digest == file) {
-        if (is_revoked(digest, baselines)) return {.lapse = "its generator was revoked"};
-        if (approval.holds_at(time)) return {digest, baseline.get(), ""};
-        standing.lapse = "the approval of its generator has run out";
-      } else if (standing.lapse.empty() &&
-                 library_name(approval.path) == library_name(caller.path)) {
-        standing.lapse = file ? "its caller is not the approved build of that generator"
-                              : "its caller's file has been replaced, or cannot be read";
+      const auto suspect = evidence.suspect_for(approval);
+      if (!suspect) continue;
+      if (suspect->digest != digest) {
+        if (best.doubt.empty()) best.doubt = why_not_that_build(approval, *suspect);
+      } else if (is_revoked(digest, baselines)) {
+        return {.doubt = "its generator was revoked"};
+      } else if (approval.holds_at(time)) {
+        best = {digest, &approval, baseline.get(), evidence.doubt_under(approval)};
+        if (best.holds()) return best;
+      } else if (!best.generator) {
+        best.doubt = "the approval of its generator has run out";
       }
     }
   }
-  return standing;
+  return best;
 }
 
-std::optional<std::string_view> doubt_about_generated(const ModuleRecord& module,
-                                                      std::optional<Origin> origin) {
-  if (!module.traits.empty()) return "it has mining traits";
-  if (!origin) return "it is not known to have come from memory";
-  if (origin != Origin::kMemory) return "it came from a file, which belongs in the baseline";
-  if (has_opaque_image(module)) return "it has an image that cannot be searched for mining traits";
-  return std::nullopt;
+bool still_approves(const Digest& generator, std::string_view kind, const Baselines& baselines,
+                    Time time) {
+  const auto covers = [&](const Approval& approval) {
+    return approval.first == generator && approval.second.kind == kind &&
+           approval.second.holds_at(time);
+  };
+  return !is_revoked(generator, baselines) &&
+         std::any_of(baselines.begin(), baselines.end(), [&](const auto& baseline) {
+           const std::set<Approval>& generators = baseline->header().generators;
+           return std::any_of(generators.begin(), generators.end(), covers);
+         });
 }
 
 }  // namespace cuwarden

@@ -1,6 +1,6 @@
 #pragma once
 
-// Trust in code for the sake of the library that generated it. See docs/jit.md.
+// Trust in code for the sake of what generated it. See docs/jit.md.
 
 #include <memory>
 
@@ -9,19 +9,25 @@
 
 namespace cuwarden {
 
-// What a workload's baselines say of the file that made a load call.
-struct Standing {
-  std::optional<Digest> generator;         // The file's digest, if it is an approved generator.
-  const BaselineFile* baseline = nullptr;  // The one that approves it.
-  std::string lapse;                       // Why it is none, if it seems meant to be one.
+// What a workload's generators say of a module that is not listed.
+struct GeneratorTrust {
+  std::optional<Digest> generator;  // The approved one that it comes from, if any.
+  const Source* approval = nullptr;
+  const BaselineFile* baseline = nullptr;
+  // Why the approval does not cover it, or why there is none where one seems to be meant.
+  std::string doubt;
+
+  bool holds() const { return generator && doubt.empty(); }
 };
 
-// It asks for the caller's digest only if some baseline approves a generator.
-Standing standing_of(const Caller& caller,
-                     const std::vector<std::shared_ptr<const BaselineFile>>& baselines, Time time);
+// It asks `caller` for only as much as the baselines' generators make necessary.
+GeneratorTrust generator_trust(const ModuleRecord& module, std::optional<Origin> origin,
+                               const Caller& caller,
+                               const std::vector<std::shared_ptr<const BaselineFile>>& baselines,
+                               Time time);
 
-// Why a generator's approval does not cover a module that it loaded.
-std::optional<std::string_view> doubt_about_generated(const ModuleRecord& module,
-                                                      std::optional<Origin> origin);
+// Whether what a generator of that kind made is still covered.
+bool still_approves(const Digest& generator, std::string_view kind,
+                    const std::vector<std::shared_ptr<const BaselineFile>>& baselines, Time time);
 
 }  // namespace cuwarden

@@ -99,8 +99,9 @@ bool Judge::trusts(const Digest& digest, const ModuleRecord& contents, Time time
          (look_up(digest, time) || check_equivalent(contents, time));
 }
 
-bool Judge::approves(const Caller& caller, Time time) const {
-  return standing_of(caller, baselines_, time).generator.has_value();
+bool Judge::may_be_generated(const ModuleRecord& contents, std::optional<Origin> origin,
+                             const Caller& caller, Time time) const {
+  return generator_trust(contents, origin, caller, baselines_, time).holds();
 }
 
 void Judge::prepare() const {
@@ -113,24 +114,32 @@ void Judge::prepare_for_mismatch() const {
 
 Verdict Judge::judge_unlisted(const Digest& digest, const ModuleRecord& module, Time time,
                               const Caller& caller, std::optional<Origin> origin) const {
-  const Standing standing = standing_of(caller, baselines_, time);
-  // Generators reuse names such as "fusion", so what they made before is no ground for comparison.
-  Verdict verdict = explain_mismatch(
-      digest, module, standing.generator ? KernelIndex::Among::kFiles : KernelIndex::Among::kAll);
-  if (!standing.generator) {
-    if (!standing.lapse.empty()) verdict.reason += "; " + standing.lapse;
+  const GeneratorTrust trust = generator_trust(module, origin, caller, baselines_, time);
+  if (!trust.generator) {
+    Verdict verdict = explain_mismatch(digest, module, KernelIndex::Among::kAll);
+    if (!trust.doubt.empty()) verdict.reason += "; " + trust.doubt;
     return verdict;
   }
-  // Without the baseline's kernels, `modified` cannot be ruled out.
-  if (verdict.kind == VerdictKind::kUnknown && detail_fault_.empty()) {
-    if (const auto doubt = doubt_about_generated(module, origin)) {
-      verdict.reason = fmt::format("an approved generator loaded it, but {}", *doubt);
-    } else {
-      verdict = verdict_of(VerdictKind::kGenerated, *standing.baseline,
-                           "an approved generator loaded it from memory");
+  const std::string& kind = trust.approval->kind;
+  Verdict verdict =
+      verdict_of(VerdictKind::kGenerated, *trust.baseline,
+                 kind == kTritonGenerator  ? "the approved Triton compiled it"
+                 : kind == kTorchGenerator ? "PyTorch built it for one of its operators"
+                                           : "an approved generator loaded it from memory");
+  // A library also loads what it ships, which may have been tampered with. Generators reuse names
+  // such as "fusion", though, so what they made before is no ground for comparison.
+  if (kind.empty() || !trust.holds()) {
+    Verdict mismatch = explain_mismatch(digest, module, KernelIndex::Among::kFiles);
+    // Without the baseline's kernels, `modified` cannot be ruled out.
+    if (mismatch.kind != VerdictKind::kUnknown || !detail_fault_.empty()) {
+      verdict = std::move(mismatch);
+    } else if (!trust.holds()) {
+      verdict = std::move(mismatch);
+      verdict.reason = "it comes from an approved generator, but " + trust.doubt;
     }
   }
-  verdict.generator = standing.generator;
+  verdict.generator = trust.generator;
+  verdict.generator_kind = kind;
   return verdict;
 }
 

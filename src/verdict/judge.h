@@ -35,7 +35,8 @@ class Judge {
   // Whether the verdict would be `known` or `equivalent`.
   bool trusts(const Digest& digest, const ModuleRecord& contents, Time time) const;
   // Whether a module that it does not trust could still be `generated`.
-  bool approves(const Caller& caller, Time time) const;
+  bool may_be_generated(const ModuleRecord& contents, std::optional<Origin> origin,
+                        const Caller& caller, Time time) const;
   // Does now what the first call of `trusts` would have to.
   void prepare() const;
   // Does now what the first verdict on an untrusted module would have to.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from agents import Agent, own_cgroup
-from harness import BUILD, CLIENT, GOOD, INPUTS, PROGRAM, Warden, need, need_root
+from harness import CLIENT, GOOD, INPUTS, PROGRAM, STANDIN, Warden, need, need_root
 
 DRIVER_VERSIONS = ["575", "590", "595"]
 
@@ -74,9 +74,15 @@ def real(tmp_path, driver):
 
 
 @pytest.fixture
+def simulated(tmp_path, driver):
+    """Workloads find NVIDIA's driver library and a simulated H100, so their loads succeed."""
+    return Warden(tmp_path, driver, "h100")
+
+
+@pytest.fixture
 def standin(tmp_path):
-    """Workloads find the stand-in driver, whose loads succeed and are logged."""
-    return Warden(tmp_path, BUILD / "tests/standin/libcuda.so.1")
+    """Workloads find the demo's stand-in, for what no real driver does."""
+    return Warden(tmp_path, STANDIN)
 
 
 @pytest.fixture

@@ -20,6 +20,8 @@ PROGRAM = Path(os.environ.get("CUWARDEN_BINARY") or BUILD / "cuwarden").resolve(
 FIXTURES = ROOT / "tests/fixtures"
 GOOD = FIXTURES / "sm_90.fatbin"
 FOREIGN = ROOT / "demo/modules/miner-style.fatbin"
+SIMULATION = BUILD / "tests/simulated-gpu"
+STANDIN = BUILD / "demo/standin/libcuda.so.1"
 CLIENT = BUILD / "tests/client-lazy"
 
 LOAD_CALLS = [
@@ -30,8 +32,11 @@ LOAD_CALLS = [
     "cuLibraryLoadData",
     "cuLibraryLoadFromFile",
 ]
+INNER_CALLS = [*(f"{name}[inner]" for name in LOAD_CALLS), "cuGetExportTable[b44508b6:2]"]
 NOT_PERMITTED = 800
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
+# As root, cuInit makes /dev/nvidiactl, whether or not there is a GPU.
+NO_DEVICE_NODES = ["setpriv", "--bounding-set=-mknod", "--inh-caps=-mknod"] * (os.geteuid() == 0)
 # Only a hang takes this long.
 TIMEOUT = 300
 # No test may touch the state folder of whoever runs it.
@@ -109,7 +114,7 @@ class Outcome:
 
 
 class Warden:
-    def __init__(self, folder, driver=None):
+    def __init__(self, folder, driver=None, card=None):
         self.folder = folder
         self.driver = driver
         self.baseline = folder / "train.baseline"
@@ -120,15 +125,31 @@ class Warden:
             **os.environ,
             "CUWARDEN_STATE": str(self.state),
             "PYTHONPATH": str(HERE),
-            "STANDIN_LOG": str(folder / "driver.log"),
         }
         if driver:
             self.env["LD_LIBRARY_PATH"] = str(driver.parent)
+        self.prefix = []
+        if card:
+            self.insert_card(card)
+
+    def insert_card(self, card):
+        """As tests/simulated-gpu/run does, but with no process between the test and cuwarden."""
+        private = tempfile.mkdtemp(dir=STATES.name)
+        self.env |= {
+            "SIMULATED_GPU_CARD": card,
+            "SIMULATED_GPU_DRIVER_VERSION": self.driver.resolve().name.removeprefix("libcuda.so."),
+            "SIMULATED_GPU_SHM": private,
+            "CUDA_CACHE_PATH": f"{private}/jit-cache",
+            "LD_LIBRARY_PATH": f"{self.driver.parent}:{SIMULATION}",
+            "LD_PRELOAD": str(SIMULATION / "libsimulated-gpu.so"),
+        }
+        self.prefix = NO_DEVICE_NODES
+        return self
 
     def start(self, command, **options):
         streams = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         defaults = {"cwd": self.folder, "env": self.env, "encoding": "utf-8", **streams}
-        return subprocess.Popen([str(word) for word in command], **{**defaults, **options})
+        return subprocess.Popen([str(word) for word in [*self.prefix, *command]], **{**defaults, **options})
 
     def finish(self, process, stdin=None):
         try:
@@ -150,7 +171,6 @@ class Warden:
 
     def trust(self, *files):
         self.learn(loading(*files)).succeeded()
-        (self.folder / "driver.log").unlink(missing_ok=True)
         return self
 
     def run_line(self, command, *flags):
@@ -166,10 +186,6 @@ class Warden:
     def records(self, baseline=None):
         shown = self("baseline", "show", "--json", baseline or self.baseline)
         return json_lines(shown.succeeded().out)
-
-    def driver_calls(self):
-        log = self.folder / "driver.log"
-        return log.read_text().splitlines() if log.exists() else []
 
     def write(self, name, content):
         path = self.folder / name

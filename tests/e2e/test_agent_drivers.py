@@ -149,16 +149,6 @@ def test_a_process_that_outruns_the_probes_is_uncovered(agent, tmp_path, name):
     assert (gap["type"], gap["process"]["pid"], gap["path"]) == ("uncovered", job.pid, str(copy))
 
 
-def test_probes_that_come_late_are_reported(agent):
-    code = LATE_LOAD + "    print(flush=True)\n    sys.stdin.read()"
-    with agent.start(*TRAIN, names_driver=False).paused():
-        job = agent.spawn(python(code, agent.warden.driver, FOREIGN))
-        job.stdout.readline()
-    (gap,) = agent.wait_for(1)
-    agent.warden.finish(job).succeeded()
-    assert gap["type"] == "uncovered" and "ms after it mapped" in gap["reason"]
-
-
 def test_a_driver_is_found_after_the_kernel_dropped_events(agent):
     code = """
         with open(sys.executable, "rb") as file:

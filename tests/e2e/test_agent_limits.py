@@ -1,7 +1,7 @@
 """The agent's limits on names, on drivers and on time."""
 
 from agents import own_memory
-from harness import BUILD, FOREIGN, GOOD, loading, python
+from harness import STANDIN, FOREIGN, GOOD, loading, python
 from runtimes import eventually
 
 TRAIN = ("--default-workload", "train")
@@ -26,7 +26,7 @@ def bring_drivers(agent, count, group="job"):
             input()
     """
     in_container = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs own own && exec "$@"', "sh"]
-    job = python(code, BUILD / "tests/standin/libcuda.so.1", str(count))
+    job = python(code, STANDIN, str(count))
     return agent.spawn([*in_container, *job], group=group)
 
 

@@ -32,7 +32,7 @@ def test_every_load_call_is_seen(tmp_path, each_driver, cgroup, links):
     agent.allow("train", GOOD)
     code = f"""
         load_with_each(symbol, {LOAD_CALLS}, sys.argv[1])
-        table, fatbin = runtime_table(), place(read(sys.argv[1]))
+        table, fatbin = export_table(), place(read(sys.argv[1]))
         call(table[1], handle(), wrapper(fatbin))
         call(table[6], handle(), wrapper(fatbin))
         call(table[8], fatbin, handle())

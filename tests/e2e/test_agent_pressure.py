@@ -4,7 +4,7 @@ import subprocess
 from collections import Counter
 
 from agents import own_memory
-from harness import BUILD, CLIENT, FOREIGN, GOOD, json_lines, loading, python
+from harness import STANDIN, CLIENT, FOREIGN, GOOD, json_lines, loading, python
 from runtimes import Runc, eventually
 
 TRAIN = ("--default-workload", "train")
@@ -119,7 +119,7 @@ def test_churn_leaves_nothing_behind(agent):
                 [CLIENT, GOOD] if number % 10 else ["sh", "-c", own_driver, CLIENT, GOOD], "train"
             )
 
-    own_driver = f'cp {BUILD}/tests/standin/libcuda.so.1 /tmp && LD_LIBRARY_PATH=/tmp "$0" "$1"'
+    own_driver = f'cp {STANDIN} /tmp && LD_LIBRARY_PATH=/tmp "$0" "$1"'
     agent.start(*TRAIN, events="/dev/null")
     descriptors, links = len(agent.descriptors()), links_of(agent)
     with Runc(agent.cgroup, agent.warden.driver) as runc:

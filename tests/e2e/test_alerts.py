@@ -33,8 +33,8 @@ FRESH = f"""
 
 
 @pytest.fixture
-def warden(standin):
-    return standin.trust(GOOD)
+def warden(simulated):
+    return simulated.trust(GOOD)
 
 
 def loading_fresh(names, padding=0):

@@ -209,52 +209,52 @@ def test_traits_of_kernels_that_the_baseline_has_do_not_count(real, cuda_library
     assert causes == ["tampering_or_rebuild", "mining_traits"]
 
 
-def test_a_wrong_declaration_is_found_among_the_baselines_that_the_store_has_seen(standin):
-    other = scan_as(standin, "serve.baseline", "serve", DEMO / "model.fatbin")
-    standin("run", "--state", standin.state, "--baseline", other, "--", "true").succeeded()
+def test_a_wrong_declaration_is_found_among_the_baselines_that_the_store_has_seen(real):
+    other = scan_as(real, "serve.baseline", "serve", DEMO / "model.fatbin")
+    real("run", "--state", real.state, "--baseline", other, "--", "true").succeeded()
     other.unlink()
-    standin.trust(GOOD).run(loading(DEMO / "model.fatbin", DEMO / "model-rebuilt.fatbin"))
-    summary, *explanations = standin.explain(1)
+    real.trust(GOOD).run(loading(DEMO / "model.fatbin", DEMO / "model-rebuilt.fatbin"))
+    summary, *explanations = real.explain(1)
     assert summary["causes"] == {"wrong_declaration": 2}
     holders = [(h["workload"], h["by_code"]) for e in explanations for h in e["known_in"]]
     assert sorted(holders) == [("serve", False), ("serve", True)]
 
     # What one baseline forbids is never excused by another.
-    standin("baseline", "revoke", standin.baseline, DEMO / "model.fatbin", *WHY).succeeded()
-    assert standin.explain(1, "--baseline", standin.baseline)[0]["causes"] == {"revoked": 2}
+    real("baseline", "revoke", real.baseline, DEMO / "model.fatbin", *WHY).succeeded()
+    assert real.explain(1, "--baseline", real.baseline)[0]["causes"] == {"revoked": 2}
 
 
-def test_an_upgrade_does_not_hide_a_patch(standin):
+def test_an_upgrade_does_not_hide_a_patch(real):
     cubin = CUBIN.read_bytes()
-    changed = [standin.write(f"new/{i}", flip_bit(cubin, ".text.scale", i)) for i in range(9)]
-    patch = standin.write("patch", flip_bit(cubin, ".nv.global.init"))
-    new = scan_as(standin, "new.baseline", "train", "new")
-    standin.trust(CUBIN).run(loading(*changed, patch)).succeeded()
-    summary, first, *rest = standin.explain(1, "--baseline", new, "--original", CUBIN)
+    changed = [real.write(f"new/{i}", flip_bit(cubin, ".text.scale", i)) for i in range(9)]
+    patch = real.write("patch", flip_bit(cubin, ".nv.global.init"))
+    new = scan_as(real, "new.baseline", "train", "new")
+    real.trust(CUBIN).run(loading(*changed, patch)).succeeded()
+    summary, first, *rest = real.explain(1, "--baseline", new, "--original", CUBIN)
     assert summary["causes"] == {"tampering_or_rebuild": 1, "update": 9}
     assert (first["module"]["digest"], len(rest)) == (digest_of(patch), 1)
     (change,) = first["nearest"]["changes"]
     assert (change["section"], change["what"]) == (".nv.global.init", "1 bit differs")
     assert change["symbol"].encode() in cubin and first["nearest"]["changed"] == []
-    assert len(standin.explain(1, "--all")) == 11
+    assert len(real.explain(1, "--all")) == 11
 
 
-def test_changed_ptx_is_quoted(standin):
-    standin.scan(DEMO / "model.fatbin").succeeded()
-    standin.run(loading(DEMO / "model-tampered.fatbin")).succeeded()
-    nearest = standin.explain(1)[1]["nearest"]
+def test_changed_ptx_is_quoted(real):
+    real.scan(DEMO / "model.fatbin").succeeded()
+    real.run(loading(DEMO / "model-tampered.fatbin")).succeeded()
+    nearest = real.explain(1)[1]["nearest"]
     assert nearest["on_disk"] == "no_file"
     new, old = (struct.pack(">f", value).hex().upper() for value in (0.9, 0.999))
     assert nearest["changes"][1]["what"].index(new) < nearest["changes"][1]["what"].index(old)
 
 
-def test_findings_that_are_no_mismatch(standin):
-    standin.trust(GOOD)
+def test_findings_that_are_no_mismatch(real):
+    real.trust(GOOD)
     module = DEMO / "model.fatbin"
-    standin("baseline", "approve", standin.baseline, module, "--until", "2020-01-01", *WHY)
-    standin.run(loading(module, standin.write("junk", "no GPU code\0"))).succeeded()
-    standin.run([PROGRAM.parent / "tests/launcher-static", "true"])
-    causes = {alert["kind"]: standin.explain(alert["id"])[0]["cause"] for alert in standin.alerts()}
+    real("baseline", "approve", real.baseline, module, "--until", "2020-01-01", *WHY)
+    real.run(loading(module, real.write("junk", "no GPU code\0"))).succeeded()
+    real.run([PROGRAM.parent / "tests/launcher-static", "true"])
+    causes = {alert["kind"]: real.explain(alert["id"])[0]["cause"] for alert in real.alerts()}
     assert causes == {
         "unknown": "expired_approval",
         "unreadable": "unreadable",
@@ -262,47 +262,47 @@ def test_findings_that_are_no_mismatch(standin):
     }
 
 
-def test_it_says_what_it_could_not_look_at(standin):
-    standin.trust(DEMO / "model.fatbin").run(loading(DEMO / "model-tampered.fatbin"))
-    (evidence,) = (standin.state / "evidence").iterdir()
+def test_it_says_what_it_could_not_look_at(real):
+    real.trust(DEMO / "model.fatbin").run(loading(DEMO / "model-tampered.fatbin"))
+    (evidence,) = (real.state / "evidence").iterdir()
     evidence.write_bytes(GOOD.read_bytes())
-    (copy,) = (standin.state / "baselines").iterdir()
+    (copy,) = (real.state / "baselines").iterdir()
     copy.unlink()
-    standin.trust(GOOD)
-    _, explanation = standin.explain(1)
+    real.trust(GOOD)
+    _, explanation = real.explain(1)
     assert explanation["cause"] == "tampering_or_rebuild"
     assert "is damaged" in explanation["notes"][0]
     assert "has been replaced" in explanation["notes"][1]
-    assert "update_weights" in standin("explain", 1).out
+    assert "update_weights" in real("explain", 1).out
 
 
-def test_ways_to_name_a_module(standin):
-    standin.trust(GOOD).run(loading(FOREIGN)).succeeded()
+def test_ways_to_name_a_module(real):
+    real.trust(GOOD).run(loading(FOREIGN)).succeeded()
     digest = digest_of(FOREIGN)
     for name in (1, "alert:1", digest, digest[:11], digest[7:19].upper(), FOREIGN):
-        explanation = standin.explain(name)[1]
+        explanation = real.explain(name)[1]
         assert (explanation["module"]["digest"], explanation["alert"]) == (digest, 1)
     for name in (GOOD, digest_of(GOOD)[:19]):
-        assert standin.explain(name)[0]["causes"] == {"known": 1}
+        assert real.explain(name)[0]["causes"] == {"known": 1}
 
-    standin("explain", 2).refused(2, "no alert 2")
-    standin("explain", "sha256:00000000").refused(2, "no alert in", "--state")
-    standin("explain", "absent.so").refused(2, "is not a file")
-    standin("explain", standin.write("empty", "")).refused(2, "no GPU code")
-    standin("explain", 1, "--original", "absent").refused(2, "absent")
-    standin("explain", 1, "--baseline", GOOD).refused(2, "not a baseline")
+    real("explain", 2).refused(2, "no alert 2")
+    real("explain", "sha256:00000000").refused(2, "no alert in", "--state")
+    real("explain", "absent.so").refused(2, "is not a file")
+    real("explain", real.write("empty", "")).refused(2, "no GPU code")
+    real("explain", 1, "--original", "absent").refused(2, "absent")
+    real("explain", 1, "--baseline", GOOD).refused(2, "not a baseline")
 
 
-def test_a_start_that_two_digests_share_is_refused(standin):
+def test_a_start_that_two_digests_share_is_refused(real):
     seen = {}
     ptx = (DEMO / "scanner-style.ptx").read_bytes()
     texts = (ptx + b"// %d\n" % number for number in range(10000))
     second = next(text for text in texts if seen.setdefault(digest_of(text)[:11], text) != text)
     start = digest_of(second)[:11]
-    files = standin.write("a", seen[start]), standin.write("b", second)
-    standin.trust(GOOD).run(loading(*files)).succeeded()
-    standin("explain", start).refused(2, "2 digests", "more digits")
-    standin("baseline", "approve", standin.baseline, f"alert:1:{start}", *WHY).refused(2, "exactly")
+    files = real.write("a", seen[start]), real.write("b", second)
+    real.trust(GOOD).run(loading(*files)).succeeded()
+    real("explain", start).refused(2, "2 digests", "more digits")
+    real("baseline", "approve", real.baseline, f"alert:1:{start}", *WHY).refused(2, "exactly")
 
 
 def test_a_file_with_no_baseline_or_store(cuwarden):

@@ -66,25 +66,38 @@ def test_a_module_that_ends_at_a_hole_is_read_whole(real):
     assert result.verdicts == ["known"]
 
 
-def test_the_driver_gets_every_argument_and_gives_the_answer(standin):
-    standin.trust(GOOD).env["STANDIN_ANSWER"] = "218"
-    result = standin.run(
-        python(f"""
-            module, out = place(read("{FOREIGN}")), ctypes.c_size_t()
-            answer = call(symbol("cuLibraryLoadData"), ctypes.byref(out), module, 2, 3, 4, 5, 6, 7)
-            print(answer, out.value, module)
-        """)
-    )
-    answer, handle, module = result.answers
-    assert (answer, handle) == (218, 0xC0DE)
-    assert standin.driver_calls() == [f"cuLibraryLoadData {module} 2 3 4 5 6 7"]
+def test_the_driver_gets_every_argument_and_gives_the_answer(simulated):
+    command = python(f"""
+        def load_library(module, *library_options):
+            log = ctypes.create_string_buffer(999)
+            # CU_JIT_ERROR_LOG_BUFFER, and its size.
+            names, values = (ctypes.c_int * 2)(5, 6), (ctypes.c_size_t * 2)(ctypes.addressof(log), 999)
+            library, loaded = ctypes.c_void_p(), ctypes.c_void_p()
+            options = (ctypes.c_int * 9)(*library_options), (ctypes.c_size_t * 9)()
+            print(call(symbol("cuLibraryLoadData"), ctypes.byref(library), module, names, values, 2,
+                       *options, len(library_options)))
+            print(cuda().cuLibraryGetModule(ctypes.byref(loaded), library), len(log.value))
+        load_library(read("{GOOD}"))
+        load_library(read("{GOOD}"), 99)
+        load_library(read("{FIXTURES}/sm_90.ptx").replace(b"ret;", b"wrong;"))
+    """)
+    answers = simulated.trust(GOOD).run(command).answers
+    assert answers == simulated.plain(command).answers
+    # It loads; the last argument makes it invalid; the compiler writes its log.
+    assert answers[:3] == [0, 0, 0] and answers[3] == 1 and answers[-1] > 0
 
 
-def test_enforcement_keeps_the_bytes_from_the_driver(standin):
-    result = standin.trust(GOOD).run(loading(FOREIGN, GOOD), "--enforce")
-    assert result.answers == [NOT_PERMITTED, 0]
+def test_enforcement_keeps_the_bytes_from_the_driver(simulated):
+    code = """
+        for name in sys.argv[1:]:
+            module = ctypes.c_void_p()
+            print(call(symbol("cuModuleLoadData"), ctypes.byref(module), read(name)), int(bool(module)))
+    """
+    command = python(code, FIXTURES / "sm_90.ptx", CUBIN)
+    assert simulated.trust(CUBIN).plain(command).answers == [0, 1, 0, 1]
+    result = simulated.run(command, "--enforce")
+    assert result.answers == [NOT_PERMITTED, 0, 0, 1]
     assert [event["action"] for event in result.events] == ["denied", "allowed"]
-    assert len(standin.driver_calls()) == 1
 
 
 def stop(process):
@@ -109,15 +122,15 @@ def start_paused(warden, *flags):
 
 
 @pytest.mark.parametrize(("flags", "answer"), [([], 0), (["--enforce"], NOT_PERMITTED)])
-def test_the_workload_outlives_a_killed_cuwarden(standin, flags, answer):
-    process = start_paused(standin, *flags)
+def test_the_workload_outlives_a_killed_cuwarden(simulated, flags, answer):
+    process = start_paused(simulated, *flags)
     process.kill()
     process.wait()
-    result = standin.finish(process, "go\n")
+    result = simulated.finish(process, "go\n")
     assert (result.answers, result.err) == ([answer] * 20, "")
 
 
-def test_memory_that_was_reused_after_a_stall_is_not_judged(standin):
+def test_memory_that_was_reused_after_a_stall_is_not_judged(simulated):
     large = FIXTURES / "sm_100-lineinfo.cubin"
     code = f"""
         module = place(read("{large}"))
@@ -128,30 +141,30 @@ def test_memory_that_was_reused_after_a_stall_is_not_judged(standin):
         print("reused", flush=True)
         input()
     """
-    process = standin.trust(large).start(standin.run_line(python(code)))
+    process = simulated.trust(large).start(simulated.run_line(python(code)))
     assert process.stdout.readline() == "0\n"
     stop(process)
     print("go", file=process.stdin, flush=True)
     assert process.stdout.readline() == "reused\n"
     process.send_signal(signal.SIGCONT)
-    result = standin.finish(process, "\n")
+    result = simulated.finish(process, "\n")
     assert (result.verdicts, [gap["type"] for gap in result.gaps]) == (["known"], ["lost"])
 
 
-def test_a_stopped_cuwarden_loses_loads_and_says_so(standin):
-    process = start_paused(standin, "--error-exitcode", "9")
+def test_a_stopped_cuwarden_loses_loads_and_says_so(simulated):
+    process = start_paused(simulated, "--error-exitcode", "9")
     stop(process)
     print("go", file=process.stdin, flush=True)
     answers = process.stdout.readline().split()
     process.send_signal(signal.SIGCONT)
-    result = standin.finish(process)
+    result = simulated.finish(process)
     assert answers == ["0"] * 20
     assert sum(gap["count"] for gap in result.gaps if gap["type"] == "lost") == 20
     assert result.status == 9
 
 
-def test_a_workload_that_closes_and_reuses_every_descriptor(standin):
-    result = standin.trust(GOOD).run(
+def test_a_workload_that_closes_and_reuses_every_descriptor(real):
+    result = real.trust(GOOD).run(
         python(f"""
             module = read("{GOOD}")
             load(module)
@@ -169,6 +182,7 @@ def test_a_workload_without_a_free_descriptor_is_counted(standin):
         python(f"""
             import resource
             module, _ = read("{GOOD}"), cuda()
+            os.closerange(3, 1000)
             resource.setrlimit(resource.RLIMIT_NOFILE, (3, 3))
             print(load(module))
         """)
@@ -177,9 +191,9 @@ def test_a_workload_without_a_free_descriptor_is_counted(standin):
     assert [(gap["type"], gap["count"]) for gap in result.gaps] == [("lost", 1)]
 
 
-def test_a_storm_of_signals_loses_nothing(standin):
-    big = standin.write("big.ptx", (FIXTURES / "sm_90.ptx").read_text() + "// padding\n" * 500_000)
-    result = standin.trust(big).run(
+def test_a_storm_of_signals_loses_nothing(simulated):
+    big = simulated.write("big.ptx", (FIXTURES / "sm_90.ptx").read_text() + "// padding\n" * 500_000)
+    result = simulated.trust(big).run(
         python(f"""
             import signal
             signal.signal(signal.SIGALRM, lambda *_: None)
@@ -192,38 +206,38 @@ def test_a_storm_of_signals_loses_nothing(standin):
     assert [event.get("verdict") for event in result.events] == ["known"] * 20
 
 
-def test_a_library_with_much_static_tls_still_starts(standin):
-    standin.trust(GOOD).env["LD_PRELOAD"] = str(BUILD / "tests/libclient-static-tls.so")
-    script = standin.write(
+def test_a_library_with_much_static_tls_still_starts(simulated):
+    simulated.trust(GOOD).env["LD_PRELOAD"] += f":{BUILD}/tests/libclient-static-tls.so"
+    script = simulated.write(
         "job.sh", f'#!/bin/sh -e\necho $(cat /proc/$$/comm) "$@" >&2\n{CLIENT} {GOOD}'
     )
     script.chmod(0o755)
-    result = standin.run([script, "argument"]).succeeded()
+    result = simulated.run([script, "argument"]).succeeded()
     assert result.verdicts == ["known"] * 6
     assert result.err.startswith("job.sh argument\n")
-    assert standin.run(["/lib64/ld-linux-x86-64.so.2", CLIENT, GOOD]).verdicts == ["known"] * 6
+    assert simulated.run(["/lib64/ld-linux-x86-64.so.2", CLIENT, GOOD]).verdicts == ["known"] * 6
 
 
-def test_other_uses_of_thread_local_storage(standin):
+def test_other_uses_of_thread_local_storage(simulated):
     def build(name, source, *flags):
-        standin.write(f"{name}.c", source)
-        standin.plain(["cc", f"{name}.c", "-o", name, *flags]).succeeded()
-        return standin.folder / name
+        simulated.write(f"{name}.c", source)
+        simulated.plain(["cc", f"{name}.c", "-o", name, *flags]).succeeded()
+        return simulated.folder / name
 
     library = build("libown.so", "__thread char own[8192];", "-shared", "-fPIC")
     program = build("program", "extern __thread char own[]; int main() { return own[1]; }", library)
-    assert standin.trust(GOOD).run([program]).succeeded().gaps == []
+    assert simulated.trust(GOOD).run([program]).succeeded().gaps == []
 
     source = "__thread char own[8] __attribute__((aligned(128))); char* use() { return own; }"
     aligned = build("aligned.so", source, "-shared", "-fPIC", "-ftls-model=initial-exec")
-    (gap,) = standin.run(["env", f"LD_PRELOAD={aligned}", "true"]).succeeded().gaps
+    (gap,) = simulated.run(["env", f"LD_PRELOAD={aligned}", "true"]).succeeded().gaps
     assert "runs unchecked" in gap["reason"]
 
 
-def test_events_that_cannot_be_written_are_an_error(standin):
-    standin.trust(GOOD)
-    arguments = ["--baseline", standin.baseline, "--events", "/dev/full", "--", *loading(GOOD)]
-    result = standin("run", *arguments)
+def test_events_that_cannot_be_written_are_an_error(simulated):
+    simulated.trust(GOOD)
+    arguments = ["--baseline", simulated.baseline, "--events", "/dev/full", "--", *loading(GOOD)]
+    result = simulated("run", *arguments)
     assert (result.status, result.answers) == (125, [0])
     assert "No space left on device" in result.err
 
@@ -242,9 +256,9 @@ def test_large_modules_of_a_process_that_cannot_be_read_from_outside(public):
     assert result.verdicts == ["known", "equivalent"]
 
 
-def test_large_modules_of_every_length_get_their_own_digest(standin):
+def test_large_modules_of_every_length_get_their_own_digest(simulated):
     text = (FIXTURES / "sm_90.ptx").read_text() + "".join(f"//{n:x}\n" for n in range(800_000))
     sizes = [16 << 10, (16 << 10) + 1, 64 << 10, (256 << 10) + 1, 2 << 20, (5 << 20) + 7]
-    modules = [standin.write(f"{size}.ptx", text[:size]) for size in sizes] * 5
-    events = standin.trust(GOOD).run(loading(*modules)).events
+    modules = [simulated.write(f"{size}.ptx", text[:size]) for size in sizes] * 5
+    events = simulated.trust(GOOD).run(loading(*modules)).events
     assert [event["module"]["digest"] for event in events] == [digest_of(m) for m in modules]

@@ -13,11 +13,11 @@ TRUST = ["--baseline", "train.baseline", "--trust", "key.pub"]
 
 
 @pytest.fixture
-def warden(standin):
-    shutil.copytree(FIXTURES / "format-1", standin.folder, dirs_exist_ok=True)
-    shutil.move(standin.folder / "state", standin.state)
-    standin.events = standin.folder / "new-events.jsonl"
-    return standin
+def warden(real):
+    shutil.copytree(FIXTURES / "format-1", real.folder, dirs_exist_ok=True)
+    shutil.move(real.folder / "state", real.state)
+    real.events = real.folder / "new-events.jsonl"
+    return real
 
 
 def recorded(warden, name):

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from formats import fatbin_entries, make_fatbin
+from formats import elf_sections, fatbin_entries, flip_bit, make_fatbin
 from harness import (
     BUILD,
     FIXTURES,
@@ -221,3 +221,39 @@ def test_libraries_that_load_anything_are_refused_under_any_name(real, cuda_libr
 
 def test_a_real_generator_is_accepted(real, cuda_library):
     assert "warning" not in approve(real.trust(GOOD), cuda_library("cufft")).succeeded().err
+
+
+@pytest.mark.parametrize("is_same", [True, False])
+def test_a_generator_that_is_installed_again_needs_no_root(public, is_same):
+    approved = Path(shutil.copy(GENERATOR, public.folder / "new.so"))
+    approve(public, approved).succeeded()
+    code = GENERATOR.read_bytes()
+    text = elf_sections(code)[".text"]
+    # What the process runs differs in an instruction that it never gets to.
+    public.write("used.so", code if is_same else flip_bit(code, ".text", text.size - 1))
+    script = "import ctypes, os; library = ctypes.CDLL('./used.so'); os.rename('new.so', 'used.so')\n"
+    script += f"library.generate({KERNEL.format('fusion', 1).encode()})"
+    line = public.run_line([need("/usr/bin/python3", "the system's Python"), "-c", script])
+    result = public.plain(["./cuwarden", *line[1:]], **NOBODY).succeeded()
+    assert result.verdicts == ["generated" if is_same else "unknown"]
+
+
+def test_the_agent_trusts_a_generator_that_is_installed_again(agent):
+    library = shutil.copy(GENERATOR, agent.warden.folder)
+    agent.warden.baseline = agent.baselines / "train.baseline"
+    approve(agent.warden, library).succeeded()
+    again = f"os.rename('{shutil.copy(GENERATOR, agent.warden.folder / 'new.so')}', '{library}')"
+    command = generating(library, fusion(agent.warden, 1), before=again)
+    command[2] += "input()"
+    job = agent.start("--default-workload", "train").spawn(command)
+    (event,) = agent.wait_for(1)
+    agent.warden.finish(job, "\n").succeeded()
+    assert event["verdict"] == "generated"
+
+
+def test_the_agent_sees_the_generator_behind_the_sensor_of_run(agent):
+    agent.warden.baseline = agent.baselines / "train.baseline"
+    approve(agent.warden, GENERATOR).succeeded()
+    command = agent.warden.run_line(generating(GENERATOR, fusion(agent.warden, 1)))
+    assert agent.start("--default-workload", "train").run(command).verdicts == ["generated"]
+    assert agent.stop().verdicts == ["generated"]

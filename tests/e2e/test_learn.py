@@ -37,73 +37,73 @@ def test_the_file_is_json_lines_in_zstd(real):
     assert "scale" in kernels["names"]
 
 
-def test_the_same_loads_give_the_same_bytes(standin):
-    first = standin.trust(GOOD, FOREIGN).baseline.read_bytes()
-    assert standin.trust(FOREIGN, GOOD, GOOD).baseline.read_bytes() == first
+def test_the_same_loads_give_the_same_bytes(simulated):
+    first = simulated.trust(GOOD, FOREIGN).baseline.read_bytes()
+    assert simulated.trust(FOREIGN, GOOD, GOOD).baseline.read_bytes() == first
 
 
-def test_show(standin):
-    shown = standin.trust(GOOD)("baseline", "show", "--kernels", standin.baseline).succeeded().out
-    for words in ["workload    train", "gpu         sm_86", "1 module, 2 images, 3 kernels"]:
+def test_show(simulated):
+    shown = simulated.trust(GOOD)("baseline", "show", "--kernels", simulated.baseline).succeeded().out
+    for words in ["workload    train", "gpu         sm_90", "1 module, 2 images, 3 kernels"]:
         assert words in shown
     assert digest_of(GOOD) in shown and "expose(void**)" in shown
 
 
-def test_append_adds_and_its_absence_replaces(standin):
-    standin.learn(loading(GOOD), "--append").succeeded()
-    assert "(1 new)" in standin.learn(loading(GOOD, FOREIGN), "--append").summary
-    assert digests(standin) == {digest_of(GOOD), digest_of(FOREIGN)}
-    assert digests(standin.trust(FOREIGN)) == {digest_of(FOREIGN)}
+def test_append_adds_and_its_absence_replaces(simulated):
+    simulated.learn(loading(GOOD), "--append").succeeded()
+    assert "(1 new)" in simulated.learn(loading(GOOD, FOREIGN), "--append").summary
+    assert digests(simulated) == {digest_of(GOOD), digest_of(FOREIGN)}
+    assert digests(simulated.trust(FOREIGN)) == {digest_of(FOREIGN)}
 
 
-def test_ranks_can_append_at_the_same_time(standin):
+def test_ranks_can_append_at_the_same_time(simulated):
     modules = sorted(FIXTURES.glob("sm_*"))
-    learn = [PROGRAM, "learn", "--workload", "train", "-o", standin.baseline, "--append", "--"]
-    for rank in [standin.start([*learn, CLIENT, module]) for module in modules]:
-        standin.finish(rank).succeeded()
-    assert digests(standin) == {digest_of(module) for module in modules}
+    learn = [PROGRAM, "learn", "--workload", "train", "-o", simulated.baseline, "--append", "--"]
+    for rank in [simulated.start([*learn, CLIENT, module]) for module in modules]:
+        simulated.finish(rank).succeeded()
+    assert digests(simulated) == {digest_of(module) for module in modules}
 
 
-def test_no_load_writes_nothing(standin):
-    standin.learn(["true"]).refused(125, "no GPU module", "was not written")
-    standin.learn(["false"]).refused(1, "exited with status 1")
-    assert "could not enter" in standin.learn([BUILD / "tests/launcher-static", "none"]).err
-    assert list(standin.folder.iterdir()) == []
+def test_no_load_writes_nothing(simulated):
+    simulated.learn(["true"]).refused(125, "no GPU module", "was not written")
+    simulated.learn(["false"]).refused(1, "exited with status 1")
+    assert "could not enter" in simulated.learn([BUILD / "tests/launcher-static", "none"]).err
+    assert list(simulated.folder.iterdir()) == []
 
 
-def test_a_bad_end_keeps_the_old_baseline_and_marks_the_new_one(standin):
-    before = standin.trust(GOOD).baseline.read_bytes()
-    result = standin.learn(python(f"load(read('{FOREIGN}')); os.kill(os.getpid(), 15)"))
+def test_a_bad_end_keeps_the_old_baseline_and_marks_the_new_one(simulated):
+    before = simulated.trust(GOOD).baseline.read_bytes()
+    result = simulated.learn(python(f"load(read('{FOREIGN}')); os.kill(os.getpid(), 15)"))
     assert result.status == -15
     assert "marked incomplete because the learned command was ended by SIGTERM" in result.summary
-    assert standin.baseline.read_bytes() == before
+    assert simulated.baseline.read_bytes() == before
 
-    standin.baseline = standin.folder / "train.baseline.incomplete"
-    assert "incomplete  the learned command" in standin("baseline", "show", standin.baseline).out
-    used = standin.run(loading(FOREIGN))
+    simulated.baseline = simulated.folder / "train.baseline.incomplete"
+    assert "incomplete  the learned command" in simulated("baseline", "show", simulated.baseline).out
+    used = simulated.run(loading(FOREIGN))
     assert used.verdicts == ["known"] and "warning" in used.err
 
 
-def test_blindness_makes_a_learn_fail(standin):
+def test_blindness_makes_a_learn_fail(simulated):
     script = f"{CLIENT} {GOOD}; exec {BUILD}/tests/launcher-static none"
-    result = standin.learn(["sh", "-c", script])
+    result = simulated.learn(["sh", "-c", script])
     assert result.status == 125 and "did not see all" in result.summary
-    assert not standin.baseline.exists()
+    assert not simulated.baseline.exists()
 
 
-def test_an_unreadable_load_is_not_learned(standin):
-    result = standin.learn(python(f"load(b'garbage'); load(read('{GOOD}'))")).succeeded()
+def test_an_unreadable_load_is_not_learned(simulated):
+    result = simulated.learn(python(f"load(b'garbage'); load(read('{GOOD}'))")).succeeded()
     assert "cuwarden: unreadable" in result.err
-    assert digests(standin) == {digest_of(GOOD)}
-    assert standin.records()[0]["incomplete"] == ["1 loaded module could not be read"]
+    assert digests(simulated) == {digest_of(GOOD)}
+    assert simulated.records()[0]["incomplete"] == ["1 loaded module could not be read"]
 
 
-def test_mistakes_are_found_before_the_command_runs(standin):
+def test_mistakes_are_found_before_the_command_runs(simulated):
     def learn(workload, output, *flags):
-        return standin("learn", "--workload", workload, "-o", output, *flags, "--", "echo", "ran")
+        return simulated("learn", "--workload", workload, "-o", output, *flags, "--", "echo", "ran")
 
     learn("train", "no/folder").refused(125, "cannot write no/folder")
     learn("train", ".").refused(125, "not a regular file")
     learn("two words", "b").refused(125, "cannot name a workload")
-    learn("serve", standin.trust(GOOD).baseline, "--append").refused(125, 'the workload "train"')
-    learn("train", standin.write("notes", "text"), "--append").refused(125, "not a baseline")
+    learn("serve", simulated.trust(GOOD).baseline, "--append").refused(125, 'the workload "train"')
+    learn("train", simulated.write("notes", "text"), "--append").refused(125, "not a baseline")

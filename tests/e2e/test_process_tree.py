@@ -70,8 +70,8 @@ def test_a_shell_with_a_pipeline_an_orphan_and_exec(real):
     ["execve", "execv", "execvp", "execvpe", "execl", "execlp", "execle", "fexecve", "execveat"]
     + ["posix_spawn", "posix_spawnp"],
 )
-def test_an_emptied_environment_does_not_shed_the_sensor(standin, how):
-    result = standin.trust(GOOD).run([BUILD / "tests/launcher", how, CLIENT, FOREIGN]).succeeded()
+def test_an_emptied_environment_does_not_shed_the_sensor(simulated, how):
+    result = simulated.trust(GOOD).run([BUILD / "tests/launcher", how, CLIENT, FOREIGN]).succeeded()
     assert result.verdicts == ["unknown"] * 6
 
 
@@ -84,40 +84,40 @@ def test_subprocess_with_its_own_environment(real):
 
 
 @pytest.mark.parametrize("before", [[], ["env"]], ids=["directly", "by exec"])
-def test_a_static_command_is_a_finding(standin, before):
-    result = standin.trust(GOOD).run([*before, STATIC, "none"], "--error-exitcode", "9")
+def test_a_static_command_is_a_finding(simulated, before):
+    result = simulated.trust(GOOD).run([*before, STATIC, "none"], "--error-exitcode", "9")
     assert (result.status, [gap["type"] for gap in result.gaps]) == (9, ["uncovered"])
     assert "static" in result.err
     assert result.summary.endswith("1 uncovered; 1 finding")
 
 
-def test_a_static_helper_is_named_but_pages_nobody(standin):
-    result = standin.trust(GOOD).run(["sh", "-c", f"{STATIC} none; {CLIENT} {GOOD}"])
+def test_a_static_helper_is_named_but_pages_nobody(simulated):
+    result = simulated.trust(GOOD).run(["sh", "-c", f"{STATIC} none; {CLIENT} {GOOD}"])
     assert result.gaps == []
     assert result.summary.endswith(f"the sensor cannot enter them: {STATIC} (static)")
 
 
-def test_a_driver_opened_without_the_sensor_is_noticed(standin):
+def test_a_driver_opened_without_the_sensor_is_noticed(simulated):
     waiting = "import ctypes, os, time\nctypes.CDLL('libcuda.so.1')\n"
-    waiting += f"while not os.path.getsize('{standin.events}'): time.sleep(0.05)"
-    script = standin.trust(GOOD).write("wait.py", waiting)
-    result = standin.run(["sh", "-c", f"{STATIC} execv {sys.executable} {script}; true"])
+    waiting += f"while not os.path.getsize('{simulated.events}'): time.sleep(0.05)"
+    script = simulated.trust(GOOD).write("wait.py", waiting)
+    result = simulated.run(["sh", "-c", f"{STATIC} execv {sys.executable} {script}; true"])
     (gap,) = result.gaps
     assert "without the sensor" in gap["reason"]
     assert gap["process"]["exe"] == os.path.realpath(sys.executable)
 
 
-def test_a_daemon_is_reported_and_left_running(standin):
-    result = standin.trust(GOOD).run(["sh", "-c", "sleep 100 >/dev/null 2>&1 & echo $!"])
+def test_a_daemon_is_reported_and_left_running(simulated):
+    result = simulated.trust(GOOD).run(["sh", "-c", "sleep 100 >/dev/null 2>&1 & echo $!"])
     os.kill(result.answers[0], signal.SIGKILL)
     (gap,) = result.gaps
     assert "1 process outlived the command" in gap["reason"]
     assert gap["process"]["pid"] == result.answers[0]
 
 
-def test_a_nested_run_sees_each_load_once(standin):
-    inner = [PROGRAM, "run", "--baseline", standin.baseline, "--", CLIENT, GOOD]
-    assert "6 modules checked: 6 known" in standin.trust(GOOD).run(inner).err
+def test_a_nested_run_sees_each_load_once(simulated):
+    inner = [PROGRAM, "run", "--baseline", simulated.baseline, "--", CLIENT, GOOD]
+    assert "6 modules checked: 6 known" in simulated.trust(GOOD).run(inner).err
 
 
 def test_without_root(public):
@@ -183,37 +183,37 @@ def test_as_the_entry_point_of_a_container(real, has_tmp):
 
 
 @pytest.mark.parametrize("call", ["os.system(command)", "libc.pclose(libc.popen(command, b'w'))"])
-def test_a_shell_started_by_the_c_library_after_clearing_the_environment(standin, call):
-    result = standin.trust(GOOD).run(
+def test_a_shell_started_by_the_c_library_after_clearing_the_environment(simulated, call):
+    result = simulated.trust(GOOD).run(
         python(f"""
             libc = ctypes.CDLL(None)
             libc.popen.restype = type("File", (ctypes.c_void_p,), {{}})
             os.environ.clear()
-            command = b"LD_LIBRARY_PATH={standin.driver.parent} {CLIENT} {FOREIGN}"
+            command = b"LD_LIBRARY_PATH={simulated.driver.parent} {CLIENT} {FOREIGN}"
             {call}
         """)
     )
     assert result.verdicts == ["unknown"] * 6
 
 
-def test_a_job_that_empties_its_temporary_folder(standin, tmp_path_factory):
+def test_a_job_that_empties_its_temporary_folder(simulated, tmp_path_factory):
     temporary = tmp_path_factory.mktemp("t")
-    standin.trust(GOOD).env["TMPDIR"] = str(temporary)
+    simulated.trust(GOOD).env["TMPDIR"] = str(temporary)
     script = f"rm -r {temporary}/cuwarden-*; {CLIENT} {FOREIGN}"
-    result = standin.run(["sh", "-c", script], "--enforce")
+    result = simulated.run(["sh", "-c", script], "--enforce")
     assert (result.answers, result.gaps) == ([800] * 6, [])
 
 
-def test_a_sandbox_that_hides_the_sensor_is_a_finding(standin, tmp_path_factory):
+def test_a_sandbox_that_hides_the_sensor_is_a_finding(simulated, tmp_path_factory):
     need_root()
     temporary = tmp_path_factory.mktemp("t")
-    standin.trust(GOOD).env["TMPDIR"] = str(temporary)
+    simulated.trust(GOOD).env["TMPDIR"] = str(temporary)
     script = f"mount -t tmpfs own {temporary}; {CLIENT} {GOOD}"
-    result = standin.run(["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script])
+    result = simulated.run(["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script])
     assert result.answers == [0] * 6 and "ld.so" not in result.err
     assert "out of reach" in result.gaps[0]["reason"]
 
 
-def test_becoming_a_static_program_counts_even_after_running_it_as_a_helper(standin):
-    result = standin.trust(GOOD).run(["sh", "-c", f"{STATIC} none; exec {STATIC} none"])
+def test_becoming_a_static_program_counts_even_after_running_it_as_a_helper(simulated):
+    result = simulated.trust(GOOD).run(["sh", "-c", f"{STATIC} none; exec {STATIC} none"])
     assert [gap["type"] for gap in result.gaps] == ["uncovered"]

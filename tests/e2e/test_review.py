@@ -88,43 +88,43 @@ def test_diff_shows_decisions_and_cannot_be_used_to_hide_lines(cuwarden):
     assert "No longer revoked" in cuwarden("baseline", "diff", cuwarden.baseline, old).out
 
 
-def test_an_approval_records_who_why_and_until_when(standin):
-    standin.scan(GOOD).succeeded()
-    edit(standin, "approve", DEMO / "model.fatbin", *WHY, "--until", "2999-01-31").succeeded()
-    edit(standin, "approve", FOREIGN, *WHY, "--until", "2001-01-31").succeeded()
-    (source,) = standin.sources()[digest_of(DEMO / "model.fatbin")]
+def test_an_approval_records_who_why_and_until_when(real):
+    real.scan(GOOD).succeeded()
+    edit(real, "approve", DEMO / "model.fatbin", *WHY, "--until", "2999-01-31").succeeded()
+    edit(real, "approve", FOREIGN, *WHY, "--until", "2001-01-31").succeeded()
+    (source,) = real.sources()[digest_of(DEMO / "model.fatbin")]
     assert (source["by"], source["reason"]) == ("platform-team", "reviewed")
     assert source["until"] == "2999-01-31T23:59:59.999Z"
-    result = standin.run(loading(DEMO / "model.fatbin", DEMO / "model-rebuilt.fatbin", FOREIGN))
+    result = real.run(loading(DEMO / "model.fatbin", DEMO / "model-rebuilt.fatbin", FOREIGN))
     assert result.verdicts == ["known", "equivalent", "unknown"]
     assert "approval has run out" in result.err
 
 
-def test_an_approval_by_digest_does_not_outrank_a_revocation(standin):
-    standin.scan(DEMO / "model.fatbin").succeeded()
+def test_an_approval_by_digest_does_not_outrank_a_revocation(real):
+    real.scan(DEMO / "model.fatbin").succeeded()
     rebuilt = DEMO / "model-rebuilt.fatbin"
-    edit(standin, "approve", digest_of(rebuilt), digest_of(FOREIGN), *WHY).succeeded()
-    edit(standin, "revoke", DEMO / "model.fatbin", *WHY).succeeded()
-    assert standin.run(loading(FOREIGN, rebuilt)).verdicts == ["known", "revoked"]
+    edit(real, "approve", digest_of(rebuilt), digest_of(FOREIGN), *WHY).succeeded()
+    edit(real, "revoke", DEMO / "model.fatbin", *WHY).succeeded()
+    assert real.run(loading(FOREIGN, rebuilt)).verdicts == ["known", "revoked"]
 
 
-def test_a_revocation_holds_for_copies_and_survives(standin):
+def test_a_revocation_holds_for_copies_and_survives(real):
     model, rebuilt = DEMO / "model.fatbin", DEMO / "model-rebuilt.fatbin"
-    trusting = scan_as(standin, "trusting", model, rebuilt, GOOD)
-    standin.scan(model).succeeded()
-    edit(standin, "revoke", digest_of(model)[:20], *WHY).succeeded()
-    one_image = standin.write("one.cubin", fatbin_entries(model.read_bytes())[0].payload)
+    trusting = scan_as(real, "trusting", model, rebuilt, GOOD)
+    real.scan(model).succeeded()
+    edit(real, "revoke", digest_of(model)[:20], *WHY).succeeded()
+    one_image = real.write("one.cubin", fatbin_entries(model.read_bytes())[0].payload)
 
     def verdicts():
-        return standin.run(loading(model, rebuilt, one_image, GOOD)).verdicts
+        return real.run(loading(model, rebuilt, one_image, GOOD)).verdicts
 
-    standin("baseline", "merge", trusting, standin.baseline, "-o", standin.baseline).succeeded()
+    real("baseline", "merge", trusting, real.baseline, "-o", real.baseline).succeeded()
     assert verdicts() == ["revoked"] * 3 + ["known"]
-    assert standin.verify(rebuilt).verdicts == ["revoked"]
-    assert "kept the 1 revocation" in standin.scan(model, GOOD).err
+    assert real.verify(rebuilt).verdicts == ["revoked"]
+    assert "kept the 1 revocation" in real.scan(model, GOOD).err
     assert verdicts() == ["revoked"] * 3 + ["known"]
-    edit(standin, "approve", rebuilt, *WHY).refused(2, "was revoked by platform-team")
-    edit(standin, "revoke", "--undo", model).succeeded()
+    edit(real, "approve", rebuilt, *WHY).refused(2, "was revoked by platform-team")
+    edit(real, "revoke", "--undo", model).succeeded()
     assert verdicts() == ["known", "equivalent", "equivalent", "known"]
 
 

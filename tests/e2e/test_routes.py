@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from harness import BUILD, FOREIGN, GOOD, LOAD_CALLS, NOT_PERMITTED, Warden, digest_of, python
+from harness import BUILD, FOREIGN, GOOD, INNER_CALLS, LOAD_CALLS, NOT_PERMITTED, Warden, digest_of, python
 
 
 def by_address(find, set_up=""):
@@ -77,8 +77,8 @@ def test_route(warden, route):
 def test_cuda_11_private_table(warden):
     code = """
         fatbin = place(read(sys.argv[1]))
-        table = runtime_table()
-        again = runtime_table()
+        table = export_table()
+        again = export_table()
         assert ctypes.addressof(again.contents) == ctypes.addressof(table.contents)
         info = (ctypes.c_char_p * 4)()
         assert ctypes.CDLL(None).dladdr(table, info) and b"libcuda" in info[0]
@@ -93,6 +93,21 @@ def test_cuda_11_private_table(warden):
     assert result.verdicts == ["known"] * 3
     assert result.answers == warden.plain(python(code, GOOD)).answers
     assert warden.run(python(code, FOREIGN), "--enforce").answers == [NOT_PERMITTED] * 3
+
+
+def test_inner_functions(warden):
+    command = python("load_by_inner_functions(sys.argv[1])", GOOD)
+    result = warden.insert_card("h100").run(command).succeeded()
+    assert [event["api"] for event in result.events] == INNER_CALLS
+    assert result.verdicts == ["known"] * 7
+    assert result.answers == warden.plain(command).answers == [0] * 7
+    assert warden.run([*command[:-1], FOREIGN], "--enforce").answers == [NOT_PERMITTED] * 7
+
+
+def test_no_load_is_seen_twice_once_the_inner_table_is_hooked(warden):
+    code = f"export_table(INNER_TABLE_ID); load_with_each(symbol, {LOAD_CALLS}, sys.argv[1])"
+    result = warden.insert_card("h100").run(python(code, GOOD)).succeeded()
+    assert ([event["api"] for event in result.events], result.answers) == (LOAD_CALLS, [0] * 6)
 
 
 def test_other_calls_go_straight_to_the_driver(warden):

@@ -47,10 +47,10 @@ def test_every_field_of_an_event(real):
     assert from_memory["module"] == {**module, "origin": "memory"}
 
 
-def test_a_finding_says_what_who_and_which_kernels(standin):
+def test_a_finding_says_what_who_and_which_kernels(simulated):
     cubin = FIXTURES / "sm_90.cubin"
-    tampered = standin.write("tampered", flip_bit(cubin.read_bytes(), ".text._Z6exposePPv"))
-    result = standin.trust(cubin).run(loading(tampered, tampered, FOREIGN, cubin))
+    tampered = simulated.write("tampered", flip_bit(cubin.read_bytes(), ".text._Z6exposePPv"))
+    result = simulated.trust(cubin).run(loading(tampered, tampered, FOREIGN, cubin))
     process = result.events[0]["process"]
     for line in [
         "cuwarden: modified: 1 of 3 kernels differs\n",
@@ -66,51 +66,51 @@ def test_a_finding_says_what_who_and_which_kernels(standin):
     )
 
 
-def test_hostile_names_stay_plain_text(standin):
+def test_hostile_names_stay_plain_text(simulated):
     hostile = (FIXTURES / "sm_90.cubin").read_bytes().replace(b"scale", b"\x1b[J\n\xff")
-    result = standin.trust(FOREIGN).run(loading(standin.write("hostile", hostile)))
+    result = simulated.trust(FOREIGN).run(loading(simulated.write("hostile", hostile)))
     assert "\\x1b[J\\x0a\ufffd" in result.err
     assert "\x1b[J\n\ufffd" in result.events[0]["kernels"]["names"]
 
 
-def test_several_baselines(standin):
-    other = standin.trust(FOREIGN).baseline.rename(standin.folder / "other")
-    result = standin.trust(GOOD).run(loading(GOOD, FOREIGN), "--baseline", other)
+def test_several_baselines(simulated):
+    other = simulated.trust(FOREIGN).baseline.rename(simulated.folder / "other")
+    result = simulated.trust(GOOD).run(loading(GOOD, FOREIGN), "--baseline", other)
     assert result.verdicts == ["known"] * 2
-    assert [e["baseline"] for e in result.events] == [digest_of(standin.baseline), digest_of(other)]
+    assert [e["baseline"] for e in result.events] == [digest_of(simulated.baseline), digest_of(other)]
 
 
-def test_exit_statuses(standin):
+def test_exit_statuses(simulated):
     def status(module, own, *flags):
-        return standin.run(python(f"load(read('{module}')); sys.exit({own})"), *flags).status
+        return simulated.run(python(f"load(read('{module}')); sys.exit({own})"), *flags).status
 
-    standin.trust(GOOD)
+    simulated.trust(GOOD)
     assert status(FOREIGN, 0) == 0
     assert status(FOREIGN, 0, "--error-exitcode", "9") == 9
     assert status(FOREIGN, 3, "--error-exitcode", "9") == 3
     assert status(GOOD, 0, "--error-exitcode", "9") == 0
-    assert standin.run(["sh", "-c", "kill -USR1 $$"]).status == -signal.SIGUSR1
-    standin.run(["no-such-program"]).refused(127, "no-such-program")
-    standin.run([GOOD]).refused(126, "Permission denied")
+    assert simulated.run(["sh", "-c", "kill -USR1 $$"]).status == -signal.SIGUSR1
+    simulated.run(["no-such-program"]).refused(127, "no-such-program")
+    simulated.run([GOOD]).refused(126, "Permission denied")
 
 
-def test_streams_and_arguments_pass_untouched(standin):
+def test_streams_and_arguments_pass_untouched(simulated):
     script = 'cat; printf "<%s>" "$@"; echo own >&2; ls /proc/self/fd'
     command = ["sh", "-c", script, "sh", "--help", "--", "", "[a,b]"]
-    result = standin.trust(GOOD).run(command, stdin="input")
-    assert result.out == standin.plain(command, stdin="input").out
+    result = simulated.trust(GOOD).run(command, stdin="input")
+    assert result.out == simulated.plain(command, stdin="input").out
     assert result.out.startswith("input<--help><--><><[a,b]>")
     assert result.err == "own\ncuwarden: train: no GPU module was loaded\n"
 
 
-def test_the_command_inherits_ignored_and_blocked_signals(standin):
+def test_the_command_inherits_ignored_and_blocked_signals(simulated):
     def prepare():
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR2])
 
     command = ["grep", "^Sig[BI]", "/proc/self/status"]
-    result = standin.trust(GOOD).run(command, preexec_fn=prepare).succeeded()
-    assert result.out == standin.plain(command, preexec_fn=prepare).out
+    result = simulated.trust(GOOD).run(command, preexec_fn=prepare).succeeded()
+    assert result.out == simulated.plain(command, preexec_fn=prepare).out
 
 
 COUNT_SIGNALS = python("""
@@ -126,14 +126,14 @@ COUNT_SIGNALS = python("""
 """)
 
 
-def test_signals_reach_the_command_once(standin):
+def test_signals_reach_the_command_once(simulated):
     terminal, inside = pty.openpty()
 
     def take_terminal():
         os.setsid()
         os.close(os.open(os.ttyname(inside), os.O_RDWR))
 
-    process = standin.trust(GOOD).start(standin.run_line(COUNT_SIGNALS), preexec_fn=take_terminal)
+    process = simulated.trust(GOOD).start(simulated.run_line(COUNT_SIGNALS), preexec_fn=take_terminal)
     received = []
     for send in (
         lambda: os.write(terminal, b"\x03"),
@@ -144,15 +144,15 @@ def test_signals_reach_the_command_once(standin):
         send()
         received.append(int(process.stdout.readline()))
     assert received == [signal.SIGINT, signal.SIGUSR1, signal.SIGTERM]
-    assert standin.finish(process).status == 42
+    assert simulated.finish(process).status == 42
     os.close(terminal)
     os.close(inside)
 
 
-def test_leaves_no_files_behind(standin, tmp_path_factory):
+def test_leaves_no_files_behind(simulated, tmp_path_factory):
     temporary = tmp_path_factory.mktemp("t")
-    standin.trust(GOOD).env["TMPDIR"] = str(temporary)
-    assert standin.run(["sh", "-c", f"ls {temporary}; kill $$"]).out.startswith("cuwarden-")
+    simulated.trust(GOOD).env["TMPDIR"] = str(temporary)
+    assert simulated.run(["sh", "-c", f"ls {temporary}; kill $$"]).out.startswith("cuwarden-")
     assert list(temporary.iterdir()) == []
 
 
@@ -165,28 +165,28 @@ def test_leaves_no_files_behind(standin, tmp_path_factory):
         (lambda good: good[:-60] + bytes([good[-60] ^ 1]) + good[-59:], "damaged"),
     ],
 )
-def test_a_bad_baseline_stops_the_run_before_it_starts(standin, content, words):
-    standin.trust(GOOD).baseline.write_bytes(content(standin.baseline.read_bytes()))
-    standin.run(["echo", "started"]).refused(125, str(standin.baseline), words)
-    standin("baseline", "show", standin.baseline).refused(2, words)
+def test_a_bad_baseline_stops_the_run_before_it_starts(simulated, content, words):
+    simulated.trust(GOOD).baseline.write_bytes(content(simulated.baseline.read_bytes()))
+    simulated.run(["echo", "started"]).refused(125, str(simulated.baseline), words)
+    simulated("baseline", "show", simulated.baseline).refused(2, words)
 
 
-def test_bad_usage(standin):
-    standin.run(["true"]).refused(125, "No such file")
-    standin.trust(GOOD)
-    standin.run(["true"], "--enfroce").refused(125, "--enfroce")
-    standin.run(["true"], "--error-exitcode", "256").refused(125, "--error-exitcode")
-    standin.run([]).refused(125, "command to run is missing")
-    standin("run", "--baseline", standin.baseline, "true").refused(125, "after --")
-    standin("run", "--baseline", standin.baseline, "--events", "no/e", "--", "true").refused(
+def test_bad_usage(simulated):
+    simulated.run(["true"]).refused(125, "No such file")
+    simulated.trust(GOOD)
+    simulated.run(["true"], "--enfroce").refused(125, "--enfroce")
+    simulated.run(["true"], "--error-exitcode", "256").refused(125, "--error-exitcode")
+    simulated.run([]).refused(125, "command to run is missing")
+    simulated("run", "--baseline", simulated.baseline, "true").refused(125, "after --")
+    simulated("run", "--baseline", simulated.baseline, "--events", "no/e", "--", "true").refused(
         125, "no/e"
     )
-    standin("run", "--", "true").refused(125, "--baseline")
-    standin().refused(2, "--help")
-    standin("frobnicate").refused(2, "frobnicate")
-    standin("baseline").refused(2, "cuwarden baseline --help")
-    standin("inspect").refused(2, "FILE")
-    assert "--enforce" in standin("run", "--help").succeeded().out
+    simulated("run", "--", "true").refused(125, "--baseline")
+    simulated().refused(2, "--help")
+    simulated("frobnicate").refused(2, "frobnicate")
+    simulated("baseline").refused(2, "cuwarden baseline --help")
+    simulated("inspect").refused(2, "FILE")
+    assert "--enforce" in simulated("run", "--help").succeeded().out
 
 
 @pytest.mark.parametrize("fixture", ["real", "standin"])
@@ -194,7 +194,7 @@ def test_the_demo(request, fixture):
     warden = request.getfixturevalue(fixture)
     warden.env["CUWARDEN_DEMO_DRIVER"] = str(warden.driver.parent)
     shown = warden.plain([ROOT / "scripts/demo"]).succeeded().out
-    assert ("stand-in" if fixture == "standin" else "NVIDIA's real driver library") in shown
+    assert ("stand-in" if fixture == "standin" else "on a simulated card") in shown
     for words in [
         "1 known;",
         "1 equivalent;",
@@ -205,11 +205,11 @@ def test_the_demo(request, fixture):
         assert words in shown
 
 
-def test_job_control_in_an_interactive_shell(standin):
+def test_job_control_in_an_interactive_shell(simulated):
     terminal, inside = pty.openpty()
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], inside)
-    shell = standin.trust(GOOD).start(["setsid", "--ctty", "bash", "--norc", "-i"], **streams)
-    run = f"{PROGRAM} run --baseline {standin.baseline} --"
+    shell = simulated.trust(GOOD).start(["setsid", "--ctty", "bash", "--norc", "-i"], **streams)
+    run = f"{PROGRAM} run --baseline {simulated.baseline} --"
 
     def type_until(keys, expected):
         os.write(terminal, keys.encode())
@@ -236,17 +236,17 @@ def test_job_control_in_an_interactive_shell(standin):
         shell.wait()
 
 
-def test_a_pipe_ends_when_the_command_closes_it(standin):
+def test_a_pipe_ends_when_the_command_closes_it(simulated):
     reading, writing = os.pipe()
     command = python(f"os.close({writing}); input()")
-    process = standin.trust(GOOD).start(standin.run_line(command), pass_fds=[writing])
+    process = simulated.trust(GOOD).start(simulated.run_line(command), pass_fds=[writing])
     os.close(writing)
     assert select.select([reading], [], [], 60)[0] and os.read(reading, 1) == b""
-    standin.finish(process, "\n").succeeded()
+    simulated.finish(process, "\n").succeeded()
 
 
-def test_events_never_go_into_the_baseline(standin):
-    baseline = standin.trust(GOOD).baseline
-    standin("run", "--baseline", baseline, "--events", baseline, "--", "true").refused(
+def test_events_never_go_into_the_baseline(simulated):
+    baseline = simulated.trust(GOOD).baseline
+    simulated("run", "--baseline", baseline, "--events", baseline, "--", "true").refused(
         125, "damage"
     )

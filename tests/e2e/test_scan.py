@@ -65,7 +65,7 @@ def test_programs_objects_and_static_archives(cuwarden, cuda_home):
     assert [s["path"] for s in cuwarden.sources()[digest]] == ["libsample.a", "program", "sample.o"]
 
 
-def test_caches_of_jit_compilers(standin):
+def test_caches_of_jit_compilers(real):
     crlf = PTX.replace(b"scale", b"other").replace(b"\n", b"\r\n")
     cache = {
         "triton/ABC/add.cubin": (FIXTURES / "sm_100.cubin").read_bytes(),
@@ -75,11 +75,11 @@ def test_caches_of_jit_compilers(standin):
         "cupy/0123.cubin": b"f" * 40 + CUBIN,
         "cupy/4567.cubin": b"f" * 40 + PTX,
     }
-    standin.scan(standin.write_tree("cache", cache)).succeeded()
+    real.scan(real.write_tree("cache", cache)).succeeded()
     modules = [FIXTURES / name for name in ("sm_100.cubin", "sm_90.cubin", "sm_90.ptx")]
-    modules.append(standin.write("crlf.ptx", crlf))
-    assert set(standin.sources()) == {digest_of(module) for module in modules}
-    assert standin.run(loading(*modules)).verdicts == ["known"] * 4
+    modules.append(real.write("crlf.ptx", crlf))
+    assert set(real.sources()) == {digest_of(module) for module in modules}
+    assert real.run(loading(*modules)).verdicts == ["known"] * 4
 
 
 CONDA_RECORD = json.dumps({"name": "ops", "version": "1.2", "files": ["lib/op.so"]}).encode()
@@ -215,11 +215,11 @@ def test_a_poisoned_dependency_fails_for_people_too(cuwarden):
     assert result.summary == "cuwarden: train: 1 module checked: 1 modified; 1 finding"
 
 
-def test_scan_then_learn_covers_code_built_at_run_time(standin):
-    standin.scan(GOOD).succeeded()
-    assert standin.run(loading(GOOD, FOREIGN)).verdicts == ["known", "unknown"]
-    standin.learn(loading(FOREIGN), "--append").succeeded()
-    assert standin.run(loading(GOOD, FOREIGN)).verdicts == ["known", "known"]
+def test_scan_then_learn_covers_code_built_at_run_time(real):
+    real.scan(GOOD).succeeded()
+    assert real.run(loading(GOOD, FOREIGN)).verdicts == ["known", "unknown"]
+    real.learn(loading(FOREIGN), "--append").succeeded()
+    assert real.run(loading(GOOD, FOREIGN)).verdicts == ["known", "known"]
 
 
 BAD = FOREIGN.read_bytes()

@@ -7,11 +7,11 @@ from harness import FOREIGN, GOOD, INPUTS, loading, need
 
 
 @pytest.fixture
-def warden(standin):
-    standin.scan(GOOD).succeeded()
-    standin("baseline", "keygen", "key.pem").succeeded()
-    standin.signature = standin.folder / "train.baseline.sig"
-    return standin
+def warden(real):
+    real.scan(GOOD).succeeded()
+    real("baseline", "keygen", "key.pem").succeeded()
+    real.signature = real.folder / "train.baseline.sig"
+    return real
 
 
 def sign(warden, key="key.pem"):

@@ -3,9 +3,13 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+int cuInit(unsigned flags);
+int cuDevicePrimaryCtxRetain(void** context, int device);
+int cuCtxSetCurrent(void* context);
 int cuModuleLoad(void** handle, const char* path);
 int cuModuleLoadData(void** handle, const void* image);
 int cuModuleLoadDataEx(void** handle, const void* image, unsigned count, void* options,
@@ -48,6 +52,12 @@ static int load_mapped(const char* path) {
 }
 
 int main(int argc, char** argv) {
+  void* context = NULL;
+  if (getenv("SIMULATED_GPU_CARD") != NULL &&
+      (cuInit(0) != 0 || cuDevicePrimaryCtxRetain(&context, 0) != 0 ||
+       cuCtxSetCurrent(context) != 0)) {
+    return 1;
+  }
   if (argc == 3) return load_mapped(argv[1]);
   return argc == 2 ? load_all(argv[1]) : 2;
 }

@@ -15,6 +15,7 @@ bool LoadQueue::handle_now(TakenLoad& taken) {
   for (size_t i = 0; i < modules.size(); ++i) {
     if (!taken.parts[i].in_file) continue;
     if (const Status hashed = hash_file_part(taken, i); !hashed) {
+      taken.needs_caller = true;
       modules[i].digest.reset();
       modules[i].fault = hashed.error().message;
     }
@@ -23,6 +24,7 @@ bool LoadQueue::handle_now(TakenLoad& taken) {
     if (const auto at = taken.parts[i].kept_at)
       modules[i].bytes = taken.kept.bytes().substr(*at, modules[i].size);
   }
+  if (!taken.needs_caller) taken.load.caller = {};
   return handler_.on_load(taken.load);
 }
 
@@ -54,6 +56,7 @@ Status LoadQueue::hash_file_part(TakenLoad& taken, size_t index) {
   const Digest digest = TRY(source.file->digest_of(source.offset, module.size));
   module.digest = digest;
   if (!handler_.needs_bytes(digest, taken.load.time)) return Ok{};
+  taken.needs_caller = true;
 
   // The copy is hashed again, so that the digest is always that of the bytes that are judged.
   const size_t start = taken.kept.size();

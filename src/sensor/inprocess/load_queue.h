@@ -22,6 +22,7 @@ struct TakenLoad {
   Load load;
   std::vector<Part> parts;
   Buffer kept;
+  bool needs_caller = false;  // Some module is not known by its digest.
 };
 
 // Hands one connection's loads to the handler, in order.

@@ -93,18 +93,18 @@ bool Receiver::serve_load() {
 // cannot be read.
 bool Receiver::take_from_process() {
   Load& load = taken_.load;
-  bool needs_caller = false;
+  bool has_unhashed = taken_.needs_caller = false;
   for (size_t i = 0; i < taken_.parts.size(); ++i) {
     LoadedModule& module = load.modules[i];
     Part& part = taken_.parts[i];
     if (part.is_in_place && find_in_file(module, part)) {
-      needs_caller = true;
+      has_unhashed = true;
       continue;
     }
     if (part.is_in_place) module.digest = remote_.hash(part.address, module.size);
     if (part.is_in_place && !module.digest) return false;
     const bool needed = !module.digest || handler_.needs_bytes(*module.digest, load.time);
-    needs_caller = needs_caller || needed;
+    taken_.needs_caller = taken_.needs_caller || needed;
     if (!module.digest) continue;
     // A process that gave up waiting has counted the load as lost, and may have reused the memory.
     if (needed && part.is_in_place && (!copy_from_process(module, part) || has_hung_up(socket_)))
@@ -115,7 +115,7 @@ bool Receiver::take_from_process() {
   if (mode_ == protocol::Mode::kLearn) {
     if (driver_path_.empty()) driver_path_ = memory_.find(driver_address_).value_or(Mapping{}).path;
     load.driver_path = driver_path_;
-  } else if (needs_caller) {
+  } else if (taken_.needs_caller || has_unhashed) {
     find_caller();
   }
   return true;

@@ -55,15 +55,16 @@ void note_unhooked(std::string_view what, std::string_view name) {
             (TextBuilder(text.data(), text.size()) << what << name).view());
 }
 
-// Only `learn` does this, and only after a load has shown that the driver is initialised.
+// Only `learn` does this. It learns nothing until the driver is initialised.
 void note_gpus(Driver& driver) {
   constexpr int kMajorAttribute = 75;
   constexpr int kMinorAttribute = 76;
   auto* attribute = pointer_to<int(int*, int, int)>(driver.object.address("cuDeviceGetAttribute"));
-  if (attribute == nullptr || driver.noted_gpus.exchange(true)) return;
+  if (attribute == nullptr || driver.noted_gpus) return;
   auto* get_count = pointer_to<int(int*)>(driver.object.address("cuDeviceGetCount"));
   int count = 0;
   if (get_count == nullptr || get_count(&count) != kCudaSuccess) return;
+  driver.noted_gpus = true;
   for (int device = 0, major = 0, minor = 0; device < count; ++device) {
     if (attribute(&major, kMajorAttribute, device) != kCudaSuccess ||
         attribute(&minor, kMinorAttribute, device) != kCudaSuccess) {
@@ -119,40 +120,48 @@ void patch_table(size_t index, std::string_view id, Word* table) {
   driver.patching_pid = 0;
 }
 
-[[gnu::noinline]] int dispatch(size_t index, size_t hook, const protocol::CallSite& site,
-                               const std::array<Word, 8>& a) {
-  Driver& driver = drivers[index];
-  if (hook < kLoadCount) {
-    const Word input = kLoadCalls[hook].input == LoadInput::kModuleFirst ? a[0] : a[1];
-    const bool is_path = kLoadCalls[hook].input == LoadInput::kPathSecond;
-    if (!report_load({static_cast<uint8_t>(hook), is_path, input, driver.real[hook], site})) {
-      return kCudaErrorNotPermitted;
-    }
-  }
-  const auto real = reinterpret_cast<Entry>(pointer_to<void>(driver.real[hook]));
-  const int result = real(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7]);
-  if (result != kCudaSuccess) return result;
+Entry real_entry(size_t index, size_t hook) {
+  return reinterpret_cast<Entry>(pointer_to<void>(drivers[index].real[hook]));
+}
 
-  if (hook < kLoadCount) {
-    if (settings().mode == protocol::Mode::kLearn) note_gpus(driver);
-  } else if (a[0] == 0 || a[1] == 0) {
-    return result;
-  } else if (hook == kExportTableHook) {
-    Word* table = *pointer_to<Word*>(a[0]);
-    const std::string_view id(pointer_to<const char>(a[1]), kRuntimeTable.size());
+// A frame starts with the caller's frame pointer, and the return address follows.
+[[gnu::noinline]] bool may_load(size_t index, size_t hook, Word first, Word second, Word frame) {
+  Driver& driver = drivers[index];
+  const LoadInput input = kLoadCalls[hook].input;
+  const Word* saved = pointer_to<const Word>(frame);
+  if (settings().mode == protocol::Mode::kLearn) note_gpus(driver);
+  return report_load({static_cast<uint8_t>(hook),
+                      input == LoadInput::kPathSecond,
+                      input == LoadInput::kModuleFirst ? first : second,
+                      driver.real[hook],
+                      {saved[1], address_of(saved + 1), saved[0]}});
+}
+
+[[gnu::noinline]] void take_over_result(size_t index, size_t hook, Word first, Word second) {
+  if (first == 0 || second == 0) return;
+  if (hook == kExportTableHook) {
+    Word* table = *pointer_to<Word*>(first);
+    const std::string_view id(pointer_to<const char>(second), kRuntimeTable.size());
     if (table != nullptr) patch_table(index, id, table);
-  } else if (Word& address = *pointer_to<Word>(a[1]); address != 0) {
-    replace_address(index, pointer_to<const char>(a[0]), address);
+  } else if (Word& address = *pointer_to<Word>(second); address != 0) {
+    replace_address(index, pointer_to<const char>(first), address);
   }
-  return result;
 }
 
 template <size_t kIndex>
 int hook_entry(Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h) {
-  // A frame starts with the caller's frame pointer, and the return address follows.
-  const Word* frame = static_cast<const Word*>(__builtin_frame_address(0));
-  return dispatch(kIndex / kHookCount, kIndex % kHookCount,
-                  {frame[1], address_of(frame + 1), frame[0]}, {a, b, c, d, e, f, g, h});
+  constexpr size_t kDriver = kIndex / kHookCount;
+  constexpr size_t kHook = kIndex % kHookCount;
+  if constexpr (kHook < kLoadCount) {
+    if (!may_load(kDriver, kHook, a, b, address_of(__builtin_frame_address(0))))
+      return kCudaErrorNotPermitted;
+    // A tail call, so that an agent on the same machine sees the true caller too.
+    return real_entry(kDriver, kHook)(a, b, c, d, e, f, g, h);
+  } else {
+    const int result = real_entry(kDriver, kHook)(a, b, c, d, e, f, g, h);
+    if (result == kCudaSuccess) take_over_result(kDriver, kHook, a, b);
+    return result;
+  }
 }
 
 template <size_t... kIndexes>
