@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "gpucode/embedded.h"
 #include "support.h"
 
@@ -37,7 +38,8 @@ Texts sample_texts() {
 TEST(BarePtx, TextsThatLieBackToBackAreFoundOneByOne) {
   for (const std::string& first : sample_texts()) {
     for (const std::string& second : sample_texts()) {
-      EXPECT_TRUE(texts_in(program_with(first + second + first)) == Texts({first, second, first}))
+      const Texts texts = {first, second, first};
+      EXPECT_TRUE(texts_in(program_with(join(texts, ""))) == texts)
           << first.substr(first.size() - 30) << "\nbefore\n"
           << second.substr(0, 30);
     }
@@ -65,7 +67,7 @@ TEST(BarePtx, MessagesHideNoTextThatFollowsThem) {
   for (const std::string message :
        {"failed", "bad .version", "needs .version 8.0 or so", "see https://a.example\nor not",
         ".version 7.0\n.target sm_80\n"}) {
-    EXPECT_THAT(texts_in(program_with(text + "\x01" + message + "\x01" + text)),
+    EXPECT_THAT(texts_in(program_with(join(Texts{text, message, text}, "\x01"))),
                 ElementsAre(text, text))
         << message;
   }
