@@ -36,15 +36,17 @@ need_packages() {
       apt-get -qq install -y --no-remove --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# need_python_packages NAME installs tests/requirements/NAME.txt, once for each version of it.
+# need_python_packages NAME [ENVIRONMENT] installs tests/requirements/NAME.txt, once for each version
+# of it.
 need_python_packages() {
-  local list=$root/tests/requirements/$1.txt stamp=$inputs/venv/$1.installed
+  local list=$root/tests/requirements/$1.txt venv=$inputs/${2:-venv}
+  local stamp=$venv/$1.installed
   cmp -s "$list" "$stamp" && return
-  if [[ ! -x $inputs/venv/bin/pip ]]; then
-    need_packages python3 python3-venv && python3 -m venv "$inputs/venv" || return
+  if [[ ! -x $venv/bin/pip ]]; then
+    need_packages python3 python3-venv && python3 -m venv "$venv" || return
   fi
   say "Installing the Python packages of tests/requirements/$1.txt"
-  "$python" -m pip install --quiet -r "$list" && cp "$list" "$stamp"
+  "$venv/bin/python" -m pip install --quiet -r "$list" && cp "$list" "$stamp"
 }
 
 # need_conda_packages FOLDER SPEC... unpacks conda-forge packages, without what they depend on.

@@ -95,6 +95,10 @@ class Finder {
     if (!header || cw_is_cubin_header(&*header) == 0) return std::nullopt;
     EmbeddedModule module = whole(file_, offset, Format::kCubin);
     if (module.fault.empty()) return module;
+    // CuPy's cache has a checksum and then a cubin, less a last byte that it takes for a string's
+    // end. Python puts that back.
+    if (const Bytes rest = file_.substr(offset); cw_cubin_tables_end(&*header) == rest.size() + 1)
+      return {{offset, rest, Format::kCubin, Compression::kWithoutLastZero, rest.size() + 1}};
     ++look_alikes_;
     return std::nullopt;
   }

@@ -40,6 +40,10 @@ Result<Bytes> Unpacker::unpack(Compression compression, Bytes stored, uint64_t u
     return fail("it unpacks to more than the limit of {} MiB", kMaxImageSize >> 20);
   }
   TRY(buffer_.resize(unpacked_size));
+  if (compression == Compression::kWithoutLastZero) {
+    buffer_.data()[stored.copy(buffer_.data(), unpacked_size - 1)] = '\0';
+    return buffer_.bytes();
+  }
   const bool lz4 = compression == Compression::kLz4;
   if (unpacked_size == 0 || !(lz4 ? unpack_lz4(stored) : unpack_zstd(stored))) {
     return fail("its {} data is damaged", lz4 ? "LZ4" : "zstd");

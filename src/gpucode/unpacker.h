@@ -8,7 +8,7 @@
 
 namespace cuwarden {
 
-enum class Compression { kNone, kLz4, kZstd };
+enum class Compression { kNone, kLz4, kZstd, kWithoutLastZero };
 
 class Unpacker {
  public:

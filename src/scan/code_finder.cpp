@@ -33,7 +33,7 @@ uint64_t CodeFinder::search(Bytes bytes, const std::shared_ptr<const void>& owne
 }
 
 void CodeFinder::examine(const EmbeddedModule& place, ModuleSighting& sighting, Worker& worker) {
-  if (place.compression != Compression::kNone) {
+  if (place.compression == Compression::kZstd) {
     sighting.packed = sha256(place.stored);
     if (const auto known = collector_.recognise_packed(*sighting.packed)) {
       sighting.digest = known->digest;

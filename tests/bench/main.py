@@ -6,12 +6,14 @@ from pathlib import Path
 
 import agent
 import explanations
+import job
 import loads
 import pods
 import scans
 import traits
 
 BENCHMARKS = {
+    "job": job.measure,
     "loads": loads.measure,
     "agent": agent.measure,
     "scans": scans.measure,

@@ -144,6 +144,11 @@ def load_mapped(path, offsets=None):
         load(ctypes.addressof(ctypes.c_char.from_buffer(mapped, offset)), "cuLibraryLoadData")
 
 
+def start_cublas(path):
+    """With CUDA_MODULE_LOADING=EAGER, its own runtime then loads all that it and cuBLASLt have."""
+    assert ctypes.CDLL(path).cublasCreate_v2(handle()) == 0
+
+
 def load_library(path):
     """Hands over all of a library's modules at once, far faster than a runtime would. Gives the number of loads."""
     wrappers = registered_wrappers(path)

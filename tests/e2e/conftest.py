@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from agents import Agent, own_cgroup
+from frameworks import ENVIRONMENT
 from harness import CLIENT, GOOD, INPUTS, PROGRAM, STANDIN, Warden, need, need_root
 
 DRIVER_VERSIONS = ["575", "590", "595"]
@@ -98,6 +99,16 @@ def public(driver):
         warden.state = Path(name) / "state"
         warden.env["CUWARDEN_STATE"] = str(warden.state)
         yield warden
+
+
+@pytest.fixture(scope="session")
+def stock(tmp_path_factory):
+    """The outcome of a scan of the frameworks, with its `baseline`."""
+    need_root()
+    warden = Warden(tmp_path_factory.mktemp("stock"))
+    scanned = warden.scan(need(ENVIRONMENT, "the frameworks")).succeeded()
+    scanned.baseline = warden.baseline
+    return scanned
 
 
 @pytest.fixture

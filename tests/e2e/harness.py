@@ -22,6 +22,8 @@ GOOD = FIXTURES / "sm_90.fatbin"
 FOREIGN = ROOT / "demo/modules/miner-style.fatbin"
 SIMULATION = BUILD / "tests/simulated-gpu"
 STANDIN = BUILD / "demo/standin/libcuda.so.1"
+# Driver 575 crashes on what CUDA 13 has compiled, once it has a card.
+FOR_ANY_DRIVER = ROOT / "tests/gpu/workloads/foreign.ptx"
 CLIENT = BUILD / "tests/client-lazy"
 
 LOAD_CALLS = [
@@ -33,6 +35,7 @@ LOAD_CALLS = [
     "cuLibraryLoadFromFile",
 ]
 INNER_CALLS = [*(f"{name}[inner]" for name in LOAD_CALLS), "cuGetExportTable[b44508b6:2]"]
+NOT_INITIALIZED = 3
 NOT_PERMITTED = 800
 NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
 # As root, cuInit makes /dev/nvidiactl, whether or not there is a GPU.
@@ -149,7 +152,9 @@ class Warden:
     def start(self, command, **options):
         streams = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         defaults = {"cwd": self.folder, "env": self.env, "encoding": "utf-8", **streams}
-        return subprocess.Popen([str(word) for word in [*self.prefix, *command]], **{**defaults, **options})
+        return subprocess.Popen(
+            [str(word) for word in [*self.prefix, *command]], **{**defaults, **options}
+        )
 
     def finish(self, process, stdin=None):
         try:

@@ -1,7 +1,7 @@
 """The agent's limits on names, on drivers and on time."""
 
 from agents import own_memory
-from harness import STANDIN, FOREIGN, GOOD, loading, python
+from harness import FOREIGN, GOOD, STANDIN, loading, python
 from runtimes import eventually
 
 TRAIN = ("--default-workload", "train")

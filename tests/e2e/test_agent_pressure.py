@@ -4,7 +4,7 @@ import subprocess
 from collections import Counter
 
 from agents import own_memory
-from harness import STANDIN, CLIENT, FOREIGN, GOOD, json_lines, loading, python
+from harness import CLIENT, FOREIGN, GOOD, STANDIN, json_lines, loading, python
 from runtimes import Runc, eventually
 
 TRAIN = ("--default-workload", "train")

@@ -13,6 +13,7 @@ from harness import (
     FOREIGN,
     GOOD,
     NOBODY,
+    NOT_INITIALIZED,
     PROGRAM,
     ROOT,
     digest_of,
@@ -33,8 +34,8 @@ FRESH = f"""
 
 
 @pytest.fixture
-def warden(simulated):
-    return simulated.trust(GOOD)
+def warden(real):
+    return real.trust(GOOD)
 
 
 def loading_fresh(names, padding=0):
@@ -165,7 +166,7 @@ def test_a_store_that_cannot_be_used_costs_no_finding_and_no_job(warden):
     warden.state.mkdir()
     (warden.state / "alerts.db").write_text("something else, which is long enough " * 9)
     result = warden.run(loading(NEW, FOREIGN)).succeeded()
-    assert (result.verdicts, result.answers) == (["unknown"] * 2, [0, 0])
+    assert (result.verdicts, result.answers) == (["unknown"] * 2, [NOT_INITIALIZED] * 2)
     assert result.err.count("cannot be stored as alerts") == 1
     assert not any("alert" in event for event in result.events)
     warden("alerts").refused(2, "move it away")

@@ -1,7 +1,7 @@
 """A job that forbids itself sockets is still checked under `run`."""
 
 import pytest
-from harness import FOREIGN, GOOD, NOT_PERMITTED, python
+from harness import FOREIGN, GOOD, NOT_INITIALIZED, NOT_PERMITTED, python
 
 SOCKET, CONNECT, SOCKETPAIR = 41, 42, 53
 KILL, REFUSE = 0x80000000, 0x00050001
@@ -40,5 +40,6 @@ def test_no_socket_of_any_kind_once_the_driver_is_set_up(simulated, action):
 @pytest.mark.parametrize("case", AFTERWARDS)
 def test_no_network_from_the_start(real, case):
     # cuInit itself calls socket(2), so the driver is not set up here.
-    not_initialized = 3
-    check(real, f"    forbid_calls({KILL}, {SOCKET}, {CONNECT}); {AFTERWARDS[case]}", not_initialized)
+    check(
+        real, f"    forbid_calls({KILL}, {SOCKET}, {CONNECT}); {AFTERWARDS[case]}", NOT_INITIALIZED
+    )

@@ -8,7 +8,6 @@ from harness import (
     BUILD,
     CLIENT,
     FIXTURES,
-    FOREIGN,
     GOOD,
     NOBODY,
     NOT_PERMITTED,
@@ -132,6 +131,7 @@ def test_the_workload_outlives_a_killed_cuwarden(simulated, flags, answer):
 
 def test_memory_that_was_reused_after_a_stall_is_not_judged(simulated):
     large = FIXTURES / "sm_100-lineinfo.cubin"
+    simulated.insert_card("b200")
     code = f"""
         module = place(read("{large}"))
         print(load(module), flush=True)
@@ -192,7 +192,9 @@ def test_a_workload_without_a_free_descriptor_is_counted(standin):
 
 
 def test_a_storm_of_signals_loses_nothing(simulated):
-    big = simulated.write("big.ptx", (FIXTURES / "sm_90.ptx").read_text() + "// padding\n" * 500_000)
+    big = simulated.write(
+        "big.ptx", (FIXTURES / "sm_90.ptx").read_text() + "// padding\n" * 500_000
+    )
     result = simulated.trust(big).run(
         python(f"""
             import signal

@@ -231,7 +231,9 @@ def test_a_generator_that_is_installed_again_needs_no_root(public, is_same):
     text = elf_sections(code)[".text"]
     # What the process runs differs in an instruction that it never gets to.
     public.write("used.so", code if is_same else flip_bit(code, ".text", text.size - 1))
-    script = "import ctypes, os; library = ctypes.CDLL('./used.so'); os.rename('new.so', 'used.so')\n"
+    script = (
+        "import ctypes, os; library = ctypes.CDLL('./used.so'); os.rename('new.so', 'used.so')\n"
+    )
     script += f"library.generate({KERNEL.format('fusion', 1).encode()})"
     line = public.run_line([need("/usr/bin/python3", "the system's Python"), "-c", script])
     result = public.plain(["./cuwarden", *line[1:]], **NOBODY).succeeded()

@@ -1,4 +1,4 @@
-"""scripts/gpu-check: its bundle, and its judgement of a stand-in driver with planted faults."""
+"""scripts/gpu-check: its bundle, real frameworks on simulated cards, and planted faults."""
 
 import json
 import os
@@ -10,7 +10,8 @@ import tarfile
 from pathlib import Path
 
 import pytest
-from harness import BUILD, need_root
+from frameworks import ENVIRONMENT, PYTHON
+from harness import BUILD, INPUTS, NO_DEVICE_NODES, need, need_root
 
 ROOT = Path(__file__).resolve().parents[2]
 SOURCES = ROOT / "tests" / "gpu"
@@ -19,7 +20,7 @@ ONLY_RUN = [f"--skip={name}" for name in ("witness", "foreign", "recipe", "agent
 ONLY_WITNESS = ONLY_RUN[1:]
 
 # Each has an architecture, an offset in an instruction, and a datum. "x-..." has x's kernel name.
-STANDIN_CUBINS = {
+CUBINS = {
     "shipped/common": (90, 1, 1),
     "common-twin": (90, 2, 1),
     "shipped/rare": (90, 3, 1),
@@ -55,6 +56,7 @@ CUptiResult (*enable)(uint32_t, CUpti_SubscriberHandle, uint32_t, uint32_t) = cu
 
 def execute(*command, timeout=120, **variables):
     environment = os.environ | {name: str(value) for name, value in variables.items()}
+    command = [*NO_DEVICE_NODES, *command]
     return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=timeout)
 
 
@@ -78,12 +80,12 @@ def bundle(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def standin_folder(tmp_path_factory, cuda_home):
-    """A folder with the stand-in driver and the modules that its workload loads."""
-    folder = tmp_path_factory.mktemp("standin")
+def modules(tmp_path_factory, cuda_home):
+    """A folder with the modules of the workload that has planted faults."""
+    folder = tmp_path_factory.mktemp("modules")
     (folder / "shipped").mkdir()
     template = (SOURCES / "workloads" / "foreign.ptx").read_text()
-    for name, (arch, offset, datum) in STANDIN_CUBINS.items():
+    for name, (arch, offset, datum) in CUBINS.items():
         kernel = Path(name).name.partition("-")[0] + "_kernel"
         source = template.replace("gpu_check_foreign_kernel", kernel)
         source = source.replace("[%address]", f"[%address+{4 * offset}]")
@@ -91,25 +93,23 @@ def standin_folder(tmp_path_factory, cuda_home):
         ptx = folder / f"{name}.ptx"
         ptx.write_text(f"{source}.visible .global .u32 datum = {datum};\n")
         succeed(cuda_home / "bin/ptxas", f"-arch=sm_{arch}", ptx, "-o", ptx.with_suffix(".cubin"))
-    library = folder / "libcuda.so.1"
-    flags = ["-Wall", "-Wextra", "-Werror", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1"]
-    succeed("cc", *flags, SOURCES / "standin" / "driver.c", "-o", library, "-ldl")
-    succeed("objcopy", f"--add-section=.own_code={folder / 'internal.cubin'}", library)
     return folder
 
 
 @pytest.fixture
-def check(bundle, standin_folder, tmp_path):
+def check(modules, driver, cuda_home, tmp_path):
     """Runs the check on workloads named after their faults; gives the process and the results."""
+    cupti = next(cuda_home.glob("**/libcupti.so.13"))
 
-    def run(faults, *options, **variables):
+    def run(faults, *options, card="h100", **variables):
         workloads = [tmp_path / f"{fault}.py" for fault in faults]
         for workload in workloads:
-            shutil.copy(SOURCES / "standin" / "workload.py", workload)
+            shutil.copy(SOURCES / "planted_faults.py", workload)
         done = execute(
-            *(bundle / "gpu-check", *workloads, "--out", tmp_path / "out", "--jobs=2"),
-            *("--cupti", standin_folder / "libcuda.so.1", "--python", sys.executable, *options),
-            **{"LD_LIBRARY_PATH": standin_folder, "STANDIN_MODULES": standin_folder} | variables,
+            *(SCRIPT, "--simulated", card, *workloads, "--out", tmp_path / "out", "--jobs=2"),
+            *("--cupti", cupti, "--python", sys.executable, *options),
+            **{"PLANTED_MODULES": modules, "CUWARDEN_BINARY": BUILD / "cuwarden"} | variables,
+            timeout=900,
         )
         report = json.loads((tmp_path / "out" / "report.json").read_text())
         return done, {result["workload"]: result for result in report["results"]}
@@ -156,13 +156,12 @@ def test_real_driver_starts_the_witness_under_cuwarden(bundle, driver, tmp_path)
     assert re.fullmatch(r"entered .*\nerror 0 .*absent\.so.*\n", (tmp_path / "log").read_text())
 
 
-def test_sound_workload_passes_every_check(check, standin_folder, tmp_path):
-    done, results = check(["sound"], "--scan", standin_folder / "shipped")
+def test_sound_workload_passes_every_check(check, modules, tmp_path):
+    done, results = check(["sound"], "--scan", modules / "shipped")
     assert done.returncode == 0, done.stdout
-    assert "Stand-in GPU (sm_90)" in done.stdout
-    assert re.search(r"sound +passed +2 +0 +0 +3 +0 +flagged +denied +(2|-) +[+-]\d", done.stdout)
+    assert "Simulated H100 (sm_90)" in done.stdout and "This is no GPU" in done.stdout
+    assert re.search(r"sound +passed +2 +0 +0 +\d+ +0 +flagged +denied +(2|-) +[+-]\d", done.stdout)
     notes = "\n".join(results["sound"]["notes"])
-    assert "internal: internal_kernel" in notes
     assert "compiled: jit_kernel" in notes
     with tarfile.open(tmp_path / "out" / "logs.tar.gz") as logs:
         assert b'"action":"denied"' in logs.extractfile("logs/sound-enforce.jsonl").read()
@@ -185,12 +184,18 @@ def test_planted_misses_are_named_even_behind_a_seen_name(check, tmp_path):
         assert sum(name.endswith(".cubin") for name in samples.getnames()) == 3
 
 
-def test_what_a_driver_may_rewrite_is_matched_and_listed(check):
-    done, results = check(["rewritten"], *ONLY_WITNESS)
-    assert "instructions: patched_kernel" in "".join(results["rewritten"]["notes"])
-    assert "finalised: mercury_kernel (sm_100" in "".join(results["rewritten"]["notes"])
-    assert results["rewritten"]["misses"] == 1
-    assert "missed mercury_kernel (sm_90" in done.stdout
+def test_what_a_driver_may_rewrite_is_matched(bundle, modules, monkeypatch):
+    monkeypatch.syspath_prepend(bundle)
+    from gpucheck.images import images_in_file
+    from gpucheck.matching import match
+
+    def images(*names):
+        return [images_in_file(modules / f"{name}.cubin")[0] for name in names]
+
+    cubins = images("mercury-older", "mercury-twin", "patched-twin", "internal")
+    matches = match(cubins, images("mercury", "patched"), images("internal"))
+    kinds = [matches[cubin].name for cubin in cubins]
+    assert kinds == ["MISSED", "FINALISED", "INSTRUCTIONS", "INTERNAL"]
 
 
 def test_witness_that_saw_nothing_is_a_failure(check):
@@ -221,9 +226,9 @@ def test_foreign_kernel_that_goes_unflagged_is_a_failure(check):
     assert "enforce: the foreign kernel should be unknown and denied" in done.stdout
 
 
-def test_recipe_fails_when_the_scan_lacks_a_module(check, standin_folder):
+def test_recipe_fails_when_the_scan_lacks_a_module(check, modules):
     skips = ["--skip=witness", "--skip=foreign", "--skip=overhead"]
-    done, results = check(["sound"], *skips, "--scan", standin_folder / "shipped" / "common.cubin")
+    done, results = check(["sound"], *skips, "--scan", modules / "shipped" / "common.cubin")
     assert (done.returncode, results["sound"]["recipe_false_alarms"]) == (1, 1)
     assert re.search(r"recipe: false alarm: .*rare_kernel", done.stdout)
 
@@ -236,10 +241,37 @@ def test_time_limit_ends_a_hang_and_still_reports(check):
 
 def test_missing_framework_is_skipped_and_never_passed(check, tmp_path):
     succeed(sys.executable, "-m", "venv", "--without-pip", tmp_path / "bare")
-    done, results = check([], "--python", tmp_path / "bare" / "bin" / "python", PYTHONPATH="")
+    only_driver = tmp_path / "inputs"
+    only_driver.mkdir()
+    (only_driver / "driver-590").symlink_to(INPUTS / "driver-590")
+    done, results = check(
+        [],
+        "--python",
+        tmp_path / "bare" / "bin" / "python",
+        PYTHONPATH="",
+        CUWARDEN_INPUTS=only_driver,
+    )
     assert done.returncode == 2
-    assert [result["outcome"] for result in results.values()] == ["skipped"] * 5
+    assert [result["outcome"] for result in results.values()] == ["skipped"] * 8
     assert "cupy was skipped: cupy is not installed" in done.stdout
+
+
+# Each program runs on one card here, and PyTorch on all. `gpu-check --simulated` has the rest.
+@pytest.mark.parametrize(
+    ("card", "workloads"),
+    [("a100", ["compile", "cuda11"]), ("h100", ["torch", "cupy"]), ("b200", ["jax", "triton"])],
+)
+def test_frameworks_with_cupti_as_the_witness(check, card, workloads):
+    need_root()
+    need(ENVIRONMENT, "the frameworks")
+    cupti = next(ENVIRONMENT.glob("lib/*/site-packages/nvidia/cu13/lib/libcupti.so.13"))
+    options = [*workloads, "--python", PYTHON, "--cupti", cupti]
+    skips = ["--skip=foreign", "--skip=recipe", "--skip=overhead"]
+    done, results = check([], *options, *skips, card=card, TORCHINDUCTOR_COMPILE_THREADS=1)
+    assert done.returncode == 0, done.stdout
+    for result in results.values():
+        assert (result["false_alarms"], result["misses"]) == (0, 0)
+        assert result["witnessed"] > 0 and result["agent_modules"] > 0
 
 
 @pytest.mark.gpu

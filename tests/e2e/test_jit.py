@@ -3,6 +3,7 @@
 import importlib.util
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from harness import HERE, INPUTS, digest_of, json_lines, loading, need, python
@@ -82,8 +83,10 @@ def test_a_patch_release_of_cublas_raises_no_alert(real):
     verified = real.verify(new).succeeded()
     assert len(verified.loads) > 1000
 
-    workload = python("for path in sys.argv[1:]: print(load_library(path))", *libraries)
+    real.insert_card("h100").env["CUDA_MODULE_LOADING"] = "EAGER"
+    workload = python("start_cublas(sys.argv[1])", libraries[1])
     result = real.run(workload, "--error-exitcode", "9").succeeded()
-    assert len(result.loads) >= sum(result.answers) > 1000
+    assert {*map(str, map(Path.resolve, libraries))} == {e["module"]["path"] for e in result.loads}
+    assert len(result.loads) > 1000
     assert result.summary.endswith("no findings")
     assert alerts(real) == []

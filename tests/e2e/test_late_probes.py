@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 from agents import Agent
-from harness import CLIENT, FOREIGN, GOOD, INNER_CALLS, LOAD_CALLS, Warden, python
+from harness import CLIENT, FOR_ANY_DRIVER, FOREIGN, GOOD, INNER_CALLS, LOAD_CALLS, Warden, python
 
 TRAIN = ("--default-workload", "train")
 WAIT = "print(flush=True); input()"
@@ -87,10 +87,12 @@ def test_late_probes_do_no_harm_before_the_driver_is_set_up(agent):
 
 def test_each_load_call_and_inner_function_is_seen_once(tmp_path, each_driver, cgroup):
     agent = Agent(Warden(tmp_path, each_driver, "h100"), cgroup)
-    agent.allow("train", GOOD)
-    code = f"load_with_each(symbol, {LOAD_CALLS}, sys.argv[1]); load_by_inner_functions(sys.argv[1])"
+    agent.allow("train", FOR_ANY_DRIVER)
+    code = (
+        f"load_with_each(symbol, {LOAD_CALLS}, sys.argv[1]); load_by_inner_functions(sys.argv[1])"
+    )
     try:
-        assert agent.start(*TRAIN).run(python(code, GOOD)).answers == [0] * 13
+        assert agent.start(*TRAIN).run(python(code, FOR_ANY_DRIVER)).answers == [0] * 13
         seen = agent.stop()
     finally:
         agent.close()

@@ -43,7 +43,9 @@ def test_the_same_loads_give_the_same_bytes(simulated):
 
 
 def test_show(simulated):
-    shown = simulated.trust(GOOD)("baseline", "show", "--kernels", simulated.baseline).succeeded().out
+    shown = (
+        simulated.trust(GOOD)("baseline", "show", "--kernels", simulated.baseline).succeeded().out
+    )
     for words in ["workload    train", "gpu         sm_90", "1 module, 2 images, 3 kernels"]:
         assert words in shown
     assert digest_of(GOOD) in shown and "expose(void**)" in shown
@@ -79,7 +81,9 @@ def test_a_bad_end_keeps_the_old_baseline_and_marks_the_new_one(simulated):
     assert simulated.baseline.read_bytes() == before
 
     simulated.baseline = simulated.folder / "train.baseline.incomplete"
-    assert "incomplete  the learned command" in simulated("baseline", "show", simulated.baseline).out
+    assert (
+        "incomplete  the learned command" in simulated("baseline", "show", simulated.baseline).out
+    )
     used = simulated.run(loading(FOREIGN))
     assert used.verdicts == ["known"] and "warning" in used.err
 

@@ -110,7 +110,9 @@ def test_a_file_that_is_mounted_over_does_not_pass_for_the_mapped_one(public):
     foreign = settled(public, "used/large.ptx", LARGE.replace(b"ret;", b"brk;"))
     public.trust(good)
     code = "import ctypes, mmap, sys; file = open(sys.argv[1])\n"
-    code += "held = mmap.mmap(file.fileno(), 0, flags=mmap.MAP_PRIVATE); print(flush=True); input()\n"
+    code += (
+        "held = mmap.mmap(file.fileno(), 0, flags=mmap.MAP_PRIVATE); print(flush=True); input()\n"
+    )
     code += "start = ctypes.byref(ctypes.c_char.from_buffer(held))\n"
     code += "ctypes.CDLL('libcuda.so.1').cuModuleLoadData(None, start)"
     line = public.run_line([need("/usr/bin/python3", "the system's Python"), "-c", code, foreign])

@@ -3,7 +3,18 @@
 import shutil
 
 import pytest
-from harness import BUILD, FOREIGN, GOOD, INNER_CALLS, LOAD_CALLS, NOT_PERMITTED, Warden, digest_of, python
+from harness import (
+    BUILD,
+    FOR_ANY_DRIVER,
+    FOREIGN,
+    GOOD,
+    INNER_CALLS,
+    LOAD_CALLS,
+    NOT_PERMITTED,
+    Warden,
+    digest_of,
+    python,
+)
 
 
 def by_address(find, set_up=""):
@@ -96,8 +107,8 @@ def test_cuda_11_private_table(warden):
 
 
 def test_inner_functions(warden):
-    command = python("load_by_inner_functions(sys.argv[1])", GOOD)
-    result = warden.insert_card("h100").run(command).succeeded()
+    command = python("load_by_inner_functions(sys.argv[1])", FOR_ANY_DRIVER)
+    result = warden.trust(FOR_ANY_DRIVER).insert_card("h100").run(command).succeeded()
     assert [event["api"] for event in result.events] == INNER_CALLS
     assert result.verdicts == ["known"] * 7
     assert result.answers == warden.plain(command).answers == [0] * 7
@@ -106,7 +117,12 @@ def test_inner_functions(warden):
 
 def test_no_load_is_seen_twice_once_the_inner_table_is_hooked(warden):
     code = f"export_table(INNER_TABLE_ID); load_with_each(symbol, {LOAD_CALLS}, sys.argv[1])"
-    result = warden.insert_card("h100").run(python(code, GOOD)).succeeded()
+    result = (
+        warden.trust(FOR_ANY_DRIVER)
+        .insert_card("h100")
+        .run(python(code, FOR_ANY_DRIVER))
+        .succeeded()
+    )
     assert ([event["api"] for event in result.events], result.answers) == (LOAD_CALLS, [0] * 6)
 
 

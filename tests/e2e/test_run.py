@@ -77,7 +77,10 @@ def test_several_baselines(simulated):
     other = simulated.trust(FOREIGN).baseline.rename(simulated.folder / "other")
     result = simulated.trust(GOOD).run(loading(GOOD, FOREIGN), "--baseline", other)
     assert result.verdicts == ["known"] * 2
-    assert [e["baseline"] for e in result.events] == [digest_of(simulated.baseline), digest_of(other)]
+    assert [e["baseline"] for e in result.events] == [
+        digest_of(simulated.baseline),
+        digest_of(other),
+    ]
 
 
 def test_exit_statuses(simulated):
@@ -133,7 +136,9 @@ def test_signals_reach_the_command_once(simulated):
         os.setsid()
         os.close(os.open(os.ttyname(inside), os.O_RDWR))
 
-    process = simulated.trust(GOOD).start(simulated.run_line(COUNT_SIGNALS), preexec_fn=take_terminal)
+    process = simulated.trust(GOOD).start(
+        simulated.run_line(COUNT_SIGNALS), preexec_fn=take_terminal
+    )
     received = []
     for send in (
         lambda: os.write(terminal, b"\x03"),

@@ -72,7 +72,7 @@ def test_caches_of_jit_compilers(real):
         "triton/ABC/add.json": b"{}",
         "triton/ABC/windows.ptx": crlf,
         "inductor/ab/kernel.py": b'ptx = """\n' + PTX.replace(b"scale", b"quote") + b'"""\n# end',
-        "cupy/0123.cubin": b"f" * 40 + CUBIN,
+        "cupy/0123.cubin": b"f" * 40 + CUBIN[:-1],
         "cupy/4567.cubin": b"f" * 40 + PTX,
     }
     real.scan(real.write_tree("cache", cache)).succeeded()

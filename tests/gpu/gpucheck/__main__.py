@@ -1,6 +1,7 @@
 """Exits with 0 if all that ran passed, 1 if a check failed, and 2 if it could not do as asked."""
 
 import json
+import os
 import shutil
 import signal
 import sys
@@ -23,6 +24,8 @@ KEPT_FOLDERS = ("logs", "samples")
 
 
 def blank_result(workload: Workload, machine: Machine) -> Result:
+    if workload.variable and not os.getenv(workload.variable):
+        return Result(workload.name, f"{workload.variable} is not set")
     missing = [name for name in workload.packages if name not in machine.packages]
     return Result(workload.name, f"{missing[0]} is not installed" if missing else None)
 

@@ -1,17 +1,19 @@
 """The checks of one workload. Each fills in its part of the result, or raises CheckError."""
 
 import hashlib
+import re
+import shlex
 import shutil
 from collections import Counter
 from pathlib import Path
 
 from . import testimony
-from .bundle import WITNESS, WORKLOAD_FOLDER
+from .bundle import CUWARDEN, WITNESS, WORKLOAD_FOLDER
 from .commands import Finished
 from .events import Event
 from .images import images_in_baseline, images_in_file
 from .results import CheckError
-from .trial import Trial
+from .trial import Arguments, Trial
 
 # The quickest of these counts, as other work on the machine only ever adds time.
 TIMING_ROUNDS = 2
@@ -88,11 +90,29 @@ def enforce(trial: Trial) -> None:
     trial.result.enforced = "denied"
 
 
+def approve_compiler(trial: Trial, baseline: Path) -> None:
+    """With what the scan's own advice names."""
+    advice = (trial.scratch / "logs" / "scan.log").read_text(errors="replace")
+    targets = re.findall(
+        rf"{trial.workload.compiler} compiles .* --generator (.*) --reason", advice
+    )
+    if not targets:
+        raise CheckError(f"the scan did not meet {trial.workload.compiler}")
+    command: Arguments = [CUWARDEN, "baseline", "approve", baseline, "--reason", "the GPU check"]
+    command = [*command, "--generator", *shlex.split(" ".join(targets))]
+    trial.commands.run(command, trial.file("logs", "recipe-approve.log")).require_success()
+
+
 def recipe(trial: Trial, scanned: Path) -> None:
     baseline = trial.file("recipes", "recipe.baseline")
     shutil.copy(scanned, baseline)
-    summary = trial.learn("recipe-learn", baseline).last_lines(1)
-    trial.result.notes.append("recipe: " + summary.replace(str(baseline), "the scanned baseline"))
+    if trial.workload.compiler:
+        approve_compiler(trial, baseline)
+    if trial.workload.learns:
+        summary = trial.learn("recipe-learn", baseline).last_lines(1)
+        trial.result.notes.append(
+            "recipe: " + summary.replace(str(baseline), "the scanned baseline")
+        )
     finished, events = trial.watch("recipe-run", baseline, extras=["--unlearned"])
     trial.result.recipe_false_alarms = count_false_alarms(trial, "recipe", finished, events)
 

@@ -9,6 +9,7 @@ CACHE_VARIABLES = (
     "PYTORCH_KERNEL_CACHE_PATH",
     "TORCHINDUCTOR_CACHE_DIR",
     "TRITON_CACHE_DIR",
+    "VLLM_CACHE_ROOT",
 )
 
 # The user's own values win.
@@ -20,6 +21,10 @@ DEFAULTS = {
     # XLA's autotuner picks kernels by timing them, so two runs would really load different code.
     "XLA_FLAGS": "--xla_gpu_autotune_level=0",
     "PYTHONUNBUFFERED": "1",
+    # Nothing is fetched, and nothing is reported to anyone.
+    "HF_HUB_OFFLINE": "1",
+    "DO_NOT_TRACK": "1",
+    "VLLM_NO_USAGE_STATS": "1",
 }
 
 

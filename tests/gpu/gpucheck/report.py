@@ -67,6 +67,8 @@ def render(
     for result in results:
         lines += listed(f"{result.workload}: FAILED", result.failures, limit)
     lines.append(f"{machine.card} ({machine.arch}), driver {machine.driver}, CUDA {machine.cuda}")
+    if machine.card.startswith("Simulated"):
+        lines.append("This is no GPU: modules were loaded, but no computed value was checked.")
     if machine.packages:
         lines.append(", ".join(f"{name} {version}" for name, version in machine.packages.items()))
     lines += ["", *table(results), ""]

@@ -1,5 +1,6 @@
 """Runs all the checks, side by side where that is harmless. One that fails stops no other."""
 
+import os
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -42,7 +43,7 @@ def scan(paths: list[Path], commands: Commands, scratch: Path, notes: list[str])
     if finished.status != SCAN_INCOMPLETE or not baseline.exists():
         finished.require_success()
     where = ", ".join(map(str, paths))
-    notes.append(f"scan of {where}, in {finished.seconds:.0f} s:\n{finished.last_lines(3)}")
+    notes.append(f"scan of {where}, in {finished.seconds:.0f} s:\n{finished.last_lines(1)}")
     return baseline
 
 
@@ -54,7 +55,8 @@ def run_checks(trials: list[Trial], options: Options, machine: Machine) -> list[
     with ThreadPoolExecutor(options.jobs) as pool:
         later: dict[str, Check] = {"run": checks.run}
         if "recipe" not in skipped:
-            paths = options.scan_paths or machine.library_folders()
+            named = [Path(os.environ[name]) for t in trials if (name := t.workload.variable)]
+            paths = options.scan_paths or [*machine.library_folders(), *named]
             scanned = pool.submit(scan, paths, trials[0].commands, trials[0].scratch, notes)
             later["recipe"] = lambda trial: checks.recipe(trial, scanned.result())
         if "foreign" not in skipped:

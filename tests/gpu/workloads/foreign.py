@@ -3,6 +3,7 @@
 from ctypes import addressof, byref, c_size_t, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 
+from card import COMPUTES
 from cuda_driver import DriverError, call, first_device
 
 NOT_PERMITTED = 800
@@ -28,6 +29,6 @@ def inject() -> str:
     call("cuLaunchKernel", kernel, 1, 1, 1, 1, 1, 1, 0, None, arguments, None)
     call("cuCtxSynchronize")
     call("cuMemcpyDtoH_v2", byref(stored), place, c_size_t(4))
-    if stored.value != MARK:
+    if COMPUTES and stored.value != MARK:
         raise RuntimeError(f"the foreign kernel stored {stored.value:#x}")
     return "ran"

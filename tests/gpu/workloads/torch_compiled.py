@@ -1,24 +1,23 @@
 """Training under torch.compile: Inductor's worker processes build Triton kernels."""
 
 import torch
+from card import expect, falls
 from torch import nn
-from torch._inductor import metrics
 
 DEVICE = "cuda"
 
 
-def run():
+def train(rows, width):
     torch.manual_seed(0)
-    model = nn.Sequential(
-        nn.Linear(256, 512), nn.LayerNorm(512), nn.GELU(), nn.Linear(512, 256)
-    ).to(DEVICE)
+    layers = [nn.Linear(256, width), nn.LayerNorm(width), nn.GELU(), nn.Dropout(0.1)]
+    model = nn.Sequential(*layers, nn.Linear(width, 16)).to(DEVICE)
     optimiser = torch.optim.SGD(model.parameters(), lr=0.05)
-    inputs = torch.randn(128, 256, device=DEVICE)
+    inputs, labels = torch.randn(rows, 256).to(DEVICE), torch.randint(16, (rows,)).to(DEVICE)
 
-    # A loss that indexes by label would get a bounds assertion, which holds the cache's path.
+    # Indexing by label gets a bounds assertion, which holds the path of the cache.
     @torch.compile(fullgraph=True)
     def loss_of(batch):
-        return (model(batch) - batch).square().mean()
+        return nn.functional.cross_entropy(model(batch), labels)
 
     losses = []
     for _ in range(30):
@@ -27,5 +26,13 @@ def run():
         loss.backward()
         optimiser.step()
         losses.append(loss.item())
-    assert losses[-1] < losses[0], losses
-    assert metrics.generated_kernel_count > 0, "Inductor generated no kernel"
+    expect(falls, losses)
+
+
+def run():
+    train(128, 512)
+
+
+def run_unlearned():
+    torch.compiler.reset()
+    train(77, 320)

@@ -1,16 +1,15 @@
 """Stock PyTorch: one call into each of its libraries, a transformer and a convolutional network.
 
-No value is checked. The shapes come from SHAPE_SEED, or else are new in each run.
+No value is checked.
 """
 
-import os
 import random
 
 import torch
 from torch import nn
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
-from transformers import GPT2Config, GPT2LMHeadModel
+from transformers import AutoModelForCausalLM, GPT2Config, LlamaConfig
 
 DEVICE = "cuda"
 FLOATS = (torch.float32, torch.float16, torch.bfloat16)
@@ -56,14 +55,22 @@ def operators_built_at_run_time(size):
     values.t().half().exp2()
     torch.complex(values, values).sin()
     torch.special.zeta(values, 2)
+    # An outer product is written in Triton.
+    values[:, :, None] @ values[:, None, :]
 
 
 def transformer(size):
-    for dtype in FLOATS:
-        width = 64 * size(2, 6)
-        config = GPT2Config(vocab_size=size(500, 999), n_embd=width, n_layer=1, n_head=width // 64)
-        config.bos_token_id = config.eos_token_id = 0
-        model = GPT2LMHeadModel(config).to(DEVICE, dtype)
+    for dtype, family in zip(FLOATS, (GPT2Config, GPT2Config, LlamaConfig), strict=True):
+        heads = size(2, 6)
+        config = family(
+            vocab_size=size(500, 999),
+            hidden_size=64 * heads,
+            num_attention_heads=heads,
+            num_hidden_layers=1,
+            **{"bos_token_id": 0, "eos_token_id": 0},
+            **({"intermediate_size": 512} if family is LlamaConfig else {}),
+        )
+        model = AutoModelForCausalLM.from_config(config).to(DEVICE, dtype)
         tokens = torch.zeros(size(1, 9), size(9, 99), dtype=torch.long).to(DEVICE)
         model(tokens, labels=tokens).loss.backward()
         torch.optim.AdamW(model.parameters()).step()
@@ -71,11 +78,13 @@ def transformer(size):
         with torch.no_grad():
             step = model.eval()(tokens)
             for _ in range(3):
-                step = model(step.logits[:, -1:].argmax(-1), past_key_values=step.past_key_values)
+                step = model(step.logits[:, -1:].argmax(-1), cache=step.cache)
 
 
 def convolutional_network(size):
-    for dtype, layout in zip(FLOATS, (torch.contiguous_format, *[torch.channels_last] * 2), strict=True):
+    for dtype, layout in zip(
+        FLOATS, (torch.contiguous_format, *[torch.channels_last] * 2), strict=True
+    ):
         width, side = 32 * size(1, 3), size(16, 48)
         model = nn.Sequential(
             *(nn.Conv2d(32, width, 3), nn.BatchNorm2d(width), nn.ReLU()),
@@ -85,9 +94,7 @@ def convolutional_network(size):
         model(images).sum().backward()
 
 
-def run():
-    seed = int(os.environ.get("SHAPE_SEED") or random.randrange(1 << 30))
-    print(f"SHAPE_SEED={seed}")
+def run(seed=0):
     size = random.Random(seed).randint
     for part in (
         products,
@@ -99,3 +106,7 @@ def run():
     ):
         part(size)
         torch.cuda.synchronize()
+
+
+def run_unlearned():
+    run(seed=1)

@@ -1,6 +1,7 @@
 """Eager PyTorch: cuDNN convolutions, cuBLAS products, and operators that the jiterator compiles."""
 
 import torch
+from card import expect, falls
 from torch import nn
 from torch.cuda import jiterator
 
@@ -30,18 +31,18 @@ def train(mixed_precision):
         loss.backward()
         optimiser.step()
         losses.append(loss.item())
-    assert losses[-1] < losses[0], losses
+    expect(falls, losses)
 
 
 def use_jiterator():
     values = torch.linspace(0.1, 2, 1024)
     on_gpu = values.to(DEVICE)
     # Stock PyTorch ships this operator as source only.
-    torch.testing.assert_close(torch.special.i1(on_gpu).cpu(), torch.special.i1(values))
+    expect(torch.testing.assert_close, torch.special.i1(on_gpu).cpu(), torch.special.i1(values))
     blend = jiterator._create_jit_fn(
         "template <typename T> T blend(T a, T b) { return a * b + a; }"
     )
-    torch.testing.assert_close(blend(on_gpu, on_gpu).cpu(), values * values + values)
+    expect(torch.testing.assert_close, blend(on_gpu, on_gpu).cpu(), values * values + values)
 
 
 def run():
@@ -56,6 +57,6 @@ def run_unlearned():
     """Precompiled operators that run() leaves out, so that only the scan can vouch for them."""
     values = torch.randperm(8192).float()
     on_gpu = values.to(DEVICE)
-    assert torch.equal(on_gpu.sort().values.cpu(), values.sort().values)
-    assert torch.equal(on_gpu.topk(5).values.cpu(), values.topk(5).values)
-    assert torch.equal(on_gpu.flip(0).cpu(), values.flip(0))
+    expect(torch.testing.assert_close, on_gpu.sort().values.cpu(), values.sort().values)
+    expect(torch.testing.assert_close, on_gpu.topk(5).values.cpu(), values.topk(5).values)
+    expect(torch.testing.assert_close, on_gpu.flip(0).cpu(), values.flip(0))

@@ -3,6 +3,7 @@
 import torch
 import triton
 import triton.language as tl
+from card import expect
 
 DEVICE = "cuda"
 
@@ -28,9 +29,16 @@ def run():
         rows = torch.randn(64, width)
         result = torch.empty(64, width, device=DEVICE)
         softmax_rows[(64,)](rows.to(DEVICE), result, width)
-        torch.testing.assert_close(result.cpu(), rows.softmax(1), atol=1e-4, rtol=1e-3)
+        expect(torch.testing.assert_close, result.cpu(), rows.softmax(1), atol=1e-4, rtol=1e-3)
 
     tile = torch.randn(64, 64).half()
     result = torch.empty(64, 64, device=DEVICE)
     square_tile[(1,)](tile.to(DEVICE), result, 64)
-    torch.testing.assert_close(result.cpu(), tile.float() @ tile.float(), atol=1e-2, rtol=1e-2)
+    expect(
+        torch.testing.assert_close, result.cpu(), tile.float() @ tile.float(), atol=1e-2, rtol=1e-2
+    )
+
+
+def run_unlearned():
+    rows = torch.randn(8, 256).to(DEVICE)
+    softmax_rows[(8,)](rows, rows, 256)
