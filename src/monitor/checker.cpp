@@ -4,6 +4,17 @@
 
 namespace cuwarden {
 
+// The job would wait for these indexes at its first generated module. It has its imports to do now.
+void Checker::on_gpu_process() {
+  if (!options_.enforce || !judge_.has_generators()) return;
+  std::call_once(has_begun_preparing_, [this] {
+    preparation_.post(0, [this] {
+      judge_.prepare();
+      judge_.prepare_for_mismatch();
+    });
+  });
+}
+
 bool Checker::on_load(const Load& load) {
   std::vector<LoadEvent> events;
   events.reserve(load.modules.size());

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "base/fair_queue.h"
 #include "monitor/alerting.h"
 #include "monitor/contents.h"
 #include "monitor/publisher.h"
@@ -30,6 +31,10 @@ class Checker : public LoadHandler {
     return !judge_.by_digest(digest, time);
   }
   bool needs_every_origin() const override { return options_.records_every_load; }
+  bool may_be_generator(std::string_view path) const override {
+    return is_named_like_generator(path, judge_.baselines());
+  }
+  void on_gpu_process() override;
   bool on_load(const Load& load) override;
   void on_gap(Gap gap) override;
   void wait_for_output() override { publisher_.wait_for_output(); }
@@ -41,6 +46,8 @@ class Checker : public LoadHandler {
   Alerting alerting_;
   ContentReader contents_;
   std::atomic<uint64_t> last_load_id_{0};
+  std::once_flag has_begun_preparing_;
+  FairQueue preparation_{1};
 };
 
 }  // namespace cuwarden

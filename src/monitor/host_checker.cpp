@@ -30,6 +30,8 @@ void HostChecker::on_gpu_process(const Whereabouts& process) {
   const Declaration declaration = declarations_.of(process);
   const auto judge = declaration.enforce ? baselines_.judge_for(declaration.workload) : nullptr;
   if (judge) judge->prepare();
+  // Or a kill would wait for it behind the job's first generated module.
+  if (judge && judge->has_generators()) judge->prepare_for_mismatch();
 }
 
 bool HostChecker::on_load(const Whereabouts& process, HostLoad load) {

@@ -38,6 +38,11 @@ std::optional<Digest> hash_file(int fd, uint64_t size) {
 
 }  // namespace
 
+FileDigests& FileDigests::of_this_process() {
+  static FileDigests digests;
+  return digests;
+}
+
 std::optional<Digest> FileDigests::of(int fd) {
   const auto key = key_of(fd);
   if (!key || (*key)[kSizeField] > kMaxFileSize) return std::nullopt;

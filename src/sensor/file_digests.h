@@ -13,6 +13,8 @@ namespace cuwarden {
 // time stay the same, even when many threads ask together.
 class FileDigests {
  public:
+  static FileDigests& of_this_process();
+
   // Gives nothing unless `fd` is a regular file that can be read, and that stays the same
   // meanwhile. It leaves the file's position alone.
   std::optional<Digest> of(int fd);

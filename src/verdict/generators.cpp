@@ -20,6 +20,16 @@ bool is_revoked(const Digest& file, const Baselines& baselines) {
   });
 }
 
+template <class Fits>
+bool has_approval(const Baselines& baselines, Fits fits) {
+  return std::any_of(baselines.begin(), baselines.end(), [&](const auto& baseline) {
+    const std::set<Approval>& generators = baseline->header().generators;
+    return std::any_of(generators.begin(), generators.end(), [&](const Approval& generator) {
+      return fits(generator.first, generator.second);
+    });
+  });
+}
+
 bool has_opaque_image(const ModuleRecord& module) {
   for (size_t i = 0; i < module.images.size(); ++i) {
     const ImageDetail& detail = module.detail.images[i];
@@ -156,16 +166,17 @@ GeneratorTrust generator_trust(const ModuleRecord& module, std::optional<Origin>
   return best;
 }
 
+bool is_named_like_generator(std::string_view path, const Baselines& baselines) {
+  return has_approval(baselines, [&](const Digest&, const Source& approval) {
+    return approval.kind.empty() && library_name(approval.path) == library_name(path);
+  });
+}
+
 bool still_approves(const Digest& generator, std::string_view kind, const Baselines& baselines,
                     Time time) {
-  const auto covers = [&](const Approval& approval) {
-    return approval.first == generator && approval.second.kind == kind &&
-           approval.second.holds_at(time);
-  };
   return !is_revoked(generator, baselines) &&
-         std::any_of(baselines.begin(), baselines.end(), [&](const auto& baseline) {
-           const std::set<Approval>& generators = baseline->header().generators;
-           return std::any_of(generators.begin(), generators.end(), covers);
+         has_approval(baselines, [&](const Digest& digest, const Source& approval) {
+           return digest == generator && approval.kind == kind && approval.holds_at(time);
          });
 }
 

@@ -26,6 +26,10 @@ GeneratorTrust generator_trust(const ModuleRecord& module, std::optional<Origin>
                                const std::vector<std::shared_ptr<const BaselineFile>>& baselines,
                                Time time);
 
+// Whether a generator that is trusted for all that it loads has the name of the file at `path`.
+bool is_named_like_generator(std::string_view path,
+                             const std::vector<std::shared_ptr<const BaselineFile>>& baselines);
+
 // Whether what a generator of that kind made is still covered.
 bool still_approves(const Digest& generator, std::string_view kind,
                     const std::vector<std::shared_ptr<const BaselineFile>>& baselines, Time time);

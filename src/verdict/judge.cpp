@@ -104,6 +104,11 @@ bool Judge::may_be_generated(const ModuleRecord& contents, std::optional<Origin>
   return generator_trust(contents, origin, caller, baselines_, time).holds();
 }
 
+bool Judge::has_generators() const {
+  return std::any_of(baselines_.begin(), baselines_.end(),
+                     [](const auto& baseline) { return !baseline->header().generators.empty(); });
+}
+
 void Judge::prepare() const {
   std::call_once(images_indexed_, [this] { index_images(); });
 }

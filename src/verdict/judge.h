@@ -42,6 +42,9 @@ class Judge {
   // Does now what the first verdict on an untrusted module would have to.
   void prepare_for_mismatch() const;
 
+  // Whether stock jobs are likely to need both, for code that a library generates.
+  bool has_generators() const;
+
   const Baselines& baselines() const { return baselines_; }
   const std::string& workload() const { return baselines_.front()->header().workload; }
 

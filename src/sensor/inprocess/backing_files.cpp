@@ -8,6 +8,12 @@
 #include <algorithm>
 #include <span>
 
+#include "base/mapped_file.h"
+#include "base/module_bytes.h"
+#include "gpucode/host_sections.h"
+#include "sensor/file_digests.h"
+#include "sensor/inprocess/protocol.h"
+
 namespace cuwarden {
 namespace {
 
@@ -17,6 +23,8 @@ constexpr std::chrono::milliseconds kSettlingTime(100);
 constexpr size_t kChunkSize = 64 << 10;
 constexpr size_t kMaxFilesPerProcess = 64;
 constexpr size_t kMaxRangesPerFile = 1 << 16;
+// A job that loads lazily seldom takes this many from one file.
+constexpr uint64_t kUsesOfEagerLoading = 48;
 constexpr uint64_t kPageSize = 4096;
 // The bits of /proc/PID/pagemap.
 constexpr uint64_t kPresentOrSwapped = 3ULL << 62;
@@ -91,6 +99,30 @@ Status BackingFile::check_unwritten() const {
   struct stat status {};
   if (fstat(file_.get(), &status) != 0 || !(status.st_mtim == opened_.st_mtim)) return changed();
   return Ok{};
+}
+
+void BackingFile::hash_all_modules(const std::atomic<bool>& is_ending) {
+  const auto mapped = MappedFile::open(own_descriptor_path(file_.get()));
+  const Bytes bytes = mapped ? mapped->bytes() : Bytes();
+  for (const FileRange& section : fatbin_sections(bytes)) {
+    const Bytes within = bytes.substr(0, section.offset + section.size);
+    // Zeros pad each module.
+    for (size_t at = section.offset;
+         !is_ending && (at = within.find_first_not_of('\0', at)) != Bytes::npos;) {
+      const auto module = leading_module(within.substr(at));
+      if (!module || module->empty()) break;
+      if (module->size() > protocol::kMaxSentUnasked) (void)digest_of(at, module->size());
+      at += module->size();
+    }
+  }
+}
+
+void BackingFiles::hash_ahead(const std::shared_ptr<BackingFile>& file, bool is_generator) {
+  const uint64_t uses = ++file->uses_;
+  if (uses == 1 && is_generator)
+    ahead_.post(0, [file] { FileDigests::of_this_process().of(file->file_.get()); });
+  if (uses == kUsesOfEagerLoading)
+    ahead_.post(1, [this, file] { file->hash_all_modules(is_ending_); });
 }
 
 std::shared_ptr<BackingFile> BackingFiles::open(pid_t pid, const Mapping& mapping) {

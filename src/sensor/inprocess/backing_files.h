@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 
+#include "base/fair_queue.h"
 #include "base/sha256.h"
 #include "sensor/proc.h"
 
@@ -27,6 +28,8 @@ class BackingFile {
   Status read(char* into, uint64_t offset, uint64_t size) const;
 
  private:
+  friend class BackingFiles;
+
   struct Range {
     std::mutex mutex;
     std::optional<Digest> digest;
@@ -34,24 +37,33 @@ class BackingFile {
 
   Status read_unchecked(char* into, uint64_t offset, uint64_t size) const;
   Status check_unwritten() const;
+  void hash_all_modules(const std::atomic<bool>& is_ending);
 
   const FileDescriptor file_;
   const struct stat opened_;
   std::mutex mutex_;
   std::map<std::pair<uint64_t, uint64_t>, Range> ranges_;
+  std::atomic<uint64_t> uses_{0};
 };
 
 // Those of a whole run. Each stays open while a process uses it, so that no other file can come to
 // have its numbers. Threads may share it.
 class BackingFiles {
  public:
+  ~BackingFiles() { is_ending_ = true; }
+
   // Null for a file that can change without a trace, or that has changed lately.
   std::shared_ptr<BackingFile> open(pid_t pid, const Mapping& mapping);
+  // Call it for each load that has to wait for its digest. It has another thread hash what the job
+  // is likely to wait for next: the file's other modules, or all of a generator.
+  void hash_ahead(const std::shared_ptr<BackingFile>& file, bool is_generator);
 
  private:
   const Time started_ = now();
   std::mutex mutex_;
   std::map<std::pair<dev_t, ino_t>, std::weak_ptr<BackingFile>> files_;
+  std::atomic<bool> is_ending_{false};
+  FairQueue ahead_{2};
 };
 
 struct FileBytes {

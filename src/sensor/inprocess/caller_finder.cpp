@@ -14,8 +14,7 @@ constexpr size_t kCompareStep = 1 << 20;
 constexpr std::string_view kDeletedMark = " (deleted)";
 
 std::optional<Digest> digest_of(const FileDescriptor& file) {
-  static FileDigests digests;
-  return digests.of(file.get());
+  return FileDigests::of_this_process().of(file.get());
 }
 
 bool holds_bytes_of(const RemoteMemory& memory, const Mapping& mapping, Bytes file) {

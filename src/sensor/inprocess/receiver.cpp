@@ -53,6 +53,7 @@ Receiver::Receiver(int socket, const RunFiles& files, BackingFiles& backing_file
                    protocol::Mode mode, LoadHandler& handler)
     : socket_(socket),
       files_(files),
+      backing_files_(backing_files),
       mode_(mode),
       handler_(handler),
       pid_(peer_of(socket)),
@@ -69,6 +70,7 @@ void Receiver::serve() {
       secret != files_.sensor_secret() || !send(bytes_of(files_.parent_secret()))) {
     return;
   }
+  handler_.on_gpu_process();
   while (serve_load()) {
     if (taken_.kept.capacity() > kMaxIdleBuffer) taken_.kept = Buffer();
   }
@@ -126,6 +128,8 @@ bool Receiver::find_in_file(LoadedModule& module, Part& part) {
   auto mapping = memory_.find(part.address);
   if (mapping) part.in_file = unpatched_.find(*mapping, part.address, module.size);
   if (!mapping || !part.in_file) return false;
+  if (mode_ == protocol::Mode::kEnforce)
+    backing_files_.hash_ahead(part.in_file->file, handler_.may_be_generator(mapping->path));
   module.origin = Origin::kMapping;
   module.path = std::move(mapping->path);
   return true;

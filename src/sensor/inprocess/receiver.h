@@ -45,6 +45,7 @@ class Receiver {
 
   int socket_;
   const RunFiles& files_;
+  BackingFiles& backing_files_;
   protocol::Mode mode_;
   LoadHandler& handler_;
 
