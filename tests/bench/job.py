@@ -7,17 +7,15 @@ from pathlib import Path
 from measure import DRIVER, INPUTS, PROGRAM, ROOT, Command, Row, run, seconds
 from running_agent import RunningAgent, inside, own_cgroup
 
-ROUNDS = 9
+ROUNDS = 8
 FRAMEWORKS = INPUTS / "frameworks"
 ON_CARD: Command = [
     *("unshare", "--net", ROOT / "tests/simulated-gpu/run", "--card", "h100"),
     *("--driver", DRIVER.parent, "--", "env", "CUDA_MODULE_LOADING=EAGER"),
 ]
 # The product in bf16 is built at run time, so a generator's digest is needed too.
-JOB: Command = [
-    *(FRAMEWORKS / "bin/python", "-c"),
-    "import torch; x = torch.ones(64, 64).cuda(); x @ x; x.bfloat16() @ x.bfloat16(); x.sum().item()",
-]
+CODE = "import torch; x = torch.ones(64, 64).cuda(); x @ x; y = x.bfloat16(); (y @ y).sum().item()"
+JOB: Command = [FRAMEWORKS / "bin/python", "-c", CODE]
 
 
 def row(what: str, times: list[float], alone: list[float], target: float) -> Row:
@@ -36,16 +34,24 @@ def measure(folder: Path) -> Iterator[Row]:
         *(*ON_CARD, PROGRAM, "run", "--baseline", baseline),
         *("--state", folder / "alerts", "--error-exitcode", "9"),
     ]
-    times: dict[str, list[float]] = {name: [] for name in ("alone", "run", "enforce", "agent")}
-    run([*ON_CARD, *JOB])
+    ways: dict[str, Command] = {
+        "alone": [*ON_CARD, *JOB],
+        "run": [*watch, "--", *JOB],
+        "enforce": [*watch, "--enforce", "--", *JOB],
+    }
+    names = [*ways, "agent"]
+    times: dict[str, list[float]] = {name: [] for name in names}
+    run(ways["run"])
     with own_cgroup() as cgroup:
-        for _ in range(ROUNDS):
-            times["run"].append(seconds([*watch, "--", *JOB]))
-            times["alone"].append(seconds([*ON_CARD, *JOB]))
-            times["enforce"].append(seconds([*watch, "--enforce", "--", *JOB]))
-            # A new agent each time, which has hashed nothing yet.
-            with RunningAgent(cgroup, baseline.parent, "--enforce") as agent:
-                times["agent"].append(seconds(inside(cgroup, [*ON_CARD, *JOB])))
+        for turn in range(ROUNDS):
+            # A run leaves the machine's memory in another state, so none is always first.
+            for name in names[turn % 4 :] + names[: turn % 4]:
+                if name in ways:
+                    times[name].append(seconds(ways[name]))
+                    continue
+                # A new agent each time, which has hashed nothing yet.
+                with RunningAgent(cgroup, baseline.parent, "--enforce") as agent:
+                    times[name].append(seconds(inside(cgroup, ways["alone"])))
     loads = agent.events("load")
     size = sum(event["module"]["size"] for event in loads)
     unchecked = len(agent.events("lost") + agent.events("uncovered"))
