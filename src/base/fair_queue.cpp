@@ -28,6 +28,20 @@ void FairQueue::post(uint64_t lane, Job job) {
   ++threads_;
 }
 
+void FairQueue::post_optional(uint64_t lane, Job job) {
+  try {
+    post(lane, [optional = std::move(job)] {
+      try {
+        optional();
+      } catch (const std::bad_alloc&) {
+        // Whoever needs the result does the work, and reports the fault.
+      }
+    });
+  } catch (const std::exception&) {
+    // The same.
+  }
+}
+
 size_t FairQueue::waiting_in(uint64_t lane) {
   const std::lock_guard lock(mutex_);
   const auto found = lanes_.find(lane);

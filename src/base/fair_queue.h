@@ -20,6 +20,8 @@ class FairQueue {
   ~FairQueue();
 
   void post(uint64_t lane, Job job);
+  // For work that only saves time later. It is dropped if there is no thread or no memory for it.
+  void post_optional(uint64_t lane, Job job);
   size_t waiting_in(uint64_t lane);
   bool wait_until_idle(std::chrono::milliseconds limit);
 

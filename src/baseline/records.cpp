@@ -5,6 +5,7 @@
 namespace cuwarden {
 namespace {
 
+constexpr std::array<std::string_view, 2> kGeneratorLists = {"generators", "scoped_generators"};
 constexpr size_t kShortDigits = 2 * sizeof(uint64_t);
 
 void write_time(JsonLine& line, std::string_view name, const std::optional<Time>& time) {
@@ -150,13 +151,18 @@ void write_source(JsonLine& line, const Source& source) {
   line.field_unless_empty("kind", source.kind).values_unless_empty("assemblers", source.assemblers);
 }
 
-std::string header_line(const Baseline& baseline) {
+std::string header_line(const Baseline& baseline, LineUse use) {
   JsonLine line;
   line.field("type", kHeaderType).field("version", kBaselineVersion);
   write_header(line, baseline.header);
-  // Here a reader that knows nothing of generators passes over them, and so trusts less.
-  if (!baseline.header.generators.empty()) {
-    line.objects("generators", baseline.header.generators, [&](const Approval& generator) {
+  // An earlier release passes over a list that it does not know, and so trusts less. It would take
+  // a generator with a kind for one that is trusted in full.
+  std::array<std::vector<Approval>, kGeneratorLists.size()> lists;
+  for (const Approval& generator : baseline.header.generators)
+    lists.at(use == LineUse::kStore && !generator.second.kind.empty() ? 1 : 0).push_back(generator);
+  for (size_t i = 0; i < lists.size(); ++i) {
+    if (lists.at(i).empty()) continue;
+    line.objects(kGeneratorLists.at(i), lists.at(i), [&](const Approval& generator) {
       write_source(line.field("digest", digest_text(generator.first)), generator.second);
     });
   }
@@ -234,9 +240,11 @@ BaselineHeader parse_header(const JsonObject& line) {
   header.drivers = parse_set(line, "drivers");
   header.gpus = parse_set(line, "gpus");
   header.incomplete = parse_set(line, "incomplete");
-  if (!line.has("generators")) return header;
-  for (const JsonObject& generator : line.objects("generators"))
-    header.generators.emplace(parse_digest_field(generator, "digest"), parse_source(generator));
+  for (const std::string_view list : kGeneratorLists) {
+    if (!line.has(list)) continue;
+    for (const JsonObject& generator : line.objects(list))
+      header.generators.emplace(parse_digest_field(generator, "digest"), parse_source(generator));
+  }
   return header;
 }
 

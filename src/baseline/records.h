@@ -18,7 +18,8 @@ inline constexpr std::string_view kKernelsType = "kernels";
 void write_header(JsonLine& line, const BaselineHeader& header);
 void write_source(JsonLine& line, const Source& source);
 
-std::string header_line(const Baseline& baseline);
+enum class LineUse { kStore, kShow };
+std::string header_line(const Baseline& baseline, LineUse use = LineUse::kStore);
 std::string module_line(const Digest& digest, const ModuleRecord& record);
 std::string revocation_line(const Revocation& revocation);
 std::string kernels_line(const Digest& digest, const ModuleDetail& detail);

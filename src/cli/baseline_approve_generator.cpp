@@ -104,12 +104,6 @@ Result<std::map<Digest, Source>> examine(const std::vector<std::string>& targets
   return generators;
 }
 
-size_t remove_generator(Baseline& baseline, const Digest& digest, std::string_view how) {
-  return std::erase_if(baseline.header.generators, [&](const Approval& approval) {
-    return approval.first == digest && approval.second.how == how;
-  });
-}
-
 Result<Digest> digest_of_target(const std::string& target, const Baseline& baseline) {
   if (target.starts_with("sha256:")) return resolve_digest(target, baseline);
   if (needs_scan(target)) {
@@ -125,11 +119,8 @@ Result<int> withdraw(const DecisionOptions& options) {
   TRY(update_baseline(options.baseline, options.labels, [&](Baseline& baseline) -> Status {
     for (const std::string& target : options.targets) {
       const Digest digest = TRY(digest_of_target(target, baseline));
-      if (remove_generator(baseline, digest, kApproved) +
-              remove_generator(baseline, digest, kScanned) !=
-          0) {
-        continue;
-      }
+      const auto is_named = [&](const Approval& approval) { return approval.first == digest; };
+      if (std::erase_if(baseline.header.generators, is_named) != 0) continue;
       return fail("{} is no generator of the baseline; `cuwarden baseline show` lists them",
                   target);
     }
@@ -147,11 +138,13 @@ Result<int> approve_generators(const DecisionOptions& options) {
   const Source decision = TRY(decision_of(options));
   const std::map<Digest, Source> generators = TRY(examine(options.targets, decision));
   TRY(update_baseline(options.baseline, options.labels, [&](Baseline& baseline) -> Status {
-    for (const auto& [digest, source] : generators) {
-      TRY(check_not_revoked(digest, {}, baseline));
+    for (const auto& generator : generators) {
+      TRY(check_not_revoked(generator.first, {}, baseline));
       // The new approval takes the place of earlier ones, so that it can also shorten them.
-      remove_generator(baseline, digest, kApproved);
-      baseline.header.generators.emplace(digest, source);
+      std::erase_if(baseline.header.generators, [&](const Approval& earlier) {
+        return earlier.first == generator.first && earlier.second.kind == generator.second.kind;
+      });
+      baseline.header.generators.insert(generator);
     }
     return Ok{};
   }));

@@ -78,7 +78,7 @@ std::string summarise(const Digest& digest, const Baseline& baseline) {
 }
 
 Status print_records(const Baseline& baseline, bool with_kernels) {
-  TRY(print(header_line(baseline)));
+  TRY(print(header_line(baseline, LineUse::kShow)));
   for (const auto& [digest, record] : baseline.modules) TRY(print(module_line(digest, record)));
   for (const Revocation& revocation : baseline.revocations) TRY(print(revocation_line(revocation)));
   if (!with_kernels) return Ok{};

@@ -8,7 +8,7 @@ namespace cuwarden {
 void Checker::on_gpu_process() {
   if (!options_.enforce || !judge_.has_generators()) return;
   std::call_once(has_begun_preparing_, [this] {
-    preparation_.post(0, [this] {
+    preparation_.post_optional(0, [this] {
       judge_.prepare();
       judge_.prepare_for_mismatch();
     });

@@ -150,7 +150,7 @@ def start_cublas(path):
 
 
 def load_library(path):
-    """Hands over all of a library's modules at once, far faster than a runtime would. Gives the number of loads."""
+    """Hands over all of a library's modules, far faster than a runtime would. Gives how many."""
     wrappers = registered_wrappers(path)
     for address in wrappers:
         load(address, "cuLibraryLoadData")

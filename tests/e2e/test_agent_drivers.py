@@ -164,7 +164,8 @@ def test_a_driver_is_found_after_the_kernel_dropped_events(agent):
         job.stdout.readline()
     agent.wait_for_notice("driver", "probed")
     agent.warden.finish(job, "\n").succeeded()
-    assert agent.stop().verdicts == ["unknown"]
+    seen = agent.stop()
+    assert seen.verdicts == ["unknown"] and "dropped events" in seen.gaps[0]["reason"]
 
 
 def test_a_device_without_a_probed_driver_is_uncovered(agent, tmp_path):

@@ -70,7 +70,8 @@ def test_the_driver_gets_every_argument_and_gives_the_answer(simulated):
         def load_library(module, *library_options):
             log = ctypes.create_string_buffer(999)
             # CU_JIT_ERROR_LOG_BUFFER, and its size.
-            names, values = (ctypes.c_int * 2)(5, 6), (ctypes.c_size_t * 2)(ctypes.addressof(log), 999)
+            names = (ctypes.c_int * 2)(5, 6)
+            values = (ctypes.c_size_t * 2)(ctypes.addressof(log), 999)
             library, loaded = ctypes.c_void_p(), ctypes.c_void_p()
             options = (ctypes.c_int * 9)(*library_options), (ctypes.c_size_t * 9)()
             print(call(symbol("cuLibraryLoadData"), ctypes.byref(library), module, names, values, 2,
@@ -90,7 +91,8 @@ def test_enforcement_keeps_the_bytes_from_the_driver(simulated):
     code = """
         for name in sys.argv[1:]:
             module = ctypes.c_void_p()
-            print(call(symbol("cuModuleLoadData"), ctypes.byref(module), read(name)), int(bool(module)))
+            print(call(symbol("cuModuleLoadData"), ctypes.byref(module), read(name)))
+            print(int(bool(module)))
     """
     command = python(code, FIXTURES / "sm_90.ptx", CUBIN)
     assert simulated.trust(CUBIN).plain(command).answers == [0, 1, 0, 1]

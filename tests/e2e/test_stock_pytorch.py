@@ -79,6 +79,10 @@ def test_the_scan_says_what_it_trusts_and_what_it_leaves_to_a_person(cuwarden, s
     for target in ("triton", "jax_plugins/xla_cuda13/xla_cuda_plugin.so"):
         assert f"approve {stock.baseline} --generator {site_packages()}/{target} " in stock.err
     assert "only for PyTorch's own operators" in cuwarden("baseline", "show", stock.baseline).out
+    # An earlier release would trust PyTorch in full if it found it in the list that it knows.
+    stored = cuwarden.plain(["sh", "-c", 'zstdcat "$0" | head -n 1', stock.baseline])
+    assert json_lines(stored.out)[0]["scoped_generators"] == [torch]
+    assert torch not in json_lines(stored.out)[0]["generators"]
 
 
 def test_generators_can_be_left_out_and_show_in_a_diff(cuwarden, stock):
@@ -95,6 +99,15 @@ def test_generators_can_be_left_out_and_show_in_a_diff(cuwarden, stock):
     assert "warning" not in cuwarden.scan("layer.tar").succeeded().err
     lines = json_lines(cuwarden("baseline", "diff", in_folder, cuwarden.baseline, "--json").out)
     assert "generator" not in {line["type"] for line in lines}
+
+
+def test_an_approval_can_end_the_trust_that_a_scan_gave(cuwarden, stock):
+    library = site_packages() / "nvidia/cudnn/lib/libcudnn_graph.so.9"
+    shutil.copy(stock.baseline, cuwarden.baseline)
+    ending = ["--generator", library, "--reason", "for now", "--until", "2999-01-31"]
+    cuwarden("baseline", "approve", cuwarden.baseline, *ending).succeeded()
+    generators = cuwarden.records()[0]["generators"]
+    assert ["until" in each for each in generators if each["path"] == str(library)] == [True]
 
 
 def test_a_library_is_not_trusted_for_its_name_alone(cuwarden, cuda_library):

@@ -28,7 +28,7 @@ def search(nonces):
 """
 THROUGH_THE_LAUNCHER = """
 import pathlib, sys, torch, triton, miner, triton_kernels
-triton_kernels.run_unlearned()
+triton_kernels.run()
 miner.search[(1,)](torch.zeros(128, dtype=torch.int32).cuda())
 for name in sys.argv[1:]:
     cubin = pathlib.Path(name).read_bytes()
@@ -106,18 +106,24 @@ def test_only_what_triton_compiled_is_generated(
     warden.write("miner.py", MINER.format(rounds=sha256_rounds()))
     others = other_compilers(warden, ARCHS[card], cuda_home, cuda_library("nvrtc"))
     seen = watch(sensor, warden, cgroup, job(THROUGH_THE_LAUNCHER, *others))
-    assert generated_by(seen) == {"triton": 1}
+    assert generated_by(seen) == {"triton": 3}
     miner, *built_otherwise = findings(seen)
     assert miner["reason"].endswith("it has mining traits")
     assert [event["module"]["digest"] for event in built_otherwise] == [*map(digest_of, others)]
 
     # A process without Triton has no business with its kernels.
-    (cached,) = warden.folder.glob("caches/**/softmax_rows.cubin")
+    cached = next(warden.folder.glob("caches/**/softmax_rows.cubin"))
     (event,) = watch(sensor, warden, cgroup, loading(cached)).events
     assert event["reason"].endswith("the process was not seen to have Triton")
 
+    # A large one, mapped from a file that is older than the run.
+    large = next(warden.folder.glob("caches/**/square_tile.cubin"))
+    assert large.stat().st_size > 16 << 10
+    mapping = "import client, sys, triton; client.load(client.map_file(sys.argv[1]))"
+    assert watch(sensor, warden, cgroup, job(mapping, large)).verdicts == ["generated"]
+
     shutil.copy(others[-1], cached)
-    seen = watch(sensor, warden, cgroup, job("import triton_kernels as t; t.run_unlearned()"))
+    seen = watch(sensor, warden, cgroup, job("import triton_kernels as t; t.run()"))
     assert [event["module"]["digest"] for event in findings(seen)] == [digest_of(others[-1])]
 
 

@@ -55,9 +55,10 @@ void HostCoverage::on_driver_mapped(const MappingEvent& event,
 std::string_view HostCoverage::why_loads_may_be_missed(const MappingEvent& event,
                                                        uint64_t probed_since) {
   const auto starters = watch_.thread_starters(event.pid, event.time, probed_since);
-  if (starters && starters->size() > starters->count(event.pid))
+  if (!starters) return "the kernel dropped events before the probes on its driver were in place";
+  if (starters->size() > starters->count(event.pid))
     return "a process that it forked may have used the driver before the probes were in place";
-  if ((!starters || starters->contains(event.pid)) && has_set_up_driver(event.pid))
+  if (starters->contains(event.pid) && has_set_up_driver(event.pid))
     return "it set up the driver before the probes were in place, so it may have loaded code "
            "unseen";
   // Last, since a process that has ended or become another program shows none of those signs.

@@ -94,11 +94,12 @@ Status BackingFile::read_unchecked(char* into, uint64_t offset, uint64_t size) c
   return Ok{};
 }
 
-// Not by the change time, which deleting or linking the file moves too.
+// Deleting or linking the file moves its change time too, but does no harm.
 Status BackingFile::check_unwritten() const {
   struct stat status {};
   if (fstat(file_.get(), &status) != 0 || !(status.st_mtim == opened_.st_mtim)) return changed();
-  return Ok{};
+  if (status.st_ctim == opened_.st_ctim || status.st_nlink != opened_.st_nlink) return Ok{};
+  return changed();
 }
 
 void BackingFile::hash_all_modules(const std::atomic<bool>& is_ending) {
@@ -120,9 +121,9 @@ void BackingFile::hash_all_modules(const std::atomic<bool>& is_ending) {
 void BackingFiles::hash_ahead(const std::shared_ptr<BackingFile>& file, bool is_generator) {
   const uint64_t uses = ++file->uses_;
   if (uses == 1 && is_generator)
-    ahead_.post(0, [file] { FileDigests::of_this_process().of(file->file_.get()); });
+    ahead_.post_optional(0, [file] { FileDigests::of_this_process().of(file->file_.get()); });
   if (uses == kUsesOfEagerLoading)
-    ahead_.post(1, [this, file] { file->hash_all_modules(is_ending_); });
+    ahead_.post_optional(1, [this, file] { file->hash_all_modules(is_ending_); });
 }
 
 std::shared_ptr<BackingFile> BackingFiles::open(pid_t pid, const Mapping& mapping) {

@@ -125,6 +125,12 @@ bool Receiver::take_from_process() {
 
 bool Receiver::find_in_file(LoadedModule& module, Part& part) {
   if (memory_.is_slow() && module.size < kWorthReadingAllMappings) return false;
+  // A bare cubin may be Triton's, whose evidence has to be taken now.
+  std::array<char, 4> magic{};
+  if (!remote_.read(magic.data(), part.address, magic.size()) ||
+      content_of({magic.data(), magic.size()}) == CW_ELF) {
+    return false;
+  }
   auto mapping = memory_.find(part.address);
   if (mapping) part.in_file = unpatched_.find(*mapping, part.address, module.size);
   if (!mapping || !part.in_file) return false;

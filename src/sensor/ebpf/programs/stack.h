@@ -1,6 +1,7 @@
 /* Takes the caller's stack, where that tells PyTorch's own operators from a user's source. */
 #pragma once
 
+#include "sensor/ebpf/programs/copy.h"
 #include "sensor/ebpf/programs/mappings.h"
 
 CW_INLINE int is_torch_library(struct file* file) {
@@ -17,6 +18,9 @@ CW_INLINE int is_torch_library(struct file* file) {
 VERIFIED_ALONE int send_stack(const struct region* code, const struct cw_call_registers* registers,
                               __u64 load_id) {
   if (!code || !registers || !is_torch_library((void*)code->file)) return 0;
+  /* The outer frames lie idle while a kernel is compiled, and NUMA balancing may have unmapped
+   * them. */
+  make_resident(registers->stack_pointer, CW_STACK_SIZE);
   struct cw_stack_record* record = RESERVE(sizeof *record);
   if (!record) return 0;
   record->kind = CW_RECORD_STACK;
