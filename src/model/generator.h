@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <string_view>
 
 namespace cuwarden {
@@ -13,13 +12,15 @@ inline constexpr std::string_view kTritonGenerator = "triton";
 // but trust rests on their digests.
 inline constexpr std::string_view kTorchLibrary = "libtorch_cuda";
 inline constexpr std::string_view kTritonLibrary = "libtriton";
-inline constexpr std::array<std::string_view, 2> kCompilerLibraries = {kTorchLibrary,
-                                                                       kTritonLibrary};
 
 // Whether `path` is that library, perhaps with a version, or with the hash that wheels add.
 inline bool is_library(std::string_view path, std::string_view library) {
   path.remove_prefix(path.rfind('/') + 1);
   return path.substr(0, path.find_first_of(".-")) == library;
+}
+
+inline bool is_compiler_library(std::string_view path) {
+  return is_library(path, kTorchLibrary) || is_library(path, kTritonLibrary);
 }
 
 }  // namespace cuwarden

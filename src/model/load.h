@@ -46,8 +46,9 @@ struct Caller {
   std::function<std::optional<Digest>()> digest;
   // Only for kTorchLibrary: the call's way through it, as `frames_within` gives that.
   std::function<Result<std::string>()> frames;
-  // Of one of kCompilerLibraries, if the process has it.
-  std::function<std::optional<Digest>(std::string_view library)> library_digest;
+  // Of the process's files that are named as kTorchLibrary or kTritonLibrary: `wanted` if one has
+  // it, and else that of any. Some packages bring a second Triton.
+  std::function<std::optional<Digest>(std::string_view library, Digest wanted)> library_digest;
 };
 
 // One call into the driver. A wrapper of version 2 hands over several modules at once.

@@ -88,11 +88,11 @@ class Evidence {
     std::optional<Digest> digest;
   };
 
-  std::optional<Suspect> suspect_for(const Source& approval) {
+  std::optional<Suspect> suspect_for(const Digest& digest, const Source& approval) {
     if (approval.kind == kTritonGenerator)
-      return module_.triton ? std::optional(library(kTritonLibrary)) : std::nullopt;
+      return module_.triton ? std::optional(library(kTritonLibrary, digest)) : std::nullopt;
     if (approval.kind == kTorchGenerator && is_torch_operator_in_triton())
-      return library(kTorchLibrary);
+      return library(kTorchLibrary, digest);
     // A kind that a later release has added trusts nothing.
     if (caller_.path.empty() || !(approval.kind.empty() || approval.kind == kTorchGenerator))
       return std::nullopt;
@@ -114,8 +114,8 @@ class Evidence {
   }
 
  private:
-  Suspect library(std::string_view name) const {
-    return {name, caller_.library_digest ? caller_.library_digest(name) : std::nullopt};
+  Suspect library(std::string_view name, const Digest& wanted) const {
+    return {name, caller_.library_digest ? caller_.library_digest(name, wanted) : std::nullopt};
   }
 
   bool is_torch_operator_in_triton() const {
@@ -149,7 +149,7 @@ GeneratorTrust generator_trust(const ModuleRecord& module, std::optional<Origin>
   GeneratorTrust best;
   for (const auto& baseline : baselines) {
     for (const auto& [digest, approval] : baseline->header().generators) {
-      const auto suspect = evidence.suspect_for(approval);
+      const auto suspect = evidence.suspect_for(digest, approval);
       if (!suspect) continue;
       if (suspect->digest != digest) {
         if (best.doubt.empty()) best.doubt = why_not_that_build(approval, *suspect);

@@ -16,9 +16,9 @@ ctypes.CDLL(extensions.load("mine", ["mine.cu"], is_python_module=False)).launch
 """
 # Each heading's card, its job, and the verdict that the recipe brings about.
 RECIPES = {
-    "torch.compile, Triton and vLLM": ("b200", "triton_kernels", "run()", "generated"),
+    "torch.compile, Triton and vLLM": ("b200", "user_triton", "run()", "generated"),
     "torch.compile with fixed shapes": ("h100", "torch_compiled", "run()", "equivalent"),
-    "Triton with fixed shapes": ("a100", "triton_kernels", "run()", "known"),
+    "Triton with fixed shapes": ("a100", "user_triton", "run()", "known"),
     "JAX": ("h100", "jax_training", "run_unlearned()", "generated"),
     "CuPy": ("a100", "cupy_arrays", "run()", "known"),
     "Custom extensions": ("h100", None, None, "known"),

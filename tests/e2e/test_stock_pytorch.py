@@ -120,11 +120,11 @@ def test_torchscript_and_triton_are_not_pytorchs_own(tmp_path, driver, stock):
     warden = on_card(tmp_path, driver, "h100", stock.baseline)
     source = "def mix(a, b):\n    return (a * b + a).tanh() * b\n"
     code = f"""
-import torch, triton_kernels
+import torch, user_triton
 mix, values = torch.jit.CompilationUnit({source!r}).mix, torch.ones(64).cuda()
 for _ in range(4):
     mix(values, values)
-triton_kernels.run_unlearned()
+user_triton.run_unlearned()
 """
     fused, kernel = findings(warden.run(job(code)).succeeded())
     assert "TorchScript built it" in fused["reason"]

@@ -27,8 +27,9 @@ def search(nonces):
     tl.store(nonces + tl.arange(0, 128), a ^ b)
 """
 THROUGH_THE_LAUNCHER = """
-import pathlib, sys, torch, triton, miner, triton_kernels
-triton_kernels.run()
+import ctypes, pathlib, sys, torch, triton, miner, user_triton
+ctypes.CDLL('./second/libtriton.so')
+user_triton.run()
 miner.search[(1,)](torch.zeros(128, dtype=torch.int32).cuda())
 for name in sys.argv[1:]:
     cubin = pathlib.Path(name).read_bytes()
@@ -70,6 +71,13 @@ def sha256_rounds():
     return "\n".join(step.format(f"tl.full([128], {k}, tl.uint32)") for k in constants)
 
 
+def add_other_triton(warden, path):
+    library = warden.write(path, b"")
+    build = ["cc", "-shared", "-xc", "-", "-o", library]
+    warden.plain(build, stdin="void PyInit_libtriton(void) {}").succeeded()
+    return library
+
+
 def other_compilers(warden, arch, cuda_home, nvrtc):
     source = warden.write("lookalike.cu", LOOKALIKE)
     ptx = compile_source(nvrtc, LOOKALIKE, "k.py", "ptx", [f"-arch={arch}", "-lineinfo"])
@@ -104,6 +112,7 @@ def test_only_what_triton_compiled_is_generated(
 ):
     warden = on_card(tmp_path, driver, card, approved)
     warden.write("miner.py", MINER.format(rounds=sha256_rounds()))
+    add_other_triton(warden, "second/libtriton.so")
     others = other_compilers(warden, ARCHS[card], cuda_home, cuda_library("nvrtc"))
     seen = watch(sensor, warden, cgroup, job(THROUGH_THE_LAUNCHER, *others))
     assert generated_by(seen) == {"triton": 3}
@@ -123,7 +132,7 @@ def test_only_what_triton_compiled_is_generated(
     assert watch(sensor, warden, cgroup, job(mapping, large)).verdicts == ["generated"]
 
     shutil.copy(others[-1], cached)
-    seen = watch(sensor, warden, cgroup, job("import triton_kernels as t; t.run()"))
+    seen = watch(sensor, warden, cgroup, job("import user_triton as t; t.run()"))
     assert [event["module"]["digest"] for event in findings(seen)] == [digest_of(others[-1])]
 
 
@@ -150,7 +159,7 @@ def test_an_approval_holds_for_one_build_and_its_own_ptxas(tmp_path, driver, sto
     approve(warden, HERE).refused(2, "is not Triton's package")
     approve(warden, cuda_home / "bin/ptxas").refused(2, "beside Triton's package")
 
-    command = job("import triton_kernels; triton_kernels.run_unlearned()")
+    command = job("import user_triton; user_triton.run_unlearned()")
     warden.env["TRITON_PTXAS_BLACKWELL_PATH"] = str(cuda_home / "bin/ptxas")
     approve(warden, triton).succeeded()
     (event,) = findings(warden.run(command).succeeded())
@@ -160,9 +169,7 @@ def test_an_approval_holds_for_one_build_and_its_own_ptxas(tmp_path, driver, sto
 
     # Another build, in an archive, as the scan's own advice names it.
     approve(warden, "--undo", triton).succeeded()
-    other = warden.write("site/triton/_C/libtriton.so", b"")
-    stub = ["cc", "-shared", "-xc", "-", "-o", other]
-    warden.plain(stub, stdin="void PyInit_libtriton(void) {}").succeeded()
+    other = add_other_triton(warden, "site/triton/_C/libtriton.so")
     shutil.copy(cuda_home / "bin/ptxas", other.parents[1])
     warden.plain(["tar", "-cf", "image.tar", "site"]).succeeded()
     assert "--generator 'image.tar!/site/triton'" in warden.scan("image.tar", GOOD, "--append").err

@@ -7,6 +7,7 @@ namespace cuwarden {
 namespace {
 
 constexpr std::chrono::seconds kUnwindLimit(20);
+constexpr size_t kMaxLibrariesPerProcess = 8;
 // A process's loads can wait behind a large module, or behind the first hash of a library.
 constexpr unsigned kSweepsAfterEnd = 60;
 
@@ -31,7 +32,7 @@ CallerFiles::CallerFiles(Probes& probes, TenantFiles& files)
 void CallerFiles::note_library(const HostProcess& process, HostFile library) {
   const std::lock_guard lock(mutex_);
   std::vector<HostFile>& files = libraries_[key_of(process)].files;
-  if (files.size() == 2 * kCompilerLibraries.size()) files.erase(files.begin());
+  if (files.size() == kMaxLibrariesPerProcess) files.erase(files.begin());
   files.push_back(std::move(library));
 }
 
@@ -51,25 +52,29 @@ Result<Digest> CallerFiles::digest_of(const HostProcess& process, const HostFile
   return *digest;
 }
 
-Result<Digest> CallerFiles::digest_of_library(const HostProcess& process,
-                                              std::string_view library) {
+Result<Digest> CallerFiles::digest_of_library(const HostProcess& process, std::string_view library,
+                                              const Digest& wanted) {
+  Result<Digest> found = fail("the process does not have that library");
+  const auto is_wanted = [&](const HostFile& file) {
+    if (auto digest = digest_of(process, file)) found = std::move(digest);
+    return found && *found == wanted;
+  };
   std::vector<HostFile> noted;
   if (const std::lock_guard lock(mutex_); libraries_.contains(key_of(process)))
     noted = libraries_.at(key_of(process)).files;
-  for (auto file = noted.rbegin(); file != noted.rend(); ++file) {
-    if (!is_library(file->path, library)) continue;
-    if (auto digest = digest_of(process, *file)) return digest;
+  for (const HostFile& file : noted) {
+    if (is_library(file.path, library) && is_wanted(file)) return found;
   }
-  // It came with a fork, or its file has been deleted since.
+  // It may have come with a fork, or its file may have been deleted since.
   for (const Mapping& mapping : code_mappings_of(process)) {
-    if (!is_library(mapping.path, library)) continue;
-    const auto region = probes_.region_at(process.whereabouts.pid, mapping.start);
-    if (!region) break;
-    const HostFile file{region->file, mapping.path};
-    note_library(process, file);
-    return digest_of(process, file);
+    const auto region = is_library(mapping.path, library)
+                            ? probes_.region_at(process.whereabouts.pid, mapping.start)
+                            : std::nullopt;
+    if (!region || !is_wanted({region->file, mapping.path})) continue;
+    note_library(process, {region->file, mapping.path});
+    break;
   }
-  return fail("the process does not have that library");
+  return found;
 }
 
 Result<std::string> CallerFiles::frames_within(const HostProcess& process, const HostFile& file,

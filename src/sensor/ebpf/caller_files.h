@@ -18,13 +18,14 @@ class CallerFiles {
  public:
   CallerFiles(Probes& probes, TenantFiles& files);
 
-  // Remembers one of kCompilerLibraries, as the process may have ended when it is asked for.
+  // Remembers a compiler's library, as the process may have ended when it is asked for.
   void note_library(const HostProcess& process, HostFile library);
   // Forgets the processes that had ended at the last call too.
   void sweep();
 
   Result<Digest> digest_of(const HostProcess& process, const HostFile& file);
-  Result<Digest> digest_of_library(const HostProcess& process, std::string_view library);
+  Result<Digest> digest_of_library(const HostProcess& process, std::string_view library,
+                                   const Digest& wanted);
   Result<std::string> frames_within(const HostProcess& process, const HostFile& file, Bytes stack);
 
  private:

@@ -165,8 +165,11 @@ Caller Delivery::caller_of(const Capture& capture) {
     return digest ? std::optional(*digest) : std::nullopt;
   };
   Caller caller;
-  caller.library_digest = [this, hash, process = capture.process](std::string_view library) {
-    return hash([this, process, library] { return callers_.digest_of_library(*process, library); });
+  caller.library_digest = [this, hash, process = capture.process](std::string_view library,
+                                                                  Digest wanted) {
+    return hash([this, process, library, wanted] {
+      return callers_.digest_of_library(*process, library, wanted);
+    });
   };
   if (!capture.caller) return caller;
   caller.path = capture.caller->path;

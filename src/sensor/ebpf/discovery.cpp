@@ -85,9 +85,7 @@ void Discovery::look_at_process(pid_t pid, uint64_t time) {
 }
 
 void Discovery::on_event(MappingEvent event) {
-  const bool is_compiler =
-      std::any_of(kCompilerLibraries.begin(), kCompilerLibraries.end(),
-                  [&](std::string_view library) { return is_library(event.path, library); });
+  const bool is_compiler = is_compiler_library(event.path);
   if (!is_compiler && is_ordinary(key_of(event))) return;
   const uint64_t lane = event.device;
   if (lanes_.waiting_in(lane) >= kMaxWaitingPerLane) {

@@ -62,17 +62,19 @@ void CallerFinder::add_frames(Caller& caller, const protocol::CallSite& site) {
 }
 
 void CallerFinder::add_libraries(Caller& caller) {
-  if (const auto mappings =
-          libraries_.size() < kCompilerLibraries.size() ? read_mappings(pid_) : Error{}) {
-    for (const Mapping& mapping : *mappings) {
-      for (const std::string_view library : kCompilerLibraries) {
-        if (mapping.is_executable && is_library(mapping.path, library))
-          libraries_[library] = open(mapping);
-      }
-    }
+  const auto mappings = read_mappings(pid_);
+  if (!mappings) return;
+  std::vector<std::pair<std::string, File>> libraries;
+  for (const Mapping& mapping : *mappings) {
+    if (mapping.is_executable && is_compiler_library(mapping.path))
+      libraries.emplace_back(mapping.path, open(mapping));
   }
-  caller.library_digest = [libraries = libraries_](std::string_view library) {
-    return libraries.contains(library) ? digest_of(*libraries.at(library)) : std::nullopt;
+  caller.library_digest = [libraries](std::string_view library, Digest wanted) {
+    std::optional<Digest> found;
+    for (const auto& [path, file] : libraries) {
+      if (found != wanted && is_library(path, library)) found = digest_of(*file);
+    }
+    return found;
   };
 }
 

@@ -32,7 +32,6 @@ class CallerFinder {
   MemoryMap& map_;
   const RemoteMemory& memory_;
   std::map<std::tuple<dev_t, uint64_t, uint64_t>, File> files_;
-  std::map<std::string_view, File> libraries_;
 };
 
 }  // namespace cuwarden

@@ -29,7 +29,7 @@ WORKLOADS = (
     Workload("stock", WORKLOAD_FOLDER / "torch_stock.py", ("torch", "transformers"), False),
     Workload("torch", WORKLOAD_FOLDER / "torch_training.py", ("torch",)),
     Workload("jax", WORKLOAD_FOLDER / "jax_training.py", ("jax",), False, "XLA"),
-    Workload("triton", WORKLOAD_FOLDER / "triton_kernels.py", ("torch", "triton"), False, "Triton"),
+    Workload("triton", WORKLOAD_FOLDER / "user_triton.py", ("torch", "triton"), False, "Triton"),
     Workload("cupy", WORKLOAD_FOLDER / "cupy_arrays.py", ("cupy",)),
     Workload(
         "cuda11", WORKLOAD_FOLDER / "cuda11_libraries.py", (), False, None, "CUDA11_LIBRARIES"

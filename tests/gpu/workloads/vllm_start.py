@@ -24,6 +24,8 @@ MODEL = {
 
 def run():
     os.environ |= {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+    # Or it builds FlashInfer's sampler with nvcc, which takes minutes and has to be listed.
+    os.environ.setdefault("VLLM_USE_FLASHINFER_SAMPLER", "0")
     from vllm import LLM, SamplingParams
 
     with tempfile.TemporaryDirectory() as folder:
