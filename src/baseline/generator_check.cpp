@@ -16,6 +16,8 @@ struct Conduit {
   bool even_if_imported = false;
 };
 
+constexpr std::string_view kLauncher =
+    "Triton's launcher (to approve Triton, name SITE_PACKAGES/triton)";
 constexpr std::string_view kExtension = "a Python extension, as CuPy and cuda-bindings are";
 
 constexpr std::array<Conduit, 14> kConduits = {{
@@ -24,8 +26,8 @@ constexpr std::array<Conduit, 14> kConduits = {{
     {"a foreign function interface", "ffi_call", "libffi", true},
     {"a foreign function interface", "Java_com_sun_jna_", "libjnidispatch"},
     {"part of cuda-bindings", "PyInit_cydriver", "cydriver."},
-    {"Triton's launcher", "PyInit_cuda_utils", "cuda_utils."},
-    {"Triton's launcher", "PyInit___triton_launcher", "__triton_launcher."},
+    {kLauncher, "PyInit_cuda_utils", "cuda_utils."},
+    {kLauncher, "PyInit___triton_launcher", "__triton_launcher."},
     {"a Python interpreter", "Py_Initialize", "libpython"},
     {"a Python interpreter", "Py_BytesMain", "", true},
     {kExtension, "PyModule_Create", "", true},

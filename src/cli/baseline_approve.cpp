@@ -33,7 +33,9 @@ Result<int> withdraw(const DecisionOptions& options) {
   size_t count = 0;
   TRY(update_baseline(options.baseline, options.labels, [&](Baseline& baseline) -> Status {
     count = remove_approvals(baseline, TRY(resolve_targets(options, baseline, {})));
-    if (count == 0) return fail("the baseline has no such approval");
+    if (count == 0)
+      return fail(
+          "the baseline has no such approval of a module; for a generator, add --generator");
     return Ok{};
   }));
   tell(fmt::format("withdrew {} from {}", counted(count, "approval"), options.baseline));

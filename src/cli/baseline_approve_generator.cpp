@@ -104,6 +104,12 @@ Result<std::map<Digest, Source>> examine(const std::vector<std::string>& targets
   return generators;
 }
 
+bool remove_generator(Baseline& baseline, const Digest& digest, std::string_view how) {
+  return std::erase_if(baseline.header.generators, [&](const Approval& approval) {
+           return approval.first == digest && approval.second.how == how;
+         }) != 0;
+}
+
 Result<Digest> digest_of_target(const std::string& target, const Baseline& baseline) {
   if (target.starts_with("sha256:")) return resolve_digest(target, baseline);
   if (needs_scan(target)) {
@@ -119,8 +125,9 @@ Result<int> withdraw(const DecisionOptions& options) {
   TRY(update_baseline(options.baseline, options.labels, [&](Baseline& baseline) -> Status {
     for (const std::string& target : options.targets) {
       const Digest digest = TRY(digest_of_target(target, baseline));
-      const auto is_named = [&](const Approval& approval) { return approval.first == digest; };
-      if (std::erase_if(baseline.header.generators, is_named) != 0) continue;
+      // Taking back a person's wider approval leaves what the scan recorded.
+      if (remove_generator(baseline, digest, kApproved)) continue;
+      if (remove_generator(baseline, digest, kScanned)) continue;
       return fail("{} is no generator of the baseline; `cuwarden baseline show` lists them",
                   target);
     }
@@ -154,7 +161,7 @@ Result<int> approve_generators(const DecisionOptions& options) {
     scopes.insert(source.kind.empty() ? "all that a generator loads from memory"
                                       : "all that bears the marks of that Triton");
   }
-  tell(fmt::format("approved {} in {}{}; {} is now trusted, unless it has mining traits",
+  tell(fmt::format("approved {} in {}{}; that covers {}, unless it has mining traits",
                    counted(generators.size(), "generator"), options.baseline,
                    decision.until ? ", until " + time_text(*decision.until) : "",
                    join(scopes, ", and ")));

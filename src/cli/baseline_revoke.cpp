@@ -29,7 +29,12 @@ Result<size_t> add_revocations(Baseline& baseline, const Baseline& targets,
   for (const auto& [digest, record] : targets.modules) {
     Revocation revocation{digest, record.code_digests(), decision.by, decision.reason,
                           record.code2_digests()};
-    if (record.is_digest_only()) {
+    const std::set<Approval>& generators = baseline.header.generators;
+    const auto generator = generators.lower_bound({digest, {}});
+    if (generator != generators.end() && generator->first == digest) {
+      tell(fmt::format("that is the generator {}, which now vouches for nothing",
+                       generator->second.path));
+    } else if (record.is_digest_only()) {
       tell(fmt::format(
           "warning: no module in the baseline has the digest {}, so only a module of exactly those "
           "bytes is revoked; give the file to cover its images and rebuilds too",

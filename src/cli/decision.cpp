@@ -6,6 +6,7 @@
 #include "cli/alert_target.h"
 #include "cli/scanning.h"
 #include "cli/store.h"
+#include "sinks/terminal.h"
 
 namespace cuwarden {
 namespace {
@@ -74,7 +75,14 @@ Result<Baseline> resolve_targets(const DecisionOptions& options, const Baseline&
       resolved.add(digest, std::move(record));
       continue;
     }
-    Scanned scanned = TRY(scan_inputs({.paths = {target}}));
+    Scanned scanned = TRY(scan_inputs({.paths = {target}, .finds_generators = true}));
+    for (const GeneratorFile& file : scanned.generators) {
+      if (file.role == GeneratorFile::Role::kAssembler) continue;
+      tell(fmt::format(
+          "note: this concerns the modules in {}, not the code that {} generates; for that "
+          "use `approve --generator`, or revoke {}",
+          target, file.path, digest_text(file.digest)));
+    }
     Baseline found = take_baseline(scanned, source);
     if (!scanned.unread.empty())
       return fail("cannot read {}: {}", scanned.unread.front().path,

@@ -132,7 +132,7 @@ class Evidence {
 std::string why_not_that_build(const Source& approval, const Evidence::Suspect& suspect) {
   if (approval.kind == kTritonGenerator) {
     return suspect.digest ? "Triton made it, but the process's Triton is not the approved build"
-                          : "Triton made it, but the process was not seen to have Triton";
+                          : "Triton made it, but nothing shows that the process had Triton";
   }
   if (library_name(approval.path) != suspect.name) return "";
   return suspect.digest ? "its caller is not the approved build of that generator"
@@ -163,6 +163,8 @@ GeneratorTrust generator_trust(const ModuleRecord& module, std::optional<Origin>
       }
     }
   }
+  if (!best.generator && best.doubt.empty() && module.triton)
+    best.doubt = "Triton made it, and `baseline approve --generator` can trust Triton";
   return best;
 }
 

@@ -160,7 +160,8 @@ def test_an_approval_ends(real, library):
     assert "run out already" in approve(real, library, "--until", "2020-01-01").succeeded().err
     assert reason().endswith("the approval of its generator has run out")
     approve(real, library).succeeded()
-    real("baseline", "revoke", real.baseline, digest_of(library), *WHY).succeeded()
+    revoked = real("baseline", "revoke", real.baseline, digest_of(library), *WHY).succeeded()
+    assert f"that is the generator {library}" in revoked.err
     assert reason().endswith("its generator was revoked")
     approve(real, library).refused(2, "was revoked")
     approve(real, "--undo", digest_of(library)[:20]).succeeded()

@@ -110,6 +110,16 @@ def test_an_approval_can_end_the_trust_that_a_scan_gave(cuwarden, stock):
     assert ["until" in each for each in generators if each["path"] == str(library)] == [True]
 
 
+def test_taking_back_an_approval_leaves_what_the_scan_recorded(cuwarden, stock):
+    shutil.copy(stock.baseline, cuwarden.baseline)
+    library = site_packages() / "torch/lib/libtorch_cuda.so"
+    for flags in (["--reason", "for TorchScript"], ["--undo"]):
+        cuwarden(
+            "baseline", "approve", cuwarden.baseline, "--generator", library, *flags
+        ).succeeded()
+    assert cuwarden.baseline.read_bytes() == stock.baseline.read_bytes()
+
+
 def test_a_library_is_not_trusted_for_its_name_alone(cuwarden, cuda_library):
     shutil.copy(cuda_library("curand"), cuwarden.folder / "libcublasLt.so.13")
     cuwarden.scan("libcublasLt.so.13").succeeded()
@@ -128,7 +138,7 @@ user_triton.run_unlearned()
 """
     fused, kernel = findings(warden.run(job(code)).succeeded())
     assert "TorchScript built it" in fused["reason"]
-    assert kernel["kernels"]["names"] == ["softmax_rows"]
+    assert kernel["kernels"]["names"] == ["softmax_rows"] and "can trust Triton" in kernel["reason"]
 
 
 def test_bitsandbytes_is_not_taken_for_tampered_cublas(cuwarden, stock):

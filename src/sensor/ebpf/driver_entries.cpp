@@ -2,13 +2,12 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "sensor/ebpf/shared_object.h"
 
 namespace cuwarden {
 namespace {
-
-constexpr size_t kMaxTableIds = 64;
 
 // Calls `visit` with the place and the value of each pointer that the loader fills in.
 template <class Visit>
@@ -19,19 +18,21 @@ void for_each_pointer(const SharedObject& library, Visit visit) {
   });
 }
 
-// By their ids. The driver lists its tables as pairs of pointers, to the id and to the table.
+// By their ids. The driver lists its tables as pairs of pointers, to the id and to the table. A job
+// runs ahead while this reads the file from disk, so it looks at as few pages as it can.
 std::map<std::string_view, uint64_t> find_tables(const SharedObject& library) {
-  std::map<uint64_t, std::string_view> id_before;
-  for_each_pointer(library, [&](uint64_t place, uint64_t value) {
-    const Bytes start = library.bytes_at(value).substr(0, kRuntimeTable.size());
-    for (const std::string_view id : {kRuntimeTable, kInnerTable, kFileTable}) {
-      if (start == id && id_before.size() < kMaxTableIds) id_before[place + sizeof place] = id;
-    }
-  });
+  constexpr std::array<std::string_view, 3> kIds = {kRuntimeTable, kInnerTable, kFileTable};
   std::map<std::string_view, uint64_t> tables;
-  for_each_pointer(library, [&](uint64_t place, uint64_t value) {
-    if (const auto id = id_before.find(place); id != id_before.end())
-      tables.emplace(id->second, value);
+  std::pair<uint64_t, uint64_t> previous;
+  for_each_pointer(library, [&](uint64_t place, uint64_t table) {
+    const auto [id_place, id] = std::exchange(previous, {place, table});
+    if (tables.size() == kIds.size() || id_place + sizeof place != place ||
+        library.offset_of_code(id) || !library.is_writable(table)) {
+      return;
+    }
+    for (const std::string_view known : kIds) {
+      if (library.bytes_at(id).starts_with(known)) tables.emplace(known, table);
+    }
   });
   return tables;
 }

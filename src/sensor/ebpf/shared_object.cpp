@@ -57,6 +57,11 @@ std::optional<uint64_t> SharedObject::offset_of_code(uint64_t address) const {
   return segment->p_offset + (address - segment->p_vaddr);
 }
 
+bool SharedObject::is_writable(uint64_t address) const {
+  const Elf64_Phdr* segment = segment_of(address);
+  return segment != nullptr && (segment->p_flags & PF_W) != 0;
+}
+
 std::pair<uint64_t, uint64_t> SharedObject::segment_bounds(uint64_t address) const {
   const Elf64_Phdr* segment = segment_of(address);
   if (segment == nullptr) return {};

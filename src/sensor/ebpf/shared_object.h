@@ -18,6 +18,8 @@ class SharedObject {
   std::optional<uint64_t> find_symbol(std::string_view name) const;
   // The file offset of an address in an executable segment.
   std::optional<uint64_t> offset_of_code(uint64_t address) const;
+  // While the loader relocates it.
+  bool is_writable(uint64_t address) const;
   // The file offsets at which the segment that holds an address starts and ends.
   std::pair<uint64_t, uint64_t> segment_bounds(uint64_t address) const;
   // From the address to the end of its segment, or nothing.
