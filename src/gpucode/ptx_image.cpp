@@ -1,5 +1,7 @@
 #include "gpucode/ptx_image.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "gpucode/assert_paths.h"
 #include "gpucode/bounds.h"
@@ -148,6 +150,12 @@ Result<Image> read_ptx_image(Bytes bytes) {
   image.identity.holds_code = !stripped.regular || !pieces.definitions.empty();
   if (image.identity.arch.empty()) return fail("its PTX names no target");
 
+  const size_t kernel_count = std::count_if(pieces.definitions.begin(), pieces.definitions.end(),
+                                            [](const Definition& each) { return each.is_kernel; });
+  if (kernel_count > kMaxKernelsPerModule)
+    return fail("it has more than the limit of {} kernels", kMaxKernelsPerModule);
+  image.kernels.reserve(kernel_count);
+
   const PtxDigests digests = digests_of(pieces, {});
   uint64_t functions = 0;  // A sum, so that their order does not count.
   for (size_t i = 0; i < pieces.definitions.size(); ++i) {
@@ -155,9 +163,6 @@ Result<Image> read_ptx_image(Bytes bytes) {
     if (!definition.is_kernel) {
       functions += abbreviate(digests.definitions[i]);
       continue;
-    }
-    if (image.kernels.size() == kMaxKernelsPerModule) {
-      return fail("it has more than the limit of {} kernels", kMaxKernelsPerModule);
     }
     image.kernels.push_back({std::string(operand(definition.text, kEntry.size())),
                              digests.definitions[i], substance_of_ptx(definition.body)});
