@@ -1,6 +1,7 @@
 #include "gpucode/cubin.h"
 
 #include "gpucode/demangle.h"
+#include "gpucode/triton_marks.h"
 #include "target.h"
 
 namespace cuwarden::fuzz {
@@ -13,6 +14,8 @@ void run(Bytes input) {
     check(section.data.empty() || section.offset + section.data.size() <= cubin->extent,
           "a section lies within what a sensor would copy");
   }
+  if (const auto marks = triton_marks(input))
+    check(marks->source_folder.size() < input.size(), "Triton's marks come from the cubin");
   const auto module = read_module(input);
   if (!module || module->images.front().kernels.empty()) return;
   demangle(module->images.front().kernels.front().name);
