@@ -7,6 +7,7 @@
 #include "explain/steps.h"
 #include "gpucode/module_reader.h"
 #include "gpucode/traits.h"
+#include "gpucode/triton_marks.h"
 
 namespace cuwarden {
 namespace {
@@ -116,6 +117,7 @@ std::optional<ModuleRecord> Explainer::read(Explanation& explanation) {
   for (const ImageIdentity& image : record.images)
     add_once(explanation.images, image.arch + " " + image.kind);
   explanation.toolchains = toolchains_of(*bytes);
+  explanation.has_triton_marks = triton_marks(*bytes).has_value();
   // The store keeps only a few, and an undeclared module was never searched. Of a modified one,
   // only those count that the verdict found in what differs.
   if ((!seen.traits.empty() && !seen.nearest) || explanation.cause == Cause::kUndeclared) {

@@ -75,6 +75,7 @@ struct Explanation : Subject {
   std::vector<std::string> kernels;
   std::vector<std::string> images;  // "sm_90 cubin"
   std::vector<std::string> toolchains;
+  bool has_triton_marks = false;
   std::string evidence;  // The file that keeps its bytes.
 
   std::vector<std::string> notes;  // Among them, all that could not be checked.

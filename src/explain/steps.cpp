@@ -41,11 +41,7 @@ class Adviser {
         break;
       case Cause::kNewCode:
         inspect();
-        if (it_.seen.module.origin == Origin::kMemory) {
-          add("if the job compiles it at run time, learn it from a run that you trust",
-              fmt::format("cuwarden learn --workload {} -o {} --append -- COMMAND", workload(),
-                          to_edit_));
-        }
+        advise_on_compiling();
         decide("if its owner vouches for it, add it", "approve");
         break;
       case Cause::kExpiredApproval:
@@ -99,6 +95,21 @@ class Adviser {
           "cuwarden baseline sign COPY --key KEY");
   }
 
+  void advise_on_compiling() {
+    if (it_.has_triton_marks) {
+      add("it looks like Triton's work; if the job's shapes vary, trust what its Triton compiles",
+          fmt::format(
+              "cuwarden baseline approve {} --generator SITE_PACKAGES/triton --reason REASON",
+              to_edit_));
+    }
+    // Triton's kernels are also loaded by path, from its cache.
+    if (it_.has_triton_marks || it_.seen.module.origin == Origin::kMemory) {
+      add("if the job compiles it at run time, learn it from a run that you trust",
+          fmt::format("cuwarden learn --workload {} -o {} --append -- COMMAND", workload(),
+                      to_edit_));
+    }
+  }
+
   void advise_on_change() {
     const OnDisk on_disk = it_.nearest ? it_.nearest->on_disk : OnDisk::kNotChecked;
     const std::string& path = it_.seen.module.path;
@@ -118,6 +129,8 @@ class Adviser {
         fmt::format(
             "cuwarden scan PATH --workload {} -o new.baseline && {} --baseline new.baseline",
             workload(), again));
+    // Triton reuses a kernel's name for another shape, which looks like a change.
+    if (it_.has_triton_marks) advise_on_compiling();
     decide("if its owner vouches for the change, add it", "approve");
   }
 

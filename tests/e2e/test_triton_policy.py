@@ -1,6 +1,7 @@
 """What an approval of Triton lets through, and what it does not, under both sensors."""
 
 import json
+import shlex
 import shutil
 
 import pytest
@@ -43,7 +44,6 @@ def approve(warden, *targets):
 
 @pytest.fixture(scope="module")
 def approved(tmp_path_factory, stock):
-
     warden = Warden(tmp_path_factory.mktemp("approved"))
     shutil.copy(stock.baseline, warden.baseline)
     approve(warden, site_packages() / "triton").succeeded()
@@ -150,6 +150,17 @@ def test_torch_compile_by_path_fresh_and_from_its_cache(tmp_path, driver, approv
     assert "generated" in {line["verdict"] for line in json_lines(warden(*replay).succeeded().out)}
     approve(warden, "--undo", site_packages() / "triton").succeeded()
     assert warden(*replay).status == 1
+
+
+def test_explain_names_the_approval_that_ends_the_finding(tmp_path, driver, stock):
+    warden = on_card(tmp_path, driver, "h100", stock.baseline)
+    command = job("import user_triton; user_triton.run_unlearned()")
+    assert len(findings(warden.run(command).succeeded())) == 1
+    steps = [step["command"] for step in warden.explain(1)[1]["next"]]
+    (approval,) = [step for step in steps if "--generator" in step]
+    _, *arguments = shlex.split(approval.replace("SITE_PACKAGES", str(site_packages())))
+    warden(*arguments).succeeded()
+    assert findings(warden.run(command).succeeded()) == []
 
 
 def test_an_approval_holds_for_one_build_and_its_own_ptxas(tmp_path, driver, stock, cuda_home):
