@@ -8,8 +8,10 @@ import signal
 import socket
 
 import pytest
+from agents import status_of
 from formats import flip_bit
 from harness import FIXTURES, FOREIGN, GOOD, PROGRAM, ROOT, digest_of, loading, python
+from runtimes import eventually
 
 TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z")
 
@@ -222,13 +224,20 @@ def test_job_control_in_an_interactive_shell(simulated):
         while expected.encode() not in shown:
             assert select.select([terminal], [], [], 60)[0], shown
             shown += os.read(terminal, 4096)
+        return shown
 
+    def wait_until_stopped(pid):
+        eventually(lambda: status_of(pid)["State"].startswith("T"), "the command to stop")
+
+    script = "echo $$=$((6 * 7)); exec sed s/in/out/"
     try:
         # `timeout` starts a process group of its own.
         for before in ("", "timeout 100"):
-            type_until(f"{run} {before} sh -c 'echo $((6 * 7)); exec sed s/in/out/'\n", "42")
+            shown = type_until(f"{run} {before} sh -c '{script}'\n", "=42")
             type_until("first in\n", "first out")
             type_until("\x1a", "Stopped")
+            # `timeout` can stop before its child, which would then read the next line.
+            wait_until_stopped(int(re.search(rb"(\d+)=42", shown)[1]))
             type_until("fg\n", "sed")
             type_until("second in\n", "second out")
             type_until("\x03", "no GPU module was loaded")
