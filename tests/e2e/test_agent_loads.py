@@ -131,13 +131,15 @@ def big_ptx(agent):
     return path
 
 
+def many_times_over(fatbin, times):
+    body = fatbin.read_bytes()[16:] * times
+    return fatbin.read_bytes()[:8] + struct.pack("<Q", len(body)) + body
+
+
 @pytest.fixture
 def big_fatbin(agent):
-    """GOOD's entries many times over, so that it has middle pages."""
-    body = GOOD.read_bytes()[16:] * 200
-    path = agent.warden.write(
-        "big.fatbin", GOOD.read_bytes()[:8] + struct.pack("<Q", len(body)) + body
-    )
+    """It has middle pages."""
+    path = agent.warden.write("big.fatbin", many_times_over(GOOD, 200))
     agent.allow("train", path, name="big")
     time.sleep(0.15)
     return path
@@ -172,12 +174,40 @@ def test_a_patch_in_a_middle_page_is_seen(agent, module, request):
 
 def test_a_repeat_of_a_mapped_module_is_not_copied(agent, big_fatbin):
     code = "start = map_file(sys.argv[1])\nfor _ in range(200): load(start)"
-    agent.start(*TRAIN, config={"ring_buffer": "4MiB"})
-    # A stopped agent frees nothing, so only one copy can fit.
+    agent.start(*TRAIN, config={"ring_buffer": "8MiB"})
+    # A stopped agent frees nothing, so only one copy can fit, and it cannot turn to the file.
     with agent.paused():
         agent.run(python(code, big_fatbin)).succeeded()
+        big_fatbin.unlink()
     seen = agent.stop()
     assert seen.gaps == [] and seen.verdicts == ["known"] * 200
+
+
+@pytest.mark.parametrize("fate", ["kept", "rewritten", "replaced", "deleted"])
+def test_what_the_ring_has_no_room_for_is_read_from_its_unchanged_file(agent, big_fatbin, fate):
+    good = big_fatbin.read_bytes()
+    count = (16 << 20) // len(good)
+    foreign = many_times_over(FOREIGN, 2 + len(good) // FOREIGN.stat().st_size)
+    library = agent.warden.write("library", good * count + foreign)
+    time.sleep(0.15)
+    code = f"""
+        start = map_file(sys.argv[1])
+        for index in range({count + 1}):
+            load(start + index * {len(good)})
+    """
+    with agent.start(*TRAIN, config={"ring_buffer": "8MiB"}).paused():
+        agent.run(python(code, library)).succeeded()
+        if fate in ("replaced", "deleted"):
+            library.unlink()
+        if fate in ("rewritten", "replaced"):
+            library.write_bytes(good * (count + 1))
+    seen = agent.stop()
+    if fate == "kept":
+        assert seen.gaps == [] and seen.verdicts == ["known"] * count + ["unknown"]
+    else:
+        assert {gap["type"] for gap in seen.gaps} == {"lost"}
+        assert seen.verdicts == ["known"] * ((4 << 20) // len(good))
+        assert len(seen.loads) + sum(gap["count"] for gap in seen.gaps) == count + 1
 
 
 @pytest.mark.parametrize("kind", ["file", "shared", "memfd", "tmpfs"])

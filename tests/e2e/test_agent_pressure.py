@@ -90,13 +90,15 @@ def test_a_module_larger_than_the_ring_is_lost_not_ignored(agent):
 
 def test_a_stalled_sink_stalls_neither_a_job_nor_a_kill(agent):
     agent.start(*TRAIN, "--enforce", events="-", stdout=subprocess.PIPE)
-    agent.run(python(FLOOD, GOOD, "60000", "0")).succeeded()
-    eventually(lambda: agent.metrics()["cuwarden_ring_waiting_bytes"] == 0, "the backlog")
+    # In parts that fit the ring, so that each load is an event however slowly the agent hashes.
+    for _ in range(12):
+        agent.run(python(FLOOD, GOOD, "5000", "0")).succeeded()
+        eventually(lambda: agent.metrics()["cuwarden_ring_waiting_bytes"] == 0, "the backlog")
+    assert agent.metrics()["cuwarden_events_dropped_total"] > 0
     assert (
         agent.run(python("import time; load(read(sys.argv[1])); time.sleep(60)", FOREIGN)).status
         == -9
     )
-    assert agent.metrics()["cuwarden_events_dropped_total"] > 0
     agent.process.terminate()
     events = [
         e for e in json_lines(agent.process.communicate()[0]) if e["type"] in ("load", "lost")

@@ -1,10 +1,12 @@
 """Each size limit of docs/limits.md refuses what is past it, within caps on memory and CPU time."""
 
 import json
+import math
 import os
 import resource
 import struct
 import tarfile
+import time
 
 import pytest
 import zstandard
@@ -23,6 +25,12 @@ def capped(mebibytes, cpu_seconds=10):
         resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds,) * 2)
 
     return {"preexec_fn": limit}
+
+
+def cpu_seconds_to_hash(content):
+    start = time.process_time()
+    digest_of(content)
+    return time.process_time() - start
 
 
 def entry(payload=b"", unpacked_size=0):
@@ -100,7 +108,9 @@ def test_a_long_name_is_shown_but_not_demangled(cuwarden):
 def test_one_load_call(real, size, allowed):
     file = real.write("module", make_fatbin([entry(bytes(size - 80))]))
     code = f"module = place(read('{file}')); load(wrapper(module, [module] * {allowed}))"
-    result = real.trust(file).run(python(code), **capped(512)).succeeded()
+    # All of it has to be hashed, which takes ten times as long on some processors as on others.
+    cpu_seconds = 10 + math.ceil(allowed * cpu_seconds_to_hash(file.read_bytes()))
+    result = real.trust(file).run(python(code), **capped(512, cpu_seconds)).succeeded()
     assert result.verdicts == ["known"] * allowed + ["unreadable"]
 
 

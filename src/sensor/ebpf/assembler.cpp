@@ -83,7 +83,7 @@ void Assembler::take_module(const cw_module_record& record) {
   Capture capture{record};
   capture.process = process(record.process);
   capture.file = look_up(files_, record.file);
-  capture.caller = look_up(files_, record.caller);
+  if (record.is_left_in_file == 0) capture.caller = look_up(files_, record.caller);
   capture.stack = look_up(stacks_, record.load_id);
   capture.is_lost =
       !capture.process || record.api >= kLoadCalls.size() || unfinished_.contains(record.id);
@@ -92,6 +92,10 @@ void Assembler::take_module(const cw_module_record& record) {
   if (record.may_be_repeated != 0) {
     capture.first = firsts_.put(record.id, std::make_shared<FirstCopy>());
     weight_ += kFirstCopyWeight;
+  }
+  if (record.is_left_in_file != 0) {
+    capture.is_lost = !capture.file || !capture.first;
+    return output_.finish(std::move(capture));
   }
   capture.copy = std::make_shared<ModuleCopy>();
   output_.pin(capture.copy);

@@ -26,7 +26,7 @@ struct Capture {
   std::shared_ptr<const HostFile> file;
   std::shared_ptr<const HostFile> caller;
   std::shared_ptr<const std::string> stack;  // As `frames_within` takes it, if the probes took it.
-  std::shared_ptr<ModuleCopy> copy;          // Unless it has a fault, or repeats another.
+  std::shared_ptr<ModuleCopy> copy;          // Where the probes copied it.
   std::shared_ptr<FirstCopy> first;          // Where it repeats another, or may be repeated.
 };
 

@@ -1,5 +1,7 @@
 #include "sensor/ebpf/caller_files.h"
 
+#include <unistd.h>
+
 #include "model/generator.h"
 #include "sensor/proc.h"
 
@@ -80,6 +82,18 @@ Result<Digest> CallerFiles::digest_of_library(const HostProcess& process, std::s
 Result<std::string> CallerFiles::frames_within(const HostProcess& process, const HostFile& file,
                                                Bytes stack) {
   return unwinders_.ask(stack, TRY(open(process, file)).get()).reply;
+}
+
+Result<std::shared_ptr<Buffer>> CallerFiles::read(const HostProcess& process, const HostFile& file,
+                                                  FilePart part) {
+  const FileDescriptor opened = TRY(open(process, file));
+  auto buffer = std::make_shared<Buffer>();
+  TRY(buffer->resize(part.size));
+  const ssize_t count =
+      pread(opened.get(), buffer->data(), part.size, static_cast<off_t>(part.offset));
+  if (count != static_cast<ssize_t>(part.size) || !is_same(opened, file))
+    return fail("it changed while it was read");
+  return buffer;
 }
 
 // The path is the tenant's, and may name another file by now. Then only the mapping leads there.

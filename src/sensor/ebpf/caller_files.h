@@ -12,8 +12,13 @@ namespace cuwarden {
 
 inline constexpr std::string_view kUnwindJob = "unwind";
 
-// The evidence for generated code that lies in a tenant's libraries. Its calls can hang with the
-// tenant's file system. Threads may share it.
+struct FilePart {
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+
+// Reads the files that a caller has mapped, for the evidence of generated code and for modules that
+// were left there. Its calls can hang with the tenant's file system. Threads may share it.
 class CallerFiles {
  public:
   CallerFiles(Probes& probes, TenantFiles& files);
@@ -27,6 +32,9 @@ class CallerFiles {
   Result<Digest> digest_of_library(const HostProcess& process, std::string_view library,
                                    const Digest& wanted);
   Result<std::string> frames_within(const HostProcess& process, const HostFile& file, Bytes stack);
+  // Fails unless the file is still as the probes saw it.
+  Result<std::shared_ptr<Buffer>> read(const HostProcess& process, const HostFile& file,
+                                       FilePart part);
 
  private:
   struct Libraries {

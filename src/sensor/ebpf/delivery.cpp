@@ -17,6 +17,7 @@ constexpr size_t kMaxWaitingToOpen = 4096;
 constexpr std::chrono::seconds kTenantIoLimit(30);
 // Text is told by its first token, which comments can precede.
 constexpr size_t kTextStartSize = 64 << 10;
+constexpr uint64_t kFilePieceSize = 4 << 20;
 
 Format format_of_copy(ModuleCopy& copy) {
   const std::string magic = copy.start(64);
@@ -36,6 +37,21 @@ Result<std::shared_ptr<Buffer>> read_memory(pid_t pid, uint64_t address, uint64_
   const iovec theirs{reinterpret_cast<void*>(address), size};  // NOLINT(performance-no-int-to-ptr)
   if (process_vm_readv(pid, &ours, 1, &theirs, 1, 0) != static_cast<ssize_t>(size)) return Error{};
   return buffer;
+}
+
+// Most modules are known by their digest, and so need never be in memory whole.
+template <class Read>
+Status hash_in_pieces(const Read& read, FilePart whole, FirstCopy& first) {
+  Sha256 hash;
+  for (uint64_t done = 0; done < whole.size; done += kFilePieceSize) {
+    const auto piece =
+        TRY(read({whole.offset + done, std::min(kFilePieceSize, whole.size - done)}));
+    if (done == 0) first.format = format_of(piece->bytes());
+    hash.add(piece->bytes());
+  }
+  first.digest = hash.digest();
+  first.is_hashed = true;
+  return Ok{};
 }
 
 }  // namespace
@@ -88,7 +104,9 @@ bool Delivery::deliver(const Capture& capture, const std::shared_ptr<PathLoad>& 
     module.fault = fault_text(static_cast<cw_fault>(record.fault));
   } else if (path) {
     return deliver_file(capture, path, std::move(load));
-  } else if (!(capture.copy ? take_copy(capture, load) : take_repeat(capture, load))) {
+  } else if (capture.copy) {
+    if (!take_copy(capture, load)) return false;
+  } else if (!(record.repeats != 0 ? take_repeat(capture, load) : take_from_file(capture, load))) {
     return false;
   }
   return handler_.on_load(capture.process->whereabouts, std::move(load));
@@ -113,23 +131,40 @@ bool Delivery::take_copy(const Capture& capture, HostLoad& load) {
   return true;
 }
 
+bool Delivery::take_from_file(const Capture& capture, HostLoad& load) {
+  const auto read = [this, process = capture.process, file = capture.file](FilePart part) {
+    return callers_.read(*process, *file, part);
+  };
+  const FilePart whole{capture.record.offset, capture.record.size};
+  const Status hashed = without_hanging<Ok>(
+      *capture.process, [=, first = capture.first] { return hash_in_pieces(read, whole, *first); });
+  if (!hashed || !take_repeat(capture, load)) return false;
+  load.has_own_copy = true;
+  load.bytes = read_again(capture, [=] { return read(whole); });
+  return true;
+}
+
 bool Delivery::take_repeat(const Capture& capture, HostLoad& load) {
   const bool is_hashed = capture.first->is_hashed;
   if (!is_hashed) return false;
   load.load.modules.front().digest = capture.first->digest;
   load.load.modules.front().size = capture.record.size;
   load.format = capture.first->format;
-  load.bytes = [this, &capture, kept = Kept()]() mutable -> std::optional<Bytes> {
+  load.bytes = read_again(capture, [pid = capture.process->process.pid, record = capture.record] {
+    return read_memory(pid, record.address, record.size);
+  });
+  return true;
+}
+
+std::function<std::optional<Bytes>()> Delivery::read_again(const Capture& capture,
+                                                           std::function<Result<Kept>()> read) {
+  return [this, &capture, read = std::move(read), kept = Kept()]() mutable -> std::optional<Bytes> {
     if (kept) return kept->bytes();
-    const pid_t pid = capture.process->process.pid;
-    const auto read = without_hanging<Kept>(*capture.process, [pid, record = capture.record] {
-      return read_memory(pid, record.address, record.size);
-    });
-    if (!read || sha256((*read)->bytes()) != capture.first->digest) return std::nullopt;
-    kept = *read;
+    const auto copy = without_hanging<Kept>(*capture.process, read);
+    if (!copy || sha256((*copy)->bytes()) != capture.first->digest) return std::nullopt;
+    kept = *copy;
     return kept->bytes();
   };
-  return true;
 }
 
 bool Delivery::deliver_file(const Capture& capture, const std::shared_ptr<PathLoad>& path,

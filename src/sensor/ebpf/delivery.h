@@ -24,7 +24,11 @@ class Delivery {
   using Kept = std::shared_ptr<Buffer>;
 
   bool take_copy(const Capture& capture, HostLoad& load);
+  bool take_from_file(const Capture& capture, HostLoad& load);
   bool take_repeat(const Capture& capture, HostLoad& load);
+  // The bytes of a module that was not copied, read at the first call and checked by their digest.
+  std::function<std::optional<Bytes>()> read_again(const Capture& capture,
+                                                   std::function<Result<Kept>()> read);
   bool deliver_file(const Capture& capture, const std::shared_ptr<PathLoad>& path, HostLoad load);
   Caller caller_of(const Capture& capture);
 

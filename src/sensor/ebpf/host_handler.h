@@ -10,8 +10,8 @@ struct HostLoad {
   Load load;  // Its module comes without bytes.
   uint64_t load_id = 0;
   Format format = Format::kOther;
-  // The bytes, valid while the load is handled. Where the probes took no copy, they are read from
-  // the process and checked against the digest, which fails if it has ended.
+  // The bytes, valid while the load is handled. Without a copy of its own, they are read from the
+  // process and checked against the digest, which fails if it has ended.
   std::function<std::optional<Bytes>()> bytes;
   bool has_own_copy = false;
 };

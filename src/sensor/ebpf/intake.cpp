@@ -98,7 +98,7 @@ void Intake::settle(const cw_module_record& record, bool is_lost) {
     atomically(account.lost) += 1;
     atomically(shared_.lost) += 1;
     // Its repeats would be lost too.
-    if (record.repeats != 0) forget_copies();
+    if (record.repeats != 0 || record.is_left_in_file != 0) forget_copies();
   }
   --unsettled_;
   refund(shared_, record.account, record.charge);

@@ -87,8 +87,9 @@ struct cw_file_record {
 
 enum cw_origin { CW_ORIGIN_UNKNOWN, CW_ORIGIN_MAPPING, CW_ORIGIN_MEMORY, CW_ORIGIN_PATH };
 
-/* Pieces follow unless it has a fault or repeats another. Those of a path-based load hold the path.
- * A module that the probes cannot even start is counted in its account. */
+/* Pieces follow unless it has a fault, repeats another or is left in its file. Those of a
+ * path-based load hold the path. A module that the probes cannot even start is counted in its
+ * account. */
 struct cw_module_record {
   cw_u32 kind;
   cw_u32 fault;
@@ -96,8 +97,11 @@ struct cw_module_record {
   cw_u64 load_id;
   cw_u64 time;
   cw_u64 process;
-  cw_u64 file;   /* what backs it, or for a path its folder or descriptor; 0 for none */
-  cw_u64 caller; /* the file that holds the return address, for a module that no file backs */
+  cw_u64 file; /* what backs it, or for a path its folder or descriptor; 0 for none */
+  union {
+    cw_u64 caller; /* the file that holds the return address, for a module that no file backs */
+    cw_u64 offset; /* for a module that is left in its file */
+  };
   cw_u64 repeats;
   cw_u64 address;
   cw_u32 size; /* 0 for text, until its last piece */
@@ -105,7 +109,8 @@ struct cw_module_record {
   cw_u16 account;
   cw_u16 api;
   cw_u16 origin;
-  cw_u16 may_be_repeated;
+  cw_u8 may_be_repeated;
+  cw_u8 is_left_in_file;
 };
 
 struct cw_call_registers {

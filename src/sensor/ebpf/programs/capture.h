@@ -1,6 +1,6 @@
 #pragma once
 
-/* Takes one module, or refers to an earlier copy of the same part of the same file. */
+/* Takes one module, or refers to its place in a file, or to an earlier copy from that place. */
 
 #include "sensor/ebpf/programs/copy.h"
 #include "sensor/ebpf/programs/stack.h"
@@ -70,11 +70,20 @@ CW_INLINE int repeat_earlier_copy(struct cw_module_record* module, const struct 
   return 1;
 }
 
+/* A job can load faster than the agent hashes. A copy is the safer, as a file can be gone by its
+ * turn, but copies must leave room for the records of the rest. What could never be copied stays
+ * lost, so that the ring's size also bounds what the agent reads at once. */
+CW_INLINE int is_better_left_in_file(const struct cw_module_record* module) {
+  return cw_has_room(shared.capacity, 0, 0, module->size) &&
+         !cw_has_room(shared.capacity / 4 * 3, account_at(module->account)->waiting, shared.waiting,
+                      module->size);
+}
+
 VERIFIED_ALONE int capture_module(struct cw_module_record* module,
                                   struct cw_call_registers* registers) {
   if (!module || !registers) return 0;
   module->fault = module->size = module->origin = module->charge = 0;
-  module->file = module->caller = module->repeats = 0;
+  module->file = module->caller = module->repeats = module->is_left_in_file = 0;
   struct region region = {};
   find_origin(module, &region, registers);
   const struct copy_key key = {module->file, region.offset + module->address - region.start};
@@ -89,9 +98,12 @@ VERIFIED_ALONE int capture_module(struct cw_module_record* module,
   const int is_text = !module->size;
   if (module->file && module->size > room) check_origin_of_end(module, region.file);
   module->may_be_repeated = is_stable && !module->fault && module->size <= room;
+  module->is_left_in_file = module->may_be_repeated && !is_text && is_better_left_in_file(module);
+  if (module->is_left_in_file) module->offset = key.offset;
   if (!start_module(module) || module->fault) return 0;
   /* Before the copy, because the ranks of a job load the same modules at the same time. */
   if (module->may_be_repeated && !is_text) remember_copy(&key, module, module->size);
+  if (module->is_left_in_file) return 0;
   const int is_whole = copy_module(module);
   if (!module->may_be_repeated) return 0;
   if (!is_whole) bpf_map_delete_elem(&earlier_copies, &key);

@@ -16,7 +16,7 @@ struct load {
 CW_INLINE void report_bad_wrapper(struct cw_module_record* module) {
   module->fault = CW_FAULT_BAD_WRAPPER;
   module->size = module->charge = module->origin = module->may_be_repeated = 0;
-  module->file = module->caller = module->repeats = 0;
+  module->file = module->caller = module->repeats = module->is_left_in_file = 0;
   start_module(module);
 }
 

@@ -71,7 +71,8 @@ CW_INLINE int is_dying(void) {
 VERIFIED_ALONE int start_module(struct cw_module_record* module) {
   if (!module || (module->fault && is_dying())) return 0;
   module->id = module->repeats ? 0 : new_id();
-  module->charge += CW_MODULE_OVERHEAD + (module->repeats ? 0 : module->size);
+  const int is_copied = !module->repeats && !module->is_left_in_file;
+  module->charge += CW_MODULE_OVERHEAD + (is_copied ? module->size : 0);
   if (module->process && charge(module->account, module->charge)) {
     if (ring_has_room(sizeof *module) &&
         !bpf_ringbuf_output(&ring, module, sizeof *module, wakeup_flag())) {
