@@ -11,6 +11,9 @@ say() {
   printf '%s\n' "$*" >&2
 }
 
+# apt-get gives up if another is at work, so scripts that run side by side take turns.
+apt_in_turn=(flock /etc/apt apt-get -qq)
+
 # Installs those of the given Debian packages that are missing.
 need_packages() {
   if ! command -v dpkg-query >/dev/null; then
@@ -31,9 +34,9 @@ need_packages() {
     as_root=(sudo)
   fi
   say "Installing ${missing[*]}"
-  "${as_root[@]}" apt-get -qq update &&
+  "${as_root[@]}" "${apt_in_turn[@]}" update &&
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
-      apt-get -qq install -y --no-remove --no-install-recommends "${missing[@]}" >/dev/null
+      "${apt_in_turn[@]}" install -y --no-remove --no-install-recommends "${missing[@]}" >/dev/null
 }
 
 # need_python_packages NAME [ENVIRONMENT] installs tests/requirements/NAME.txt, once for each version
@@ -71,8 +74,8 @@ need_unpacked_packages() {
   [[ $(cat "$folder/.installed" 2>/dev/null) == "${*:2}" ]] && return
   say "Unpacking ${*:2}"
   rm -rf "$folder" && mkdir -p "$folder" || return
-  if ((EUID == 0)); then apt-get -qq update; fi
-  (cd "$folder" && apt-get -qq -o APT::Sandbox::User=root download "${@:2}") || return
+  if ((EUID == 0)); then "${apt_in_turn[@]}" update; fi
+  (cd "$folder" && "${apt_in_turn[@]}" -o APT::Sandbox::User=root download "${@:2}") || return
   for file in "$folder"/*.deb; do dpkg-deb -x "$file" "$folder" && rm "$file" || return; done
   echo "${*:2}" >"$folder/.installed"
 }

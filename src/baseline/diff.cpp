@@ -145,6 +145,7 @@ struct KernelTable {
   explicit KernelTable(const Side& side) {
     for (const auto& [digest, record] : side.modules) {
       std::vector<KernelForms*> forms;
+      forms.reserve(record->detail.names.size());
       for (const std::string& name : record->detail.names) forms.push_back(&kernels[name]);
       for (size_t i = 0; i < record->images.size(); ++i) {
         const std::string sort = record->images[i].arch + " " + record->images[i].kind;

@@ -22,6 +22,7 @@ void tell_systemd(std::string_view message) {
   const size_t size = std::string_view(name).copy(address.sun_path, sizeof address.sun_path);
   if (name[0] == '@') address.sun_path[0] = '\0';
   const FileDescriptor sender(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (!sender) return;
   sendto(sender.get(), message.data(), message.size(), MSG_DONTWAIT,
          reinterpret_cast<const sockaddr*>(&address), offsetof(sockaddr_un, sun_path) + size);
 }

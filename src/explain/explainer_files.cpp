@@ -70,6 +70,7 @@ void Explainer::look_at_files(Explanation& explanation, Nearest& nearest,
 
   // The digest proves a copy right, wherever it is found.
   std::vector<std::pair<std::string, std::string>> candidates;
+  candidates.reserve(options_.originals.size());
   for (const std::string& path : options_.originals) candidates.emplace_back(path, path);
   const auto consider = [&](const std::string& path) {
     if (path.empty()) return;

@@ -56,6 +56,7 @@ void add_process(Facts& facts, const SeenProcess& seen) {
   const Process& process = seen.process;
   facts.add("process", process_text(seen));
   std::vector<std::string> words;
+  words.reserve(process.command.size());
   for (const std::string& word : process.command) words.push_back(shell_word(word));
   facts.add(kCommandLabel, shorten(join(words, " "), 2 * kMaxListSize));
   words.clear();

@@ -214,7 +214,10 @@ size_t PtxSplitter::after_declaration(size_t at) const {
       is_in_pragma = is_in_pragma || (i != at && has(i, ".pragma"));
     }
     if (c == '{') ++depth;
-    if (c == '}' && depth != 0 && --depth == 0 && !has_initialiser) return i + 1;
+    if (c == '}' && depth != 0) {
+      --depth;
+      if (depth == 0 && !has_initialiser) return i + 1;
+    }
     ++i;
   }
   return data_.size();

@@ -32,7 +32,8 @@ void MetadataKeeper::offer(std::string_view path, Bytes bytes, Node& node) {
   if (!(is_package_metadata(path) && bytes.size() <= kMaxRecordSize) &&
       !is_image_metadata(path, bytes))
     return;
-  if ((kept_ += bytes.size()) <= kMaxTotalSize) {
+  const size_t total = kept_ += bytes.size();
+  if (total <= kMaxTotalSize) {
     node.text = bytes;
   } else {
     node.faults.push_back(fmt::format("the scan holds more than the limit of {} MiB of metadata",

@@ -46,6 +46,7 @@ int load_all(const char* path) {
 
 static int load_mapped(const char* path) {
   const int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return 1;
   const void* image = mmap(NULL, lseek(file, 0, SEEK_END), PROT_READ, MAP_PRIVATE, file, 0);
   void* handle = NULL;
   return image == MAP_FAILED || printf("%d\n", cuModuleLoadData(&handle, image)) < 0;

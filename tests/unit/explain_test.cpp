@@ -27,7 +27,8 @@ TEST(ByteChanges, PairImagesWhateverTheirOrderAndPacking) {
 
 // The sanitizers judge most of this.
 TEST(ByteChanges, SurviveDamagedModules) {
-  std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): a failure must come again
+  // NOLINTNEXTLINE(cert-msc*,bugprone-random-generator-seed): a failure must come again
+  std::mt19937 random(1);
   for (const char* name : {"sm_100.cubin", "sm_90.fatbin", "sm_90.ptx"}) {
     const std::string original = fixture(name);
     int located = 0;

@@ -69,7 +69,8 @@ bool is_trusted(const std::optional<std::vector<ImageIdentity>>& images,
 size_t check_every_byte(std::string bytes, const Places& places) {
   ModuleReader reader;
   const auto original = must(identities(reader, bytes));
-  std::mt19937 random(20260102);  // NOLINT(cert-msc32-c,cert-msc51-cpp): must repeat
+  // NOLINTNEXTLINE(cert-msc*,bugprone-random-generator-seed): a failure must come again
+  std::mt19937 random(20260102);
   size_t survivors = 0;
   for (size_t at = 0; at < bytes.size(); ++at) {
     const auto change =

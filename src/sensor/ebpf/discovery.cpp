@@ -190,7 +190,7 @@ void Discovery::examine(const MappingEvent& event, const std::optional<HostProce
 std::optional<HostProcess> Discovery::meet(pid_t pid) {
   const auto record = probes_.describe(pid);
   if (!record) return std::nullopt;
-  const HostProcess process = seen_process(*record);
+  HostProcess process = seen_process(*record);
   meetings_.post(process.whereabouts.cgroup_id, [this, process] { files_.hold_root_of(process); });
   // In a lane of its own, since the handler may wait.
   meetings_.post(~process.whereabouts.cgroup_id,

@@ -155,8 +155,11 @@ bool Drivers::has_probes(const cw_file_identity& identity) {
 
 std::vector<std::string> Drivers::sweep() {
   std::vector<std::shared_ptr<Driver>> all;
-  for (const std::lock_guard lock(mutex_); const auto& entry : by_inode_)
-    all.push_back(entry.second);
+  {
+    const std::lock_guard lock(mutex_);
+    all.reserve(by_inode_.size());
+    for (const auto& entry : by_inode_) all.push_back(entry.second);
+  }
   std::vector<std::string> abandoned;
   for (const auto& driver : all) {
     if (sweep(driver)) abandoned.push_back(driver->source.path);
@@ -221,6 +224,7 @@ void Drivers::silence_all() {
 std::vector<std::string> Drivers::paths() {
   const std::lock_guard lock(mutex_);
   std::vector<std::string> paths;
+  paths.reserve(by_inode_.size());
   for (const auto& [address, driver] : by_inode_) paths.push_back(driver->source.path);
   return paths;
 }

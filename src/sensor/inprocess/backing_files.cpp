@@ -155,7 +155,7 @@ std::optional<FileBytes> UnpatchedMemory::find(const Mapping& mapping, uint64_t 
   if (used_.size() > kMaxFilesPerProcess) used_.clear();
   const auto [entry, is_new] = used_.try_emplace({mapping.device, mapping.inode, mapping.path});
   if (is_new) entry->second = files_.open(pid_, mapping);
-  const FileBytes bytes{entry->second, mapping.offset + address - mapping.start};
+  FileBytes bytes{entry->second, mapping.offset + address - mapping.start};
   if (!bytes.file || !bytes.file->still_holds(bytes.offset, size) || has_own_pages(address, size))
     return std::nullopt;
   return bytes;

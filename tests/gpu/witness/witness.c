@@ -100,6 +100,7 @@ int InitializeInjection(void) {
   const char* cupti_path = getenv("WITNESS_CUPTI");
   if (folder >= 0 || folder_path == NULL || cupti_path == NULL) return 1;
   folder = open(folder_path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (folder < 0) return 1;
   log_file = openat(folder, "log", O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0644);
   note("entered", "process", (size_t)getpid());
   subscribe_to(cupti_path);
