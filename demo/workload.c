@@ -2,6 +2,7 @@
 // launches nothing.
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -16,8 +17,14 @@ static const char* describe(int answer) {
 static int read_module(const char* path, char* bytes) {
   FILE* file = fopen(path, "rbe");
   if (file == NULL) return 0;
-  bytes[fread(bytes, 1, kMaxModuleSize - 1, file)] = '\0';
-  return fclose(file) == 0;
+  const size_t size = fread(bytes, 1, kMaxModuleSize, file);
+  if (fclose(file) != 0) return 0;
+  if (size >= kMaxModuleSize) {
+    errno = EFBIG;
+    return 0;
+  }
+  bytes[size] = '\0';
+  return 1;
 }
 
 int main(int argc, char** argv) {

@@ -23,6 +23,7 @@ struct OpenFile {
   OpenFile(MappedFile opened, Node& of) : file(std::move(opened)), node(of) {}
   OpenFile(const OpenFile&) = delete;
   OpenFile& operator=(const OpenFile&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): only a lack of memory throws.
   ~OpenFile() {
     if (const Status same = file.check_unchanged(); !same)
       node.faults.push_back(same.error().message);

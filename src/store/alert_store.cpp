@@ -47,6 +47,7 @@ AlertStore::AlertStore(StateFolder state, StoreLimits limits)
   host_ = names.nodename;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only a lack of memory throws.
 AlertStore::~AlertStore() {
   {
     const std::lock_guard lock(mutex_);

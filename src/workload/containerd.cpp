@@ -21,7 +21,8 @@ Result<pid_t> listener_of(const FileView& files, const std::string& path) {
   const FileDescriptor link(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   ucred peer{};
   socklen_t size = sizeof peer;
-  if (!link || connect(link.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
+  if (!link ||
+      connect(link.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
       getsockopt(link.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
     return system_error(path);
   }
