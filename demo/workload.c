@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 enum { kMaxModuleSize = 1 << 20, kNotInitialized = 3, kNotPermitted = 800 };
 
@@ -17,13 +18,13 @@ static const char* describe(int answer) {
 static int read_module(const char* path, char* bytes) {
   FILE* file = fopen(path, "rbe");
   if (file == NULL) return 0;
+  memset(bytes, 0, kMaxModuleSize);  // PTX must end in a NUL
   const size_t size = fread(bytes, 1, kMaxModuleSize, file);
   if (fclose(file) != 0) return 0;
   if (size >= kMaxModuleSize) {
     errno = EFBIG;
     return 0;
   }
-  bytes[size] = '\0';
   return 1;
 }
 

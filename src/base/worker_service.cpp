@@ -97,7 +97,8 @@ Status send(const Result<std::string>& reply) {
   return write_all(STDIN_FILENO, text);
 }
 
-Result<std::string> answer_about_file(Bytes request, FileDescriptor file, const WorkerJob& answer) {
+Result<std::string> answer_about_file(Bytes request, const FileDescriptor& file,
+                                      const WorkerJob& answer) {
   const off_t size = lseek(file.get(), 0, SEEK_END);
   // In a private mapping, the kernel would show the breakpoints of probes. FUSE may allow no other.
   void* start = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
@@ -122,8 +123,10 @@ Status serve_requests(const WorkerJob& answer) {
     if (!receive(&header, sizeof header, file)) return Ok{};
     TRY(request.resize(header.size));
     if (!receive(request.data(), request.size(), file)) return Ok{};
-    TRY(send(file ? answer_about_file(request.bytes(), std::move(file), answer)
-                  : answer(request.bytes(), {})));
+    const Result<std::string> reply =
+        file ? answer_about_file(request.bytes(), file, answer) : answer(request.bytes(), {});
+    file = FileDescriptor();  // whoever has the reply may want to unmount it
+    TRY(send(reply));
     malloc_trim(0);
   }
 }
