@@ -23,11 +23,12 @@ bool CgroupTree::exists(const std::string& cgroup, uint64_t id) const {
   });
 }
 
-bool CgroupTree::belongs_to(const std::string& cgroup, uid_t user) const {
-  return std::ranges::any_of(mounts_, [&](const std::string& mount) {
+std::optional<uid_t> CgroupTree::owner_of(const std::string& cgroup) const {
+  for (const std::string& mount : mounts_) {
     struct stat status {};
-    return stat((mount + cgroup).c_str(), &status) == 0 && status.st_uid == user;
-  });
+    if (stat((mount + cgroup).c_str(), &status) == 0) return status.st_uid;
+  }
+  return std::nullopt;
 }
 
 }  // namespace cuwarden

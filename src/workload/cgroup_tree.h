@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,7 @@ class CgroupTree {
   explicit CgroupTree(std::string mount) : mounts_({std::move(mount)}) {}
 
   bool exists(const std::string& cgroup, uint64_t id) const;
-  bool belongs_to(const std::string& cgroup, uid_t user) const;
+  std::optional<uid_t> owner_of(const std::string& cgroup) const;
 
  private:
   std::vector<std::string> mounts_;

@@ -58,24 +58,33 @@ std::optional<ContainerRecord> under_tenants(const std::vector<Supervisor>& supe
     auto record = within_a_second<ContainerRecord>(
         supervisor.uid, [supervisor, cgroup] { return supervised_container(supervisor, cgroup); });
     // Otherwise one user could speak for all who share a cgroup.
-    if (record && cgroups.belongs_to(record->cgroup, supervisor.uid)) return record;
+    if (record && cgroups.owner_of(record->cgroup) == supervisor.uid) return record;
   }
   return std::nullopt;
 }
 
-// The records are gone or out of reach, but the cgroup has a container's name.
-std::optional<ContainerRecord> by_name_alone(const std::string& cgroup) {
-  const auto ids = container_ids_in(cgroup);
-  if (ids.empty()) return std::nullopt;
-  const std::string own = cgroup.substr(0, cgroup.find('/', cgroup.find(ids[0])));
-  ContainerRecord record{.container = {.id = ids[0], .is_unverified = true}, .cgroup = own};
+// The cgroup has a container's name, or a runtime started the process and has cleaned up since.
+std::optional<ContainerRecord> guess_without_records(const Whereabouts& process,
+                                                     const CgroupTree& cgroups) {
+  const std::string& cgroup = process.cgroup;
+  ContainerRecord record{.container = {.is_unverified = true},
+                         .cgroup = cgroup,
+                         .problem = "its runtime's records were not found",
+                         .is_guess = true};
+  if (const auto ids = container_ids_in(cgroup); !ids.empty()) {
+    record.container.id = ids[0];
+    record.cgroup = cgroup.substr(0, cgroup.find('/', cgroup.find(ids[0])));
+  } else if (!had_supervisor(process) || cgroups.exists(cgroup, process.cgroup_id)) {
+    return std::nullopt;
+  }
+  // Only that user or root can have made the cgroup. Its own owner may be the container's user.
+  record.owner = cgroups.owner_of(parent_of(record.cgroup));
   // Only root can make a cgroup at the top.
-  const std::string uid = cgroup.starts_with("/kubepods") ? pod_uid_in(own) : "";
+  const std::string uid = cgroup.starts_with("/kubepods") ? pod_uid_in(record.cgroup) : "";
   if (!uid.empty()) {
     record.pod = Pod{.uid = uid};
     record.container.is_unverified = false;
   }
-  record.problem = "its runtime's records were not found";
   return record;
 }
 
@@ -87,7 +96,7 @@ std::optional<ContainerRecord> find_container(const Whereabouts& process, const 
   auto record = under_verified(supervisors, process.cgroup);
   if (!record) record = in_state_folders(process.cgroup, runtime_roots);
   if (!record) record = under_tenants(supervisors, process.cgroup, cgroups);
-  return record ? std::move(record) : by_name_alone(process.cgroup);
+  return record ? std::move(record) : guess_without_records(process, cgroups);
 }
 
 }  // namespace cuwarden

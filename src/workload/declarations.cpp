@@ -35,9 +35,7 @@ struct Declarations::State {
     auto found = find_container(process, cgroups, settings.runtime_roots);
     facts.searched_at = Clock::now();
     facts.searched_for = process.pid;
-    // Without an owner it is a guess from the cgroup's name, which must not replace anything
-    // better.
-    if (found && (found->owner || !facts.container)) {
+    if (found && (!found->is_guess || !facts.container)) {
       facts.container = std::make_shared<ContainerRecord>(std::move(*found));
     }
   }

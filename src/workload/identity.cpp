@@ -58,8 +58,8 @@ Identity identify(const WorkloadSettings& settings, const Whereabouts& process,
                   const ContainerRecord* container, const PodTable::Answer& pod) {
   Identity identity{.cgroup = process.cgroup};
   // Inside a container the tenant chooses the uid, so what counts is who started it.
-  identity.users = names_of(
-      container != nullptr ? container->owner.value_or(process.uid) : process.uid, settings.rules);
+  const std::optional<uid_t> user = container != nullptr ? container->owner : process.uid;
+  if (user) identity.users = names_of(*user, settings.rules);
   if (container == nullptr) return identity;
   identity.container = container->container;
   identity.pod = container->pod;

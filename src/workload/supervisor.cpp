@@ -96,4 +96,9 @@ std::vector<Supervisor> supervisors_of(const Whereabouts& process) {
   return supervisors;
 }
 
+bool had_supervisor(const Whereabouts& process) {
+  return std::ranges::any_of(
+      process.parents, [](const Ancestor& parent) { return kind_named(parent.name).has_value(); });
+}
+
 }  // namespace cuwarden

@@ -25,4 +25,7 @@ struct Supervisor {
 // The outermost first. Those inside a container's pid namespace are left out.
 std::vector<Supervisor> supervisors_of(const Whereabouts& process);
 
+// Whether an ancestor had a supervisor's name when the kernel described the process.
+bool had_supervisor(const Whereabouts& process);
+
 }  // namespace cuwarden

@@ -105,7 +105,7 @@ def test_labels_are_found_among_many_containers_of_containerd(agent, driver):
             containerd.call(
                 "containers", "create", "--snapshotter=native", IMAGE, name, "true"
             ).succeeded()
-        containers = [containerd.run(loading(GOOD)) for _ in range(3)]
+        containers = [containerd.run(briefly(loading(GOOD))) for _ in range(3)]
     verdicts = {id: event.get("verdict") for id, event in by_container(loads(agent, 3)).items()}
     assert verdicts == {container.id: "known" for container in containers}
 
@@ -119,7 +119,7 @@ def test_rules_win_over_a_label_and_carry_enforcement(agent, driver):
     ]
     agent.start(config={"rules": rules})
     with Containerd(agent.cgroup, driver) as containerd, Runc(agent.cgroup, driver) as runc:
-        reported = containerd.run(loading(FOREIGN), "lenient")
+        reported = containerd.run(briefly(loading(FOREIGN)), "lenient")
         neighbour = runc.start(loading_and_waiting(FOREIGN), "lenient", below="strict")
         offender = containerd.start(loading_and_waiting(FOREIGN), "lenient", below="strict")
         unlabelled = runc.start(loading_and_waiting(GOOD), below="strict")
@@ -146,6 +146,10 @@ def test_a_bad_label_is_undeclared_and_only_no_label_gets_the_default(agent, dri
     assert '"../x" cannot name a workload' in events[bad.id]["reason"]
 
 
+def as_nobody(config):
+    config["process"]["user"] = {"uid": 65534, "gid": 65534}
+
+
 def test_a_user_rule_is_about_who_started_it(agent, driver, public):
     agent.start(
         "--driver", public.driver, config={"rules": [{"user": "nobody", "workload": "train"}]}
@@ -153,11 +157,36 @@ def test_a_user_rule_is_about_who_started_it(agent, driver, public):
     command = [*NOBODY, public.folder / CLIENT.name, public.folder / GOOD.name]
     agent.run(command, env=public.env).succeeded()
     with Runc(agent.cgroup, driver) as runc:
-        user = {"uid": 65534, "gid": 65534}
-        runc.run([CLIENT, GOOD], change=lambda config: config["process"].update(user=user))
+        runc.run([CLIENT, GOOD], change=as_nobody)
     plain, contained = loads(agent, 2)
     assert (plain["process"]["uid"], plain["verdict"]) == (65534, "known")
     assert (contained["process"]["uid"], contained["type"]) == (65534, "undeclared")
+
+
+@pytest.mark.parametrize("name", [ID, "any-name"])
+def test_a_container_that_is_gone_gets_no_workload_from_its_uid_or_the_default(agent, driver, name):
+    rules = [{"user": "nobody", "workload": "train"}]
+    agent.start(config={"rules": rules, "default_workload": "train"})
+    with Runc(agent.cgroup, driver) as runc, agent.paused():
+        runc.launch(name, [CLIENT, GOOD], {}, change=as_nobody).finish().succeeded()
+    [event] = loads(agent, 1)
+    assert (event["process"]["uid"], event["type"]) == (65534, "undeclared")
+    assert "its runtime's records were not found" in event["reason"]
+
+
+@pytest.mark.parametrize(("maker", "workload"), [(0, "admin"), (65534, "train")])
+def test_a_container_without_records_belongs_to_who_could_make_its_cgroup(
+    agent, public, maker, workload
+):
+    agent.allow("admin", GOOD)
+    rules = [{"user": "nobody", "workload": "train"}, {"user": "root", "workload": "admin"}]
+    agent.start("--driver", public.driver, config={"rules": rules})
+    (agent.cgroup / "slice").mkdir()
+    os.chown(agent.cgroup / "slice", maker, maker)
+    command = [*NOBODY, public.folder / CLIENT.name, public.folder / GOOD.name]
+    agent.run(command, group=f"slice/{ID}", env=public.env).succeeded()
+    [event] = loads(agent, 1)
+    assert (event["process"]["uid"], event["workload"]) == (65534, workload)
 
 
 def test_a_detached_container_and_a_process_started_in_it_later(agent, driver):
