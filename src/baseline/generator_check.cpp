@@ -84,6 +84,7 @@ Status check_generator(std::string_view path, Bytes file) {
     return loads_anything(
         fmt::format("a runtime for users' kernels, with {}", shorten(loader->name, 60)));
   }
+  if (file.starts_with("#!")) return fail("it is a script; name the program that it runs");
   if (symbols.empty()) {
     return fail(
         "it is not a shared library or a dynamically linked program; name the file that a finding "

@@ -3,13 +3,15 @@
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 from agents import Agent, own_cgroup
 from frameworks import ENVIRONMENT
-from harness import CLIENT, GOOD, INPUTS, PROGRAM, STANDIN, Warden, need, need_root
+from harness import CLIENT, GOOD, INPUTS, PROGRAM, ROOT, STANDIN, Warden, need, need_root
 
 DRIVER_VERSIONS = ["575", "590", "595"]
 
@@ -42,8 +44,9 @@ def each_driver(request):
 
 @pytest.fixture(scope="session")
 def cuda_home():
-    if nvcc := shutil.which("nvcc"):
-        return Path(nvcc).resolve().parent.parent
+    finder = [sys.executable, "-I", ROOT / "tests/gpu/gpucheck/toolkit.py"]
+    if toolkit := subprocess.check_output(finder, text=True).strip():
+        return Path(toolkit)
     from_wheels = next(INPUTS.glob("venv/lib/*/site-packages/nvidia/cu13"), INPUTS / "absent")
     return need(from_wheels, "the CUDA toolkit")
 

@@ -169,6 +169,8 @@ def test_an_approval_holds_for_one_build_and_its_own_ptxas(tmp_path, driver, sto
     approve(warden, triton / "_C/libtriton.so").refused(2, f"name its package, {triton}")
     approve(warden, HERE).refused(2, "is not Triton's package")
     approve(warden, cuda_home / "bin/ptxas").refused(2, "beside Triton's package")
+    wrapper = warden.write("ptxas", f'#!/bin/sh\nexec {cuda_home}/bin/ptxas "$@"\n')
+    approve(warden, triton, wrapper).refused(2, "name the program that it runs")
 
     command = job("import user_triton; user_triton.run_unlearned()")
     warden.env["TRITON_PTXAS_BLACKWELL_PATH"] = str(cuda_home / "bin/ptxas")

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 from .bundle import WORKLOAD_FOLDER
 from .options import Options
 from .results import CheckError
+from .toolkit import toolkit_of_nvcc
 
 
 @dataclass(frozen=True)
@@ -41,10 +41,9 @@ class Machine:
 
 
 def find_toolkit() -> Path | None:
-    nvcc = shutil.which("nvcc")
-    beside_nvcc = Path(nvcc).resolve().parents[1] if nvcc else None
-    for place in (os.getenv("CUDA_HOME"), os.getenv("CUDA_PATH"), beside_nvcc, "/usr/local/cuda"):
-        # A distribution's nvcc lies in /usr/bin, and all of /usr/lib is too much to scan.
+    named = (os.getenv("CUDA_HOME"), os.getenv("CUDA_PATH"))
+    for place in (*named, toolkit_of_nvcc(), "/usr/local/cuda"):
+        # A distribution's toolkit may lie in /usr, and all of /usr/lib is too much to scan.
         if place and Path(place).is_dir() and Path(place) != Path("/usr"):
             return Path(place)
     return None
