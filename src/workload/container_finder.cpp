@@ -74,11 +74,11 @@ std::optional<ContainerRecord> guess_without_records(const Whereabouts& process,
   if (const auto ids = container_ids_in(cgroup); !ids.empty()) {
     record.container.id = ids[0];
     record.cgroup = cgroup.substr(0, cgroup.find('/', cgroup.find(ids[0])));
+    // Only that user or root can have made the cgroup. Its own owner may be the container's user.
+    record.owner = cgroups.owner_of(parent_of(record.cgroup));
   } else if (!had_supervisor(process) || cgroups.exists(cgroup, process.cgroup_id)) {
     return std::nullopt;
   }
-  // Only that user or root can have made the cgroup. Its own owner may be the container's user.
-  record.owner = cgroups.owner_of(parent_of(record.cgroup));
   // Only root can make a cgroup at the top.
   const std::string uid = cgroup.starts_with("/kubepods") ? pod_uid_in(record.cgroup) : "";
   if (!uid.empty()) {

@@ -83,7 +83,8 @@ Declaration Declarations::of(const Whereabouts& process) {
     lock.lock();
   }
   auto& last = facts->last;
-  if (!last || last->container != container || last->pod != pod.record ||
+  const bool depends_on_process = container && !container->owner;
+  if (!last || depends_on_process || last->container != container || last->pod != pod.record ||
       last->uid != process.uid || !pod.reason.empty()) {
     const WorkloadSettings& settings = state_->settings;
     last = {container, pod.record, process.uid,

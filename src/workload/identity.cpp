@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "sensor/ebpf/host_drivers.h"
 #include "sensor/ebpf/tenant_files.h"
+#include "sensor/proc.h"
 
 namespace cuwarden {
 namespace {
@@ -35,6 +36,14 @@ std::vector<std::string> names_of(uid_t uid, const std::vector<Rule>& rules) {
   return names;
 }
 
+// Inside a container the tenant chooses the uid, so what counts is who started it.
+std::optional<uid_t> user_of(const Whereabouts& process, const ContainerRecord* container) {
+  if (container == nullptr) return process.uid;
+  if (container->owner) return container->owner;
+  // A container's processes end before its cgroup goes. One that runs on only posed as such.
+  return is_running(process.pid, process.start_ticks) ? std::optional(process.uid) : std::nullopt;
+}
+
 void add_pod(const PodRecord& pod, Identity& identity) {
   // A static pod keeps the uid that the node knows it by, as in the kubelet's own events.
   const std::string uid = identity.pod ? identity.pod->uid : "";
@@ -57,9 +66,8 @@ void add_pod(const PodRecord& pod, Identity& identity) {
 Identity identify(const WorkloadSettings& settings, const Whereabouts& process,
                   const ContainerRecord* container, const PodTable::Answer& pod) {
   Identity identity{.cgroup = process.cgroup};
-  // Inside a container the tenant chooses the uid, so what counts is who started it.
-  const std::optional<uid_t> user = container != nullptr ? container->owner : process.uid;
-  if (user) identity.users = names_of(*user, settings.rules);
+  if (const auto user = user_of(process, container))
+    identity.users = names_of(*user, settings.rules);
   if (container == nullptr) return identity;
   identity.container = container->container;
   identity.pod = container->pod;

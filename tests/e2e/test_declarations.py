@@ -21,12 +21,16 @@ from runtimes import (
     briefly,
     cgroup_path,
     eventually,
+    remove_empty_cgroups,
 )
 
 ID = "ab" * 32
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 # Says when it has the driver, and loads when it is told to.
 LOAD_ON_CUE = "cuda(); print(flush=True); input(); load(read(sys.argv[1]))"
+LOAD_AS_NOBODY = (
+    "cuda(); module = read(sys.argv[1]); os.setuid(65534); load(module); print(flush=True); input()"
+)
 
 
 def loading_and_waiting(file):
@@ -189,6 +193,35 @@ def test_a_container_without_records_belongs_to_who_could_make_its_cgroup(
     assert (event["process"]["uid"], event["workload"]) == (65534, workload)
 
 
+@pytest.mark.parametrize("disguise", ["cgroup", "parent"])
+def test_posing_as_a_container_that_is_gone_sheds_no_rule(agent, public, disguise):
+    agent.allow("lenient", FOREIGN)
+    rules = [
+        {"user": "nobody", "workload": "train", "enforce": True},
+        {"user": "root", "workload": "lenient"},
+    ]
+    agent.start("--driver", public.driver, config={"rules": rules})
+    shutil.copy(FOREIGN, public.folder)
+    shell = shutil.copy("/bin/sh", public.folder / ("runc" if disguise == "parent" else "sh"))
+    loader = [public.folder / CLIENT.name, public.folder / FOREIGN.name]
+    group = "own" if disguise == "parent" else f"own/{ID}"
+    (agent.cgroup / group).mkdir(parents=True)
+    with agent.paused():
+        agent.run([*NOBODY, shell, "-c", '"$@"; true', "-", *loader], group=group, env=public.env)
+        job = agent.spawn(
+            [shell, "-c", '"$@"; exit', "-", *python(LOAD_AS_NOBODY, FOREIGN)], group=group
+        )
+        job.stdout.readline()
+        (agent.cgroup / "elsewhere").mkdir()
+        for pid in (agent.cgroup / group / "cgroup.procs").read_text().split():
+            (agent.cgroup / "elsewhere/cgroup.procs").write_text(pid)
+        remove_empty_cgroups(agent.cgroup / "own")
+    ended, running = loads(agent, 2)
+    assert ended["type"] == "undeclared"
+    assert (running.get("workload"), running["action"]) == ("train", "killed")
+    assert agent.warden.finish(job).status == 128 + signal.SIGKILL
+
+
 def test_a_detached_container_and_a_process_started_in_it_later(agent, driver):
     with Runc(agent.cgroup, driver) as runc:
         agent.start(config={"runtime_roots": [str(runc.root)]})
@@ -208,7 +241,7 @@ def test_podman_exec(agent, driver):
     with Podman(agent.cgroup, driver) as podman:
         container = podman.start(["sh", "-c", "echo; cat"], "train")
         container.client.stdout.readline()
-        podman.call("exec", container.name, *loading(GOOD)).succeeded()
+        podman.call("exec", container.name, *briefly(loading(GOOD))).succeeded()
         [event] = loads(agent, 1)
     assert (event["container"]["id"], event["verdict"]) == (container.id, "known")
 

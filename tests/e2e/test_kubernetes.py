@@ -13,7 +13,7 @@ from agents import own_cgroup
 from cluster import CHART, NODE, ApiServer, path_of, start_in_pod
 from daemon_pod import DaemonPod
 from harness import FOREIGN, GOOD, Warden, digest_of, loading, python
-from runtimes import IMAGE, LABEL, Containerd, Runc, eventually
+from runtimes import IMAGE, LABEL, Containerd, Runc, briefly, eventually
 from servers import Alertmanager, Etcd, Prometheus, Registry, fetch, free_address, program
 
 CLAIMS = [
@@ -54,7 +54,7 @@ class Fleet(SimpleNamespace):
         return eventually(found, "the container's events")
 
     def load(self, pod, file, **options):
-        container = start_in_pod(self.containerd, pod, loading(file), **options)
+        container = start_in_pod(self.containerd, pod, briefly(loading(file)), **options)
         container.finish().succeeded()
         return self.events_of(container)[0]
 
