@@ -12,10 +12,14 @@ def toolkit_of_nvcc() -> Path | None:
     nvcc = shutil.which("nvcc")
     if not nvcc:
         return None
-    command = [os.path.realpath(nvcc), "--dryrun", "-E", "-x", "cu", os.devnull]
+    program = Path(nvcc).resolve()
+    command = [str(program), "--dryrun", "-E", "-x", "cu", os.devnull]
     plan = subprocess.run(command, capture_output=True, text=True).stderr
-    programs = re.search(r"^#\$ _HERE_=(.+)", plan, re.MULTILINE)
-    return Path(programs[1]).parent if programs else None
+    named = re.search(r"^#\$ _HERE_=(.+)", plan, re.MULTILINE)
+    # Without a host compiler it names no folder, and a distribution may keep the tools apart.
+    if named and Path(named[1], "ptxas").exists():
+        return Path(named[1]).parent
+    return program.parents[1]
 
 
 if __name__ == "__main__":
