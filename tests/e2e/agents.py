@@ -184,3 +184,7 @@ def is_running(pid):
 def own_memory(pid):
     """In bytes, without the ring buffer and the program's file."""
     return int(status_of(pid)["RssAnon"].split()[0]) * 1024
+
+
+def peak_memory(pid):
+    return int(status_of(pid)["VmHWM"].split()[0]) * 1024

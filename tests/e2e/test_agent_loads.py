@@ -210,6 +210,26 @@ def test_what_the_ring_has_no_room_for_is_read_from_its_unchanged_file(agent, bi
         assert len(seen.loads) + sum(gap["count"] for gap in seen.gaps) == count + 1
 
 
+def test_a_module_waits_in_its_file_after_its_mounts_last_process(agent, big_fatbin):
+    folder = agent.warden.folder / "private"
+    folder.mkdir()
+    mount = ["unshare", "-m", "sh", "-c", 'mount --bind . "$0" && exec "$@"', folder]
+    code = """
+        load(read(sys.argv[1]))
+        input()
+        load(read(sys.argv[2]))
+        load(map_file(sys.argv[3]))
+    """
+    assert big_fatbin.stat().st_size > 2 << 20, "more than half of the ring is never copied"
+    with agent.start(*TRAIN, config={"ring_buffer": "4MiB"}).workers_paused():
+        job = agent.spawn([*mount, *python(code, GOOD, FOREIGN, folder / big_fatbin.name)])
+        agent.wait_for(1)
+        agent.warden.finish(job, "\n").succeeded()
+        time.sleep(4)  # Mounts that nothing needs are let go within two seconds.
+    seen = agent.stop()
+    assert seen.gaps == [] and seen.verdicts == ["known", "unknown", "known"]
+
+
 @pytest.mark.parametrize("kind", ["file", "shared", "memfd", "tmpfs"])
 def test_a_backing_file_that_changes_is_read_again(agent, kind):
     code = """

@@ -1,9 +1,11 @@
 """Bursts, floods, stalls and churn."""
 
+import os
+import struct
 import subprocess
 from collections import Counter
 
-from agents import own_memory
+from agents import own_memory, peak_memory
 from harness import CLIENT, FOREIGN, GOOD, STANDIN, json_lines, loading, python
 from runtimes import Runc, eventually
 
@@ -88,11 +90,27 @@ def test_a_module_larger_than_the_ring_is_lost_not_ignored(agent):
     assert all("ring_buffer" in gap["reason"] for gap in seen.gaps)
 
 
+def test_many_cgroups_cannot_make_the_agent_read_more_than_its_ring_holds(agent):
+    count, size, ring = 12, 40 << 20, 64 << 20
+    files = [agent.warden.folder / f"{number}.fatbin" for number in range(count)]
+    for number, file in enumerate(files):
+        file.write_bytes(GOOD.read_bytes()[:8] + struct.pack("<QQ", size, number))
+        os.truncate(file, 16 + size)
+    agent.start(*TRAIN, config={"ring_buffer": f"{ring >> 20}MiB"})
+    before = peak_memory(agent.process.pid)
+    with agent.paused():
+        for file in files:
+            agent.run(python("load(map_file(sys.argv[1]))", file), group=file.stem).succeeded()
+    assert [event.get("verdict") for event in agent.wait_for(count)] == ["unreadable"] * count
+    pieces_being_hashed = count * (4 << 20)
+    assert peak_memory(agent.process.pid) - before < 2 * ring + pieces_being_hashed
+
+
 def test_a_stalled_sink_stalls_neither_a_job_nor_a_kill(agent):
     agent.start(*TRAIN, "--enforce", events="-", stdout=subprocess.PIPE)
     # In parts that fit the ring, so that each load is an event however slowly the agent hashes.
-    for _ in range(12):
-        agent.run(python(FLOOD, GOOD, "5000", "0")).succeeded()
+    for _ in range(40):
+        agent.run(python(FLOOD, GOOD, "1500", "0")).succeeded()
         eventually(lambda: agent.metrics()["cuwarden_ring_waiting_bytes"] == 0, "the backlog")
     assert agent.metrics()["cuwarden_events_dropped_total"] > 0
     assert (

@@ -61,6 +61,7 @@ Delivery::Delivery(Probes& probes, TenantFiles& files, CallerFiles& callers, Hos
       files_(files),
       callers_(callers),
       handler_(handler),
+      whole_reads_(probes.shared().capacity),
       openers_(kMaxTenantIoThreads),
       tenant_io_(kMaxTenantIoThreads) {}
 
@@ -140,7 +141,12 @@ bool Delivery::take_from_file(const Capture& capture, HostLoad& load) {
       *capture.process, [=, first = capture.first] { return hash_in_pieces(read, whole, *first); });
   if (!hashed || !take_repeat(capture, load)) return false;
   load.has_own_copy = true;
-  load.bytes = read_again(capture, [=] { return read(whole); });
+  load.bytes = [this, size = whole.size, share = ByteBudget::Share(),
+                bytes = read_again(capture, [=] { return read(whole); })]() mutable {
+    // A small module must not wait behind its neighbours' large ones.
+    if (!share && size > kFilePieceSize) share = whole_reads_.take(size);
+    return bytes();
+  };
   return true;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/byte_budget.h"
 #include "base/fair_queue.h"
 #include "sensor/ebpf/assembler.h"
 #include "sensor/ebpf/caller_files.h"
@@ -39,6 +40,7 @@ class Delivery {
   TenantFiles& files_;
   CallerFiles& callers_;
   HostHandler& handler_;
+  ByteBudget whole_reads_;  // For modules left in their files, which take no room in the ring.
   FairQueue openers_;
   FairQueue tenant_io_;
 };

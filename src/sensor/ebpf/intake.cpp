@@ -85,9 +85,11 @@ void Intake::post(Capture capture) {
   const bool is_new = capture.record.process > last_process_;
   if (is_new) last_process_ = capture.record.process;
   const std::shared_ptr<PathLoad> path = delivery_.prepare(capture);
+  files_.note_queued_load(capture.process->root);
   lanes_.post(lane, [this, is_new, path, taken = std::move(capture)] {
     if (is_new) files_.hold_root_of(*taken.process);
     settle(taken.record, !delivery_.deliver(taken, path));
+    files_.note_finished_load(taken.process->root);
   });
 }
 

@@ -74,6 +74,21 @@ void TenantFiles::hold_root_of(const HostProcess& process) {
   (void)root_of(process);
 }
 
+void TenantFiles::note_queued_load(const RootId& root) {
+  const std::lock_guard lock(queued_mutex_);
+  ++queued_loads_[root];
+}
+
+void TenantFiles::note_finished_load(const RootId& root) {
+  const std::lock_guard lock(queued_mutex_);
+  if (--queued_loads_[root] == 0) queued_loads_.erase(root);
+}
+
+bool TenantFiles::has_queued_loads(const RootId& root) {
+  const std::lock_guard lock(queued_mutex_);
+  return queued_loads_.contains(root);
+}
+
 bool TenantFiles::may_hold_any() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   return !lock || !held_.empty();
@@ -84,7 +99,7 @@ void TenantFiles::sweep() {
   const std::lock_guard lock(mutex_);
   for (auto entry = held_.begin(); entry != held_.end();) {
     auto& users = entry->second.users;
-    if (users.empty()) {
+    if (users.empty() && !has_queued_loads(entry->first)) {
       unused.push_back(std::move(entry->second.root));
       entry = held_.erase(entry);
       continue;

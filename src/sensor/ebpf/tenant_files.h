@@ -17,6 +17,9 @@ class TenantFiles {
  public:
   // Keeps the process's root folder within reach until shortly after it has ended.
   void hold_root_of(const HostProcess& process);
+  // A held root stays so from the first of these calls to the second. They never wait for a sweep.
+  void note_queued_load(const RootId& root);
+  void note_finished_load(const RootId& root);
   // Lets go of those that were found unused at the last call too.
   void sweep();
   // It never waits, so it may be true while a sweep hangs.
@@ -37,9 +40,12 @@ class TenantFiles {
   };
 
   std::shared_ptr<const Root> root_of(const HostProcess& process);
+  bool has_queued_loads(const RootId& root);
 
   std::mutex mutex_;
   std::map<RootId, Held> held_;
+  std::mutex queued_mutex_;
+  std::map<RootId, size_t> queued_loads_;
 };
 
 // Opens for reading what an O_PATH descriptor names, if that can have no effects.

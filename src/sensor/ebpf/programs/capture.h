@@ -72,7 +72,7 @@ CW_INLINE int repeat_earlier_copy(struct cw_module_record* module, const struct 
 
 /* A job can load faster than the agent hashes. A copy is the safer, as a file can be gone by its
  * turn, but copies must leave room for the records of the rest. What could never be copied stays
- * lost, so that the ring's size also bounds what the agent reads at once. */
+ * lost, so that the ring's size also bounds one module. */
 CW_INLINE int is_better_left_in_file(const struct cw_module_record* module) {
   return cw_has_room(shared.capacity, 0, 0, module->size) &&
          !cw_has_room(shared.capacity / 4 * 3, account_at(module->account)->waiting, shared.waiting,
