@@ -23,7 +23,7 @@ struct CgroupFacts {
   struct Answer {
     std::shared_ptr<const ContainerRecord> container;
     std::shared_ptr<const PodRecord> pod;
-    uid_t uid = 0;
+    std::optional<uid_t> user;
     Declaration declaration;
   };
   std::optional<Answer> last;

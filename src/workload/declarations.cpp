@@ -83,12 +83,12 @@ Declaration Declarations::of(const Whereabouts& process) {
     lock.lock();
   }
   auto& last = facts->last;
-  const bool depends_on_process = container && !container->owner;
-  if (!last || depends_on_process || last->container != container || last->pod != pod.record ||
-      last->uid != process.uid || !pod.reason.empty()) {
+  const auto user = user_of(process, container.get());
+  if (!last || last->container != container || last->pod != pod.record || last->user != user ||
+      !pod.reason.empty()) {
     const WorkloadSettings& settings = state_->settings;
-    last = {container, pod.record, process.uid,
-            decide(settings, identify(settings, process, container.get(), pod))};
+    last = {container, pod.record, user,
+            decide(settings, identify(settings, process.cgroup, user, container.get(), pod))};
   }
   return last->declaration;
 }

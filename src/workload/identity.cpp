@@ -36,14 +36,6 @@ std::vector<std::string> names_of(uid_t uid, const std::vector<Rule>& rules) {
   return names;
 }
 
-// Inside a container the tenant chooses the uid, so what counts is who started it.
-std::optional<uid_t> user_of(const Whereabouts& process, const ContainerRecord* container) {
-  if (container == nullptr) return process.uid;
-  if (container->owner) return container->owner;
-  // A container's processes end before its cgroup goes. One that runs on only posed as such.
-  return is_running(process.pid, process.start_ticks) ? std::optional(process.uid) : std::nullopt;
-}
-
 void add_pod(const PodRecord& pod, Identity& identity) {
   // A static pod keeps the uid that the node knows it by, as in the kubelet's own events.
   const std::string uid = identity.pod ? identity.pod->uid : "";
@@ -63,11 +55,18 @@ void add_pod(const PodRecord& pod, Identity& identity) {
 
 }  // namespace
 
-Identity identify(const WorkloadSettings& settings, const Whereabouts& process,
-                  const ContainerRecord* container, const PodTable::Answer& pod) {
-  Identity identity{.cgroup = process.cgroup};
-  if (const auto user = user_of(process, container))
-    identity.users = names_of(*user, settings.rules);
+std::optional<uid_t> user_of(const Whereabouts& process, const ContainerRecord* container) {
+  if (container == nullptr) return process.uid;
+  if (container->owner) return container->owner;
+  // A container's processes end before its cgroup goes. One that runs on only posed as such.
+  return is_running(process.pid, process.start_ticks) ? std::optional(process.uid) : std::nullopt;
+}
+
+Identity identify(const WorkloadSettings& settings, const std::string& cgroup,
+                  std::optional<uid_t> user, const ContainerRecord* container,
+                  const PodTable::Answer& pod) {
+  Identity identity{.cgroup = cgroup};
+  if (user) identity.users = names_of(*user, settings.rules);
   if (container == nullptr) return identity;
   identity.container = container->container;
   identity.pod = container->pod;

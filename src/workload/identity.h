@@ -7,8 +7,13 @@
 
 namespace cuwarden {
 
-// Puts together what the kernel, the runtime and the API server say. `container` may be null.
-Identity identify(const WorkloadSettings& settings, const Whereabouts& process,
-                  const ContainerRecord* container, const PodTable::Answer& pod);
+// The user whose rules apply. Inside a container the tenant chooses the uid, so what counts there
+// is who started it. `container` may be null, here and below.
+std::optional<uid_t> user_of(const Whereabouts& process, const ContainerRecord* container);
+
+// Puts together what the kernel, the runtime and the API server say.
+Identity identify(const WorkloadSettings& settings, const std::string& cgroup,
+                  std::optional<uid_t> user, const ContainerRecord* container,
+                  const PodTable::Answer& pod);
 
 }  // namespace cuwarden

@@ -76,11 +76,11 @@ TEST(Rules, ABadClaimDoesNotFallBackOnTheDefault) {
 TEST(Identity, AnEngineThatCannotBeReadKillsNobody) {
   const WorkloadSettings settings{.default_workload = "general", .kill_undeclared = true};
   ContainerRecord record{.container = {kId}, .owner = 0, .problem = "no database"};
-  const Declaration spared = decide(settings, identify(settings, {}, &record, {}));
+  const Declaration spared = decide(settings, identify(settings, "", record.owner, &record, {}));
   EXPECT_THAT(spared.reason, HasSubstr("no database"));
   EXPECT_FALSE(spared.kill_undeclared);
   record.container.is_unverified = true;
-  EXPECT_TRUE(decide(settings, identify(settings, {}, &record, {})).kill_undeclared);
+  EXPECT_TRUE(decide(settings, identify(settings, "", record.owner, &record, {})).kill_undeclared);
 }
 
 TEST(CgroupNames, TheOutermostPartCounts) {
