@@ -4,13 +4,17 @@ namespace cuwarden {
 
 ByteBudget::Share ByteBudget::take(uint64_t size) {
   std::unique_lock lock(mutex_);
-  returned_.wait(lock, [&] { return taken_ == 0 || taken_ + size <= capacity_; });
+  const uint64_t turn = requests_++;
+  changed_.wait(lock,
+                [&] { return turn == grants_ && (taken_ == 0 || taken_ + size <= capacity_); });
   taken_ += size;
+  ++grants_;
+  changed_.notify_all();
   lock.unlock();
   return {this, [size](ByteBudget* budget) {
             const std::lock_guard returning(budget->mutex_);
             budget->taken_ -= size;
-            budget->returned_.notify_all();
+            budget->changed_.notify_all();
           }};
 }
 

@@ -1,7 +1,10 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <future>
+
 #include "base/atomic_file.h"
+#include "base/byte_budget.h"
 #include "base/json_reader.h"
 #include "base/json_writer.h"
 #include "base/mapped_file.h"
@@ -20,6 +23,27 @@ TEST(Sha256, MatchesThePublishedVector) {
   EXPECT_EQ(parse_digest(text), sha256("abc"));
   EXPECT_FALSE(parse_digest(text, "code1"));
   EXPECT_FALSE(parse_digest(text.substr(0, 70) + "g"));
+}
+
+TEST(ByteBudget, ASmallRequestDoesNotPassALargeOne) {
+  ByteBudget budget(10);
+  const auto request = [&](uint64_t size) {
+    return std::async(std::launch::async, [&budget, size] { budget.take(size); });
+  };
+  ByteBudget::Share held = budget.take(6);
+  const auto large = request(8);
+  // Small ones are granted only until the large one has arrived.
+  std::future<void> small;
+  bool is_waiting = false;
+  for (int attempt = 0; attempt < 10'000 && !is_waiting; ++attempt) {
+    small = request(1);
+    is_waiting = small.wait_for(std::chrono::milliseconds(200)) == std::future_status::timeout;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  EXPECT_TRUE(is_waiting);
+  held.reset();
+  large.wait();
+  small.wait();
 }
 
 TEST(Bytes, SliceRefusesOverflow) {

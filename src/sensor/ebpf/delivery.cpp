@@ -141,12 +141,7 @@ bool Delivery::take_from_file(const Capture& capture, HostLoad& load) {
       *capture.process, [=, first = capture.first] { return hash_in_pieces(read, whole, *first); });
   if (!hashed || !take_repeat(capture, load)) return false;
   load.has_own_copy = true;
-  load.bytes = [this, size = whole.size, share = ByteBudget::Share(),
-                bytes = read_again(capture, [=] { return read(whole); })]() mutable {
-    // A small module must not wait behind its neighbours' large ones.
-    if (!share && size > kFilePieceSize) share = whole_reads_.take(size);
-    return bytes();
-  };
+  load.bytes = read_again(capture, [=] { return read(whole); });
   return true;
 }
 
@@ -164,8 +159,12 @@ bool Delivery::take_repeat(const Capture& capture, HostLoad& load) {
 
 std::function<std::optional<Bytes>()> Delivery::read_again(const Capture& capture,
                                                            std::function<Result<Kept>()> read) {
-  return [this, &capture, read = std::move(read), kept = Kept()]() mutable -> std::optional<Bytes> {
+  return [this, &capture, read = std::move(read), share = ByteBudget::Share(),
+          kept = Kept()]() mutable -> std::optional<Bytes> {
     if (kept) return kept->bytes();
+    // A small module must not wait behind its neighbours' large ones.
+    const uint64_t size = capture.record.size;
+    if (!share && size > kFilePieceSize) share = whole_reads_.take(size);
     const auto copy = without_hanging<Kept>(*capture.process, read);
     if (!copy || sha256((*copy)->bytes()) != capture.first->digest) return std::nullopt;
     kept = *copy;

@@ -40,7 +40,7 @@ class Delivery {
   TenantFiles& files_;
   CallerFiles& callers_;
   HostHandler& handler_;
-  ByteBudget whole_reads_;  // For modules left in their files, which take no room in the ring.
+  ByteBudget whole_reads_;  // For modules that were not copied, and so take no room in the ring.
   FairQueue openers_;
   FairQueue tenant_io_;
 };
