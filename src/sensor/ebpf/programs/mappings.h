@@ -4,8 +4,8 @@
 
 #include "sensor/ebpf/programs/files.h"
 
-/* Enough for a time slice: trying fails as long as a writer is queued, even one without a CPU. */
-#define MAX_LOOKUP_ATTEMPTS (1 << 16)
+/* Trying fails as long as a writer is queued, which on a busy node waits many time slices. */
+#define MAX_LOOKUP_ATTEMPTS (1 << 22)
 #define ZFS_MAGIC 0x2FC12FC1
 /* File times are coarse, so a file that changed just now can change again without a trace. */
 #define SETTLING_TIME 100000000
