@@ -393,6 +393,37 @@ def test_threads_that_load_while_others_map_are_all_judged(agent, big_fatbin):
     assert {event["module"]["origin"] for event in seen.loads} == {"mapping"}
 
 
+def test_the_origin_is_found_while_a_thread_that_maps_waits_for_a_processor(agent, big_fatbin):
+    code = """
+        import hashlib, os, threading
+        POPULATE_WRITE = 23
+        start, done = map_file(sys.argv[1]), threading.Event()
+        pages = mmap.mmap(-1, 16 << 20, flags=mmap.MAP_PRIVATE)
+        address = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(pages)))
+        processors, madvise = sorted(os.sched_getaffinity(0)), ctypes.CDLL(None).madvise
+        def spin():
+            os.sched_setaffinity(0, processors[:1])
+            while not done.is_set():
+                hashlib.sha256(bytes(50 << 20))
+        def churn():
+            os.sched_setaffinity(0, processors[:1])
+            os.nice(19)
+            while not done.wait(0.001):
+                mmap.mmap(-1, 1 << 20).close()
+        for job in [spin, churn] * 2:
+            threading.Thread(target=job).start()
+        os.sched_setaffinity(0, processors[-1:])
+        for _ in range(400):
+            # These hold the address space's lock long enough for a writer to queue.
+            for advice in POPULATE_WRITE, mmap.MADV_DONTNEED:
+                madvise(address, ctypes.c_size_t(len(pages)), advice)
+            load(start)
+        done.set()
+    """
+    agent.start(*TRAIN).run(python(code, big_fatbin)).succeeded()
+    assert [event["module"].get("origin") for event in agent.stop().loads] == ["mapping"] * 400
+
+
 def test_processes_outside_the_cgroup_are_left_alone(agent):
     agent.start(*TRAIN, "--enforce")
     agent.warden.plain(loading(FOREIGN)).succeeded()
