@@ -25,7 +25,8 @@ foreach(name archive ${library_names})
 endforeach()
 find_package(Threads REQUIRED)
 
-file(GLOB core_sources CONFIGURE_DEPENDS */*.cpp sensor/inprocess/*.cpp sensor/ebpf/*.cpp)
+file(GLOB core_sources CONFIGURE_DEPENDS */*.cpp gpucode/mining/*.cpp
+  sensor/inprocess/*.cpp sensor/ebpf/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "/cli/[^/]+$")
 add_library(cuwarden-core STATIC ${core_sources})
 target_include_directories(cuwarden-core PUBLIC .)

@@ -3,13 +3,13 @@
 #include <array>
 
 #include "base/text.h"
-#include "gpucode/host_sections.h"
+#include "platform/host_elf.h"
 
 namespace cuwarden {
 namespace {
 
 // Each is told by how a symbol's name starts, so that a renamed copy is refused too.
-struct Conduit {
+struct GeneralLoader {
   std::string_view what;
   std::string_view symbol;
   std::string_view file;
@@ -20,7 +20,7 @@ constexpr std::string_view kLauncher =
     "Triton's launcher (to approve Triton, name SITE_PACKAGES/triton)";
 constexpr std::string_view kExtension = "a Python extension, as CuPy and cuda-bindings are";
 
-constexpr std::array<Conduit, 14> kConduits = {{
+constexpr std::array<GeneralLoader, 14> kGeneralLoaders = {{
     {"the CUDA driver, or a stand-in for it", "cuModuleLoad", "libcuda.so"},
     {"the CUDA runtime", "__cudaRegisterFatBinary", "libcudart"},
     {"a foreign function interface", "ffi_call", "libffi", true},
@@ -66,17 +66,17 @@ Error loads_anything(std::string_view what) {
 }  // namespace
 
 Status check_generator(std::string_view path, Bytes file) {
-  const std::vector<DynamicSymbol> symbols = dynamic_symbols(file);
+  const std::vector<DynamicSymbol> symbols = HostElf(file).dynamic_symbols();
   const auto has = [&](std::string_view start, bool even_if_imported) {
     return std::any_of(symbols.begin(), symbols.end(), [&](const DynamicSymbol& symbol) {
       return (symbol.is_defined || even_if_imported) && symbol.name.starts_with(start);
     });
   };
   const std::string_view name = path.substr(path.rfind('/') + 1);
-  for (const Conduit& conduit : kConduits) {
-    if (has(conduit.symbol, conduit.even_if_imported) ||
-        (!conduit.file.empty() && name.starts_with(conduit.file))) {
-      return loads_anything(conduit.what);
+  for (const GeneralLoader& loader : kGeneralLoaders) {
+    if (has(loader.symbol, loader.even_if_imported) ||
+        (!loader.file.empty() && name.starts_with(loader.file))) {
+      return loads_anything(loader.what);
     }
   }
   if (const auto loader = std::find_if(symbols.begin(), symbols.end(), says_it_loads_code);

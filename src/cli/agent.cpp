@@ -1,4 +1,4 @@
-#include "monitor/agent.h"
+#include "agent/agent.h"
 
 #include <malloc.h>
 #include <sys/resource.h>
@@ -9,8 +9,8 @@
 #include <csignal>
 
 #include "cli/agent_settings.h"
+#include "output/terminal.h"
 #include "sensor/ebpf/privileges.h"
-#include "sinks/terminal.h"
 
 namespace cuwarden {
 namespace {

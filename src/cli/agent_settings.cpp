@@ -1,8 +1,8 @@
 #include "cli/agent_settings.h"
 
+#include "alerts/state_folder.h"
 #include "baseline/baseline.h"
-#include "sinks/status_server.h"
-#include "store/state_folder.h"
+#include "output/status_server.h"
 
 namespace cuwarden {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cli/commands.h"
-#include "monitor/agent_config.h"
+#include "policy/agent_config.h"
 
 namespace cuwarden {
 

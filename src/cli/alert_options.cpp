@@ -7,8 +7,8 @@
 
 #include "base/text.h"
 #include "explain/steps.h"
-#include "sensor/proc.h"
-#include "sinks/terminal.h"
+#include "output/terminal.h"
+#include "platform/proc.h"
 
 namespace cuwarden {
 namespace {

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "cli/alert_options.h"
 #include "gpucode/module_reader.h"
-#include "sinks/terminal.h"
+#include "output/terminal.h"
 
 namespace cuwarden {
 namespace {

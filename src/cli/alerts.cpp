@@ -1,13 +1,13 @@
 #include <unistd.h>
 
+#include "alerts/facts.h"
 #include "base/text.h"
 #include "cli/alert_options.h"
 #include "cli/decision.h"
 #include "cli/output.h"
-#include "explain/account_output.h"
+#include "explain/analysis_output.h"
 #include "explain/wording.h"
-#include "sinks/terminal.h"
-#include "store/facts.h"
+#include "output/terminal.h"
 
 namespace cuwarden {
 namespace {

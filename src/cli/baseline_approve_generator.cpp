@@ -1,15 +1,15 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "base/mapped_file.h"
 #include "base/text.h"
 #include "baseline/generator_check.h"
 #include "cli/decision.h"
 #include "cli/scanned_generators.h"
 #include "cli/scanning.h"
 #include "cli/store.h"
+#include "output/terminal.h"
+#include "platform/mapped_file.h"
 #include "scan/generator_files.h"
-#include "sinks/terminal.h"
 
 namespace cuwarden {
 namespace {

@@ -1,7 +1,7 @@
 #include "baseline/baseline_file.h"
 #include "cli/commands.h"
-#include "cli/diff_output.h"
 #include "cli/output.h"
+#include "output/diff_output.h"
 
 namespace cuwarden {
 

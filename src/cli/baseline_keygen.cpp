@@ -3,7 +3,7 @@
 #include "base/atomic_file.h"
 #include "baseline/signature.h"
 #include "cli/commands.h"
-#include "sinks/terminal.h"
+#include "output/terminal.h"
 
 namespace cuwarden {
 

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "baseline/baseline_file.h"
 #include "cli/store.h"
-#include "sinks/terminal.h"
+#include "output/terminal.h"
 
 namespace cuwarden {
 namespace {

@@ -1,7 +1,7 @@
 #include "base/text.h"
 #include "cli/decision.h"
 #include "cli/store.h"
-#include "sinks/terminal.h"
+#include "output/terminal.h"
 
 namespace cuwarden {
 namespace {

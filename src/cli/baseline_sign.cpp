@@ -1,7 +1,7 @@
 #include "base/atomic_file.h"
 #include "baseline/signature.h"
 #include "cli/baselines.h"
-#include "sinks/terminal.h"
+#include "output/terminal.h"
 
 namespace cuwarden {
 

@@ -1,6 +1,6 @@
 #include "baseline/signature.h"
 #include "cli/baselines.h"
-#include "sinks/terminal.h"
+#include "output/terminal.h"
 
 namespace cuwarden {
 

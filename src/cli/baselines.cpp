@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "baseline/signature.h"
-#include "sinks/terminal.h"
+#include "output/terminal.h"
 
 namespace cuwarden {
 

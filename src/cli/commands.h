@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "alerts/store_limits.h"
 #include "base/result.h"
-#include "store/store_limits.h"
 
 namespace cuwarden {
 

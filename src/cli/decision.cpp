@@ -6,7 +6,7 @@
 #include "cli/alert_target.h"
 #include "cli/scanning.h"
 #include "cli/store.h"
-#include "sinks/terminal.h"
+#include "output/terminal.h"
 
 namespace cuwarden {
 namespace {

@@ -4,15 +4,15 @@
 #include <filesystem>
 #include <set>
 
+#include "agent/baseline_folder.h"
 #include "base/text.h"
 #include "cli/agent_settings.h"
 #include "cli/output.h"
-#include "monitor/baseline_folder.h"
+#include "platform/proc.h"
 #include "sensor/ebpf/host_drivers.h"
 #include "sensor/ebpf/mapping_watch.h"
 #include "sensor/ebpf/privileges.h"
 #include "sensor/ebpf/test_load.h"
-#include "sensor/proc.h"
 
 namespace cuwarden {
 namespace {

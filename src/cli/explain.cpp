@@ -2,12 +2,12 @@
 
 #include <thread>
 
+#include "alerts/finding.h"
 #include "base/text.h"
 #include "cli/alert_options.h"
 #include "cli/output.h"
 #include "cli/scanning.h"
-#include "explain/account_output.h"
-#include "store/finding.h"
+#include "explain/analysis_output.h"
 
 namespace cuwarden {
 namespace {
@@ -94,8 +94,8 @@ Result<std::vector<Subject>> subjects_of_file(const ExplainOptions& options, Ale
   return subjects;
 }
 
-Result<Account> triage(const ExplainOptions& options, AlertReader& store, KnownBaselines& baselines,
-                       Explainer& explainer) {
+Result<Analysis> triage(const ExplainOptions& options, AlertReader& store,
+                        KnownBaselines& baselines, Explainer& explainer) {
   const std::string& target = options.target;
   if (target.starts_with("alert:") ||
       (consists_of(target, "0123456789") && target.size() <= kMaxAlertDigits))
@@ -120,9 +120,9 @@ Result<int> explain(const ExplainOptions& options) {
   how.originals = options.originals;
 
   Explainer explainer(store, baselines, std::move(how));
-  Account account = TRY(triage(options, store, baselines, explainer));
-  explainer.look_closely({&account, 1});
-  TRY(print(options.json ? account_json(account) : account_text(account)));
+  Analysis analysis = TRY(triage(options, store, baselines, explainer));
+  explainer.look_closely({&analysis, 1});
+  TRY(print(options.json ? analysis_json(analysis) : analysis_text(analysis)));
   return kExitClean;
 }
 

@@ -1,13 +1,13 @@
 #include "base/json_writer.h"
-#include "base/mapped_file.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
 #include "gpucode/demangle.h"
 #include "gpucode/embedded.h"
+#include "gpucode/mining/traits.h"
 #include "gpucode/module_reader.h"
-#include "gpucode/traits.h"
-#include "sinks/terminal.h"
+#include "output/terminal.h"
+#include "platform/mapped_file.h"
 
 namespace cuwarden {
 namespace {

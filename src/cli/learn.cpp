@@ -1,7 +1,7 @@
 #include "cli/commands.h"
 #include "cli/store.h"
 #include "cli/watched.h"
-#include "monitor/learner.h"
+#include "pipeline/learner.h"
 
 namespace cuwarden {
 namespace {

@@ -3,10 +3,10 @@
 
 #include <exception>
 
-#include "base/worker.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
-#include "sinks/terminal.h"
+#include "output/terminal.h"
+#include "platform/worker.h"
 
 namespace cuwarden {
 namespace {

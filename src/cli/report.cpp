@@ -3,7 +3,7 @@
 #include "cli/alert_options.h"
 #include "cli/output.h"
 #include "explain/report_page.h"
-#include "sinks/terminal.h"
+#include "output/terminal.h"
 
 namespace cuwarden {
 namespace {
@@ -30,24 +30,24 @@ Result<int> report(const ReportOptions& options) {
 
   Report page{.time = now(), .folder = store.folder(), .filter = describe(options.filter)};
   for (const Alert& alert : TRY(select_alerts(store, options.filter))) {
-    Account& account = page.accounts.emplace_back(TRY(explainer.triage(alert)));
-    if (page.accounts.size() > kMaxExplainedAlerts) account.explanations.clear();
+    Analysis& analysis = page.analyses.emplace_back(TRY(explainer.triage(alert)));
+    if (page.analyses.size() > kMaxExplainedAlerts) analysis.explanations.clear();
   }
-  explainer.look_closely(page.accounts);
-  const auto place = [](const Account& account) {
-    const Alert alert = account.alert.value_or(Alert());
+  explainer.look_closely(page.analyses);
+  const auto place = [](const Analysis& analysis) {
+    const Alert alert = analysis.alert.value_or(Alert());
     return std::tuple(alert.acknowledged.has_value(), -static_cast<int>(alert.severity()),
-                      account.cause());
+                      analysis.cause());
   };
   std::stable_sort(
-      page.accounts.begin(), page.accounts.end(),
-      [&](const Account& left, const Account& right) { return place(left) < place(right); });
+      page.analyses.begin(), page.analyses.end(),
+      [&](const Analysis& left, const Analysis& right) { return place(left) < place(right); });
   page.dropped = TRY(store.dropped());
   page.baseline_faults.assign(baselines.faults().begin(), baselines.faults().end());
 
   const std::string html = report_page(page);
   TRY(to_file ? write_atomically(options.output, html, 0600) : print(html));
-  tell(fmt::format("reported on {} of {}{}", counted(page.accounts.size(), "alert"), store.folder(),
+  tell(fmt::format("reported on {} of {}{}", counted(page.analyses.size(), "alert"), store.folder(),
                    to_file ? " in " + options.output : ""));
   return kExitClean;
 }

@@ -4,7 +4,7 @@
 #include "cli/commands.h"
 #include "cli/run_recorder.h"
 #include "cli/watched.h"
-#include "monitor/checker.h"
+#include "pipeline/checker.h"
 
 namespace cuwarden {
 

@@ -1,6 +1,6 @@
 #include "cli/run_recorder.h"
 
-#include "sinks/terminal.h"
+#include "output/terminal.h"
 
 namespace cuwarden {
 

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "alerts/alert_store.h"
 #include "cli/commands.h"
-#include "store/alert_store.h"
 #include "verdict/judge.h"
 
 namespace cuwarden {

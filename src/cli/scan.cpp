@@ -2,7 +2,7 @@
 #include "cli/scanned_generators.h"
 #include "cli/scanning.h"
 #include "cli/store.h"
-#include "sinks/terminal.h"
+#include "output/terminal.h"
 
 namespace cuwarden {
 
@@ -13,7 +13,7 @@ Result<int> scan(const ScanCommandOptions& options) {
   inputs.finds_generators = !options.no_generators;
   Scanned scanned = TRY(scan_inputs(inputs));
   Baseline found = take_baseline(scanned, {.how = std::string(kScanned)});
-  for (const Remark& unread : scanned.unread)
+  for (const PathNote& unread : scanned.unread)
     tell(fmt::format("cannot read {}: {}", unread.path, unread.message));
   if (found.modules.empty())
     return fail("no GPU code was found, so {} was not written", destination.output);

@@ -3,8 +3,8 @@
 #include "base/text.h"
 #include "baseline/baseline_file.h"
 #include "explain/steps.h"
+#include "output/terminal.h"
 #include "scan/tree.h"
-#include "sinks/terminal.h"
 
 namespace cuwarden {
 

@@ -3,9 +3,9 @@
 #include <sched.h>
 
 #include "base/text.h"
-#include "cli/progress.h"
-#include "gpucode/traits.h"
-#include "sinks/terminal.h"
+#include "gpucode/mining/traits.h"
+#include "output/terminal.h"
+#include "scan/progress_line.h"
 
 namespace cuwarden {
 namespace {

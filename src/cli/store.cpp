@@ -3,13 +3,13 @@
 #include <unistd.h>
 
 #include "base/atomic_file.h"
-#include "base/mapped_file.h"
 #include "base/module_bytes.h"
 #include "base/text.h"
 #include "baseline/baseline_file.h"
 #include "baseline/signature.h"
 #include "gpucode/module_reader.h"
-#include "sinks/terminal.h"
+#include "output/terminal.h"
+#include "platform/mapped_file.h"
 
 namespace cuwarden {
 namespace {

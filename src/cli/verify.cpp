@@ -1,7 +1,7 @@
 #include "cli/baselines.h"
 #include "cli/scanning.h"
-#include "monitor/publisher.h"
-#include "sinks/terminal.h"
+#include "output/publisher.h"
+#include "output/terminal.h"
 
 namespace cuwarden {
 
@@ -25,7 +25,7 @@ Result<int> verify(const VerifyOptions& options) {
                     verdict_for(module, scanned, judge, time)});
     }
   }
-  for (const Remark& unread : scanned.unread) {
+  for (const PathNote& unread : scanned.unread) {
     publisher->publish(
         Gap{.reason = unread.message, .path = unread.path, .workload = judge.workload()});
   }

@@ -1,10 +1,10 @@
 #include "base/text.h"
 #include "cli/alert_options.h"
 #include "cli/baselines.h"
-#include "monitor/publisher.h"
-#include "monitor/replayer.h"
-#include "sinks/event_log.h"
-#include "sinks/terminal.h"
+#include "output/event_log.h"
+#include "output/publisher.h"
+#include "output/terminal.h"
+#include "pipeline/replayer.h"
 
 namespace cuwarden {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/text.h"
+#include "output/terminal.h"
 #include "sensor/inprocess/watch.h"
-#include "sinks/terminal.h"
 
 namespace cuwarden {
 

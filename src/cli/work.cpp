@@ -1,9 +1,9 @@
 #include <unistd.h>
 
-#include "base/worker.h"
 #include "cli/commands.h"
-#include "monitor/description.h"
-#include "sensor/call_stack.h"
+#include "pipeline/description.h"
+#include "platform/call_stack.h"
+#include "platform/worker.h"
 #include "sensor/ebpf/caller_files.h"
 #include "sensor/ebpf/drivers.h"
 

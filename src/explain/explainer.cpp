@@ -5,8 +5,8 @@
 #include "explain/holders.h"
 #include "explain/images.h"
 #include "explain/steps.h"
+#include "gpucode/mining/traits.h"
 #include "gpucode/module_reader.h"
-#include "gpucode/traits.h"
 #include "gpucode/triton_marks.h"
 
 namespace cuwarden {
@@ -49,36 +49,36 @@ std::vector<std::string> differing_images(const ModuleRecord& module, const Modu
 
 }  // namespace
 
-Result<Account> Explainer::triage(const Alert& alert) {
+Result<Analysis> Explainer::triage(const Alert& alert) {
   std::vector<Subject> subjects;
   for (SeenModule& seen : TRY(store_.modules_of(alert.id)))
     subjects.push_back({std::move(seen), alert.kind, alert.workload, alert.id});
-  Account account = TRY(triage(std::move(subjects)));
-  account.alert = alert;
-  account.processes = TRY(store_.processes_of(alert.id, kMaxShownProcesses));
-  if (account.causes.empty()) account.causes[cause_of_gap(alert.kind)] = 0;
-  return account;
+  Analysis analysis = TRY(triage(std::move(subjects)));
+  analysis.alert = alert;
+  analysis.processes = TRY(store_.processes_of(alert.id, kMaxShownProcesses));
+  if (analysis.causes.empty()) analysis.causes[cause_of_gap(alert.kind)] = 0;
+  return analysis;
 }
 
-Result<Account> Explainer::triage(std::vector<Subject> subjects) {
+Result<Analysis> Explainer::triage(std::vector<Subject> subjects) {
   std::vector<Explanation> all;
   all.reserve(subjects.size());
   for (Subject& subject : subjects) all.push_back({std::move(subject)});
-  if (all.empty()) return Account();
+  if (all.empty()) return Analysis();
   baselines_.for_each([&](const NamedBaseline& name, const KnownBaselines::File& baseline) {
     for (Explanation& explanation : all) look_up_digest(name, *baseline, explanation);
   });
-  Account account;
+  Analysis analysis;
   for (Explanation& explanation : all) {
     explanation.cause = cause_of(explanation);
-    ++account.causes[explanation.cause];
+    ++analysis.causes[explanation.cause];
   }
-  account.explanations = most_telling(std::move(all), options_.modules);
-  for (Explanation& explanation : account.explanations) {
+  analysis.explanations = most_telling(std::move(all), options_.modules);
+  for (Explanation& explanation : analysis.explanations) {
     if (explanation.alert != 0)
       explanation.process = TRY(store_.process_of(explanation.alert, explanation.seen));
   }
-  return account;
+  return analysis;
 }
 
 Result<std::string> Explainer::path_from_here(const Explanation& explanation,
@@ -127,7 +127,7 @@ std::optional<ModuleRecord> Explainer::read(Explanation& explanation) {
   return record;
 }
 
-void Explainer::compare_with_nearest(const BaselineFile& baseline, std::span<Account> accounts,
+void Explainer::compare_with_nearest(const BaselineFile& baseline, std::span<Analysis> analyses,
                                      const Read& read) {
   const auto has_nearest_here = [&](const Explanation& explanation) {
     return explanation.nearest && explanation.seen.baseline == baseline.digest();
@@ -149,8 +149,8 @@ void Explainer::compare_with_nearest(const BaselineFile& baseline, std::span<Acc
       nearest.differing_images = differing_images(*record, *original);
     }
   }
-  for (Account& account : accounts) {
-    for (Explanation& explanation : account.explanations) {
+  for (Analysis& analysis : analyses) {
+    for (Explanation& explanation : analysis.explanations) {
       if (!has_nearest_here(explanation)) continue;
       const ModuleRecord* original = baseline.find(explanation.nearest->digest);
       if (original == nullptr) continue;
@@ -160,11 +160,11 @@ void Explainer::compare_with_nearest(const BaselineFile& baseline, std::span<Acc
   }
 }
 
-void Explainer::look_closely(std::span<Account> accounts) {
+void Explainer::look_closely(std::span<Analysis> analyses) {
   std::deque<ModuleRecord> records;
   Read modules;
-  for (Account& account : accounts) {
-    for (Explanation& explanation : account.explanations) {
+  for (Analysis& analysis : analyses) {
+    for (Explanation& explanation : analysis.explanations) {
       const SeenModule& seen = explanation.seen;
       if (seen.nearest) {
         explanation.nearest = {.digest = *seen.nearest,
@@ -177,22 +177,22 @@ void Explainer::look_closely(std::span<Account> accounts) {
   }
   baselines_.for_each([&](const NamedBaseline& name, const KnownBaselines::File& baseline) {
     look_up_code(name, *baseline, modules);
-    compare_with_nearest(*baseline, accounts, modules);
+    compare_with_nearest(*baseline, analyses, modules);
   });
-  for (Account& account : accounts) {
-    for (Explanation& explanation : account.explanations) {
-      if (--account.causes[explanation.cause] == 0) account.causes.erase(explanation.cause);
+  for (Analysis& analysis : analyses) {
+    for (Explanation& explanation : analysis.explanations) {
+      if (--analysis.causes[explanation.cause] == 0) analysis.causes.erase(explanation.cause);
       explanation.cause = cause_of(explanation);
-      ++account.causes[explanation.cause];
+      ++analysis.causes[explanation.cause];
       if (explanation.kind.empty() && explanation.holders.empty() && explanation.revokers.empty())
         explanation.notes.emplace_back(
             "there is no baseline to check it against; name one with --baseline");
       const auto& faults = baselines_.faults();
       explanation.notes.insert(explanation.notes.end(), faults.begin(), faults.end());
     }
-    std::stable_sort(account.explanations.begin(), account.explanations.end(),
+    std::stable_sort(analysis.explanations.begin(), analysis.explanations.end(),
                      [](const auto& left, const auto& right) { return left.cause < right.cause; });
-    suggest_steps(account, options_.state_flag);
+    suggest_steps(analysis, options_.state_flag);
   }
 }
 

@@ -10,7 +10,7 @@ namespace cuwarden {
 inline constexpr size_t kAllModules = SIZE_MAX;
 
 struct ExplainerOptions {
-  size_t modules = 3;                  // How many of an account are explained in full.
+  size_t modules = 3;                  // How many of an analysis are explained in full.
   std::vector<std::string> originals;  // Trusted files that may hold the baseline's modules.
   std::string state_flag;              // What suggested commands need to find the same store.
   // Where a process's file can be read from here, if anywhere.
@@ -24,11 +24,11 @@ class Explainer {
       : store_(store), baselines_(baselines), options_(std::move(options)) {}
 
   // These give every module a cause by its digest, and keep those that matter most.
-  Result<Account> triage(const Alert& alert);
-  Result<Account> triage(std::vector<Subject> subjects);
+  Result<Analysis> triage(const Alert& alert);
+  Result<Analysis> triage(std::vector<Subject> subjects);
 
   // Reads those modules, and completes their explanations.
-  void look_closely(std::span<Account> accounts);
+  void look_closely(std::span<Analysis> analyses);
 
  private:
   using Read = std::vector<std::pair<Explanation*, const ModuleRecord*>>;
@@ -36,7 +36,7 @@ class Explainer {
   Result<std::string> path_from_here(const Explanation& explanation, const std::string& path) const;
   Result<std::string> bytes_of(const Explanation& explanation);
   std::optional<ModuleRecord> read(Explanation& explanation);
-  void compare_with_nearest(const BaselineFile& baseline, std::span<Account> accounts,
+  void compare_with_nearest(const BaselineFile& baseline, std::span<Analysis> analyses,
                             const Read& read);
   void look_at_files(Explanation& explanation, Nearest& nearest, const ModuleRecord& original);
   void look_at_own_file(const Explanation& explanation, Nearest& nearest, uint64_t original_size);

@@ -4,10 +4,10 @@
 
 #include <map>
 
+#include "alerts/alert.h"
 #include "baseline/comparison.h"
 #include "explain/byte_changes.h"
 #include "explain/cause.h"
-#include "store/alert.h"
 
 namespace cuwarden {
 
@@ -83,7 +83,7 @@ struct Explanation : Subject {
 };
 
 // The answer about an alert, a file or a digest.
-struct Account {
+struct Analysis {
   std::optional<Alert> alert;
   std::vector<SeenProcess> processes;     // The alert's first few.
   std::map<Cause, uint64_t> causes;       // Of all its modules, or else of the gap.

@@ -12,17 +12,17 @@ constexpr size_t kMaxSquares = 480;
 // A square for several kernels shows the last of these that any of them is in.
 enum State : uint8_t { kSame, kGone, kAdded, kChanged, kMining };
 
-struct Look {
+struct SquareStyle {
   std::string_view style;
   std::string_view words;
   std::string_view mark;  // So that colour is not the only difference.
 };
 
-constexpr std::array<Look, 5> kLooks = {{{"same", "with the same code", ""},
-                                         {"gone", "gone", "−"},
-                                         {"added", "new", "+"},
-                                         {"changed", "changed", "≠"},
-                                         {"mining", "with mining traits", "!"}}};
+constexpr std::array<SquareStyle, 5> kLooks = {{{"same", "with the same code", ""},
+                                                {"gone", "gone", "−"},
+                                                {"added", "new", "+"},
+                                                {"changed", "changed", "≠"},
+                                                {"mining", "with mining traits", "!"}}};
 
 std::map<std::string, State> states_of(const Explanation& explanation) {
   const bool is_compared = explanation.nearest && explanation.nearest->difference;
@@ -42,7 +42,7 @@ std::map<std::string, State> states_of(const Explanation& explanation) {
 }
 
 Html square(State state, const std::string& title) {
-  const Look& look = kLooks.at(state);
+  const SquareStyle& look = kLooks.at(state);
   if (title.empty()) return tag("i", look.style, look.mark);
   return Html::element("i", {{"class", std::string(look.style)}, {"title", title}}, look.mark);
 }

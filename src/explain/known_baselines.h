@@ -2,9 +2,9 @@
 
 #include <set>
 
+#include "alerts/alert_reader.h"
 #include "baseline/baseline_file.h"
 #include "explain/explanation.h"
-#include "store/alert_reader.h"
 
 namespace cuwarden {
 

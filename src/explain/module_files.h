@@ -3,9 +3,9 @@
 #include <map>
 #include <memory>
 
-#include "base/mapped_file.h"
 #include "base/sha256.h"
 #include "gpucode/embedded.h"
+#include "platform/mapped_file.h"
 
 namespace cuwarden {
 

@@ -8,9 +8,9 @@
 namespace cuwarden {
 namespace {
 
-// The caller gives every account its alert.
-const Alert& alert_of(const Account& account) {
-  return account.alert.value();  // NOLINT(bugprone-unchecked-optional-access)
+// The caller gives every analysis its alert.
+const Alert& alert_of(const Analysis& analysis) {
+  return analysis.alert.value();  // NOLINT(bugprone-unchecked-optional-access)
 }
 
 std::string capitalised(std::string_view text) {
@@ -50,11 +50,11 @@ Html summary(const Report& report) {
   std::map<Cause, uint64_t> by_cause;
   uint64_t open = 0;
   uint64_t gaps = 0;
-  for (const Account& account : report.accounts) {
-    const Alert& alert = alert_of(account);
+  for (const Analysis& analysis : report.analyses) {
+    const Alert& alert = alert_of(analysis);
     if (alert.acknowledged) continue;
     ++open;
-    ++by_cause[account.cause()];
+    ++by_cause[analysis.cause()];
     ++(alert.is_gap() ? gaps : by_severity.at(static_cast<size_t>(alert.severity())));
   }
   const std::string headline =
@@ -68,7 +68,7 @@ Html summary(const Report& report) {
   for (const Severity severity : {Severity::kCritical, Severity::kHigh, Severity::kMedium})
     add_tile(by_severity.at(static_cast<size_t>(severity)), name_of(severity), name_of(severity));
   add_tile(gaps, "medium", gaps == 1 ? "coverage gap" : "coverage gaps");
-  add_tile(report.accounts.size() - open, "faint", "acknowledged");
+  add_tile(report.analyses.size() - open, "faint", "acknowledged");
   Html causes;
   for (const auto& [cause, count] : by_cause) {
     const CauseWords& words = words_for(cause);
@@ -87,8 +87,8 @@ Html summary(const Report& report) {
 
 Html coverage(const Report& report) {
   Html items;
-  for (const Account& account : report.accounts) {
-    const Alert& alert = alert_of(account);
+  for (const Analysis& analysis : report.analyses) {
+    const Alert& alert = alert_of(analysis);
     if (!alert.is_gap() && alert.kind != name_of(VerdictKind::kUnreadable)) continue;
     items += tag("li", link_to(alert, fmt::format("Alert {}", alert.id)) +
                            fmt::format(", {}, {}{}: {}", alert.kind, counted(alert.count, "time"),
@@ -113,37 +113,37 @@ Html table_of_alerts(const Report& report) {
        {"Alert", "Severity", "Workload", "Likely cause", "Findings", "Last seen"})
     head += tag("th", name);
   Html rows = tag("tr", head);
-  for (const Account& account : report.accounts) {
-    const Alert& alert = alert_of(account);
+  for (const Analysis& analysis : report.analyses) {
+    const Alert& alert = alert_of(analysis);
     rows += tag("tr", tag("td", link_to(alert, std::to_string(alert.id))) +
                           tag("td", severity_mark(alert)) + tag("td", alert.workload) +
-                          tag("td", capitalised(words_for(account.cause()).title)) +
+                          tag("td", capitalised(words_for(analysis.cause()).title)) +
                           tag("td", std::to_string(alert.count)) +
                           tag("td", clock_text(alert.last_seen)));
   }
   return tag("h2", "Alerts") + tag("div", "card scrolls", tag("table", rows));
 }
 
-Html card(const Account& account) {
-  const Alert& alert = alert_of(account);
-  const CauseWords& words = words_for(account.cause());
+Html card(const Analysis& analysis) {
+  const Alert& alert = alert_of(analysis);
+  const CauseWords& words = words_for(analysis.cause());
   Html content =
       tag("h3", Html(fmt::format("Alert {}: {}{} · ", alert.id, words.title,
                                  alert.workload.empty() ? "" : ", in " + alert.workload)) +
                     severity_mark(alert)) +
-      list_of(facts_of(account));
-  for (const Explanation& explanation : account.explanations) {
+      list_of(facts_of(analysis));
+  for (const Explanation& explanation : analysis.explanations) {
     std::vector<Step> steps = explanation.steps;
-    if (&explanation == &account.explanations.back())
-      steps.insert(steps.end(), account.steps.begin(), account.steps.end());
-    const Html heading = account.explanations.size() == 1
+    if (&explanation == &analysis.explanations.back())
+      steps.insert(steps.end(), analysis.steps.begin(), analysis.steps.end());
+    const Html heading = analysis.explanations.size() == 1
                              ? Html()
                              : tag("h4", capitalised(words_for(explanation.cause).title));
     content +=
         tag("div", "module",
             heading + kernel_map(explanation) + list_of(facts_of(explanation)) + list_of(steps));
   }
-  if (account.explanations.empty()) content += list_of(account.steps);
+  if (analysis.explanations.empty()) content += list_of(analysis.steps);
   return Html::element("section", {{"class", "card"}, {"id", fmt::format("alert-{}", alert.id)}},
                        content) +
          Html::literal("\n");
@@ -153,8 +153,8 @@ Html card(const Account& account) {
 
 std::string report_page(const Report& report) {
   Html body = summary(report) + coverage(report);
-  if (!report.accounts.empty()) body += table_of_alerts(report);
-  for (const Account& account : report.accounts) body += card(account);
+  if (!report.analyses.empty()) body += table_of_alerts(report);
+  for (const Analysis& analysis : report.analyses) body += card(analysis);
   return fmt::format("{}{}</html>\n", kReportHead, tag("body", body).markup());
 }
 

@@ -176,22 +176,22 @@ std::string shell_word(std::string_view text) {
   return fmt::format("$'{}'", printable(escaped));
 }
 
-void suggest_steps(Account& account, const std::string& state_flag) {
-  for (Explanation& explanation : account.explanations)
+void suggest_steps(Analysis& analysis, const std::string& state_flag) {
+  for (Explanation& explanation : analysis.explanations)
     explanation.steps = Adviser(explanation, state_flag).advise();
-  if (!account.alert) return;
-  const Alert& alert = *account.alert;
-  if (account.explanations.empty() && !account.processes.empty()) {
-    const SeenProcess& first = account.processes.front();
-    account.steps.push_back({fmt::format("on {}, see whether the process still runs", first.host),
-                             fmt::format("ps -o pid,user,lstart,args -p {}", first.process.pid)});
+  if (!analysis.alert) return;
+  const Alert& alert = *analysis.alert;
+  if (analysis.explanations.empty() && !analysis.processes.empty()) {
+    const SeenProcess& first = analysis.processes.front();
+    analysis.steps.push_back({fmt::format("on {}, see whether the process still runs", first.host),
+                              fmt::format("ps -o pid,user,lstart,args -p {}", first.process.pid)});
   }
-  if (account.explanations.size() < alert.module_count) {
-    account.steps.push_back(
+  if (analysis.explanations.size() < alert.module_count) {
+    analysis.steps.push_back(
         {"explain every module", fmt::format("cuwarden explain {} --all{}", alert.id, state_flag)});
   }
   if (!alert.acknowledged) {
-    account.steps.push_back(
+    analysis.steps.push_back(
         {"once it is dealt with",
          fmt::format("cuwarden alerts ack {} --note NOTE{}", alert.id, state_flag)});
   }

@@ -1,9 +1,9 @@
 #include "explain/wording.h"
 
+#include "alerts/store_limits.h"
 #include "base/text.h"
 #include "explain/steps.h"
 #include "gpucode/demangle.h"
-#include "store/store_limits.h"
 
 namespace cuwarden {
 namespace {
@@ -139,12 +139,12 @@ std::string kernel_text(std::string_view mangled) {
   return shorten(name, kMaxNameSize);
 }
 
-std::vector<Fact> facts_of(const Account& account) {
+std::vector<Fact> facts_of(const Analysis& analysis) {
   Facts facts;
   uint64_t modules = 0;
-  for (const auto& [cause, count] : account.causes) modules += count;
-  if (const auto& alert = account.alert) {
-    if (account.explanations.empty())
+  for (const auto& [cause, count] : analysis.causes) modules += count;
+  if (const auto& alert = analysis.alert) {
+    if (analysis.explanations.empty())
       facts.add("reason", (alert->path.empty() ? "" : alert->path + ": ") + alert->reason);
     std::string counts = counted(alert->count, "finding");
     if (modules != 0) counts += ", of " + counted(modules, "module");
@@ -169,15 +169,15 @@ std::vector<Fact> facts_of(const Account& account) {
                                       acknowledged->note.empty() ? "" : ": " + acknowledged->note));
     }
   }
-  if (account.explanations.empty() && account.processes.size() == 1) {
-    add_process(facts, account.processes.front());
-  } else if (account.processes.size() > 1) {
-    facts.list("processes", account.processes, process_text);
-    if (account.alert && account.alert->process_count > account.processes.size())
+  if (analysis.explanations.empty() && analysis.processes.size() == 1) {
+    add_process(facts, analysis.processes.front());
+  } else if (analysis.processes.size() > 1) {
+    facts.list("processes", analysis.processes, process_text);
+    if (analysis.alert && analysis.alert->process_count > analysis.processes.size())
       facts.add("processes", "and others");
   }
   if (modules < 2) return facts.all;
-  for (const auto& [cause, count] : account.causes) {
+  for (const auto& [cause, count] : analysis.causes) {
     facts.add("causes",
               fmt::format("{}: {}", counted(count, "module"),
                           cause == Cause::kKnown ? "in the baseline" : words_for(cause).title));
@@ -185,12 +185,12 @@ std::vector<Fact> facts_of(const Account& account) {
   const auto is_known_by_code = [](const Explanation& explanation) {
     return !explanation.holders.empty() && explanation.holders.front().by_code;
   };
-  const auto& shown = account.explanations;
+  const auto& shown = analysis.explanations;
   if (shown.size() < modules && std::any_of(shown.begin(), shown.end(), is_known_by_code))
     facts.add("note",
               "those not shown were looked up by digest alone; --all compares their code too");
-  const auto changed = account.causes.find(Cause::kTamperingOrRebuild);
-  if (changed != account.causes.end() && changed->second > kFewModules) {
+  const auto changed = analysis.causes.find(Cause::kTamperingOrRebuild);
+  if (changed != analysis.causes.end() && changed->second > kFewModules) {
     facts.add("note",
               "so many changed modules are usual for an upgrade or a rebuild, though a "
               "patch could hide among them");

@@ -11,7 +11,7 @@ struct Fact {
   std::vector<std::string> lines;
 };
 
-std::vector<Fact> facts_of(const Account& account);
+std::vector<Fact> facts_of(const Analysis& analysis);
 std::vector<Fact> facts_of(const Explanation& explanation);
 
 // "2026-01-02 03:04:05 UTC"

@@ -206,7 +206,7 @@ class Finder {
 
 // The sections that nvcc fills hold only fatbins and padding, so anything else there is damage.
 void visit_damage(Bytes file, const std::vector<FileRange>& modules, const Visit& visit) {
-  for (const FileRange& section : fatbin_sections(file)) {
+  for (const FileRange& section : HostElf(file).fatbin_sections()) {
     uint64_t cursor = section.offset;
     const uint64_t end = section.offset + section.size;
     const auto check_up_to = [&](uint64_t limit) {

@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "gpucode/host_sections.h"
 #include "gpucode/unpacker.h"
 #include "model/format.h"
+#include "platform/host_elf.h"
 
 namespace cuwarden {
 

@@ -10,7 +10,7 @@ namespace cuwarden {
 // What all threads of a scan share.
 struct ScanContext {
   const ScanOptions& options;
-  WorkPool& pool;
+  ScanThreads& pool;
   CodeFinder& finder;
   MetadataKeeper& metadata;
 };
@@ -18,7 +18,8 @@ struct ScanContext {
 // Fills a node with what an archive holds, and what the archives in it hold.
 class ArchiveScanner {
  public:
-  ArchiveScanner(const ScanContext& context, Worker& worker) : context_(context), worker_(worker) {}
+  ArchiveScanner(const ScanContext& context, ThreadBuffers& buffers)
+      : context_(context), worker_(buffers) {}
 
   void scan(Result<std::unique_ptr<ArchiveReader>> reader, FileKind kind, Node& node,
             int depth = 1);
@@ -30,7 +31,7 @@ class ArchiveScanner {
   Status search_file(ArchiveReader& reader, const Member& member, Bytes head, Node& node);
 
   const ScanContext& context_;
-  Worker& worker_;
+  ThreadBuffers& worker_;
 };
 
 }  // namespace cuwarden

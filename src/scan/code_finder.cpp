@@ -24,15 +24,16 @@ uint64_t CodeFinder::search(Bytes bytes, const std::shared_ptr<const void>& owne
     ModuleSighting& sighting = node.modules->emplace_back();
     sighting.offset = offset + place.offset;
     sighting.format = place.format;
-    pool_.push([this, owner, place = std::move(place), &sighting](Worker& worker) {
-      examine(place, sighting, worker);
+    pool_.push([this, owner, place = std::move(place), &sighting](ThreadBuffers& buffers) {
+      examine(place, sighting, buffers);
       ++progress_.modules;
     });
   });
   return end;
 }
 
-void CodeFinder::examine(const EmbeddedModule& place, ModuleSighting& sighting, Worker& worker) {
+void CodeFinder::examine(const EmbeddedModule& place, ModuleSighting& sighting,
+                         ThreadBuffers& buffers) {
   if (place.compression == Compression::kZstd) {
     sighting.packed = sha256(place.stored);
     if (const auto known = collector_.recognise_packed(*sighting.packed)) {
@@ -41,7 +42,7 @@ void CodeFinder::examine(const EmbeddedModule& place, ModuleSighting& sighting, 
       return;
     }
   }
-  const auto bytes = place.unpack(worker.unpacker);
+  const auto bytes = place.unpack(buffers.unpacker);
   if (!bytes) {
     sighting.fault = bytes.error().message;
     return;
@@ -50,7 +51,7 @@ void CodeFinder::examine(const EmbeddedModule& place, ModuleSighting& sighting, 
   sighting.digest = digest;
   sighting.size = bytes->size();
   if (is_first(digest) && collector_.wants(digest))
-    collector_.take(digest, *bytes, worker.reader.read(*bytes));
+    collector_.take(digest, *bytes, buffers.reader.read(*bytes));
 }
 
 bool CodeFinder::is_first(const Digest& digest) {

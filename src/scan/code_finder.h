@@ -3,15 +3,15 @@
 #include <unordered_set>
 
 #include "gpucode/embedded.h"
+#include "scan/scan_threads.h"
 #include "scan/tree.h"
-#include "scan/work_pool.h"
 
 namespace cuwarden {
 
 // Finds the modules in a file's bytes, and has the pool hash and read them.
 class CodeFinder {
  public:
-  CodeFinder(WorkPool& pool, ModuleCollector& collector, ScanProgress& progress)
+  CodeFinder(ScanThreads& pool, ModuleCollector& collector, ScanProgress& progress)
       : pool_(pool), collector_(collector), progress_(progress) {}
 
   // `bytes` lie at `offset` in their file, and live as long as `owner`. Only modules that start in
@@ -20,10 +20,10 @@ class CodeFinder {
                   uint64_t offset = 0, uint64_t starting_before = UINT64_MAX);
 
  private:
-  void examine(const EmbeddedModule& place, ModuleSighting& sighting, Worker& worker);
+  void examine(const EmbeddedModule& place, ModuleSighting& sighting, ThreadBuffers& buffers);
   bool is_first(const Digest& digest);
 
-  WorkPool& pool_;
+  ScanThreads& pool_;
   ModuleCollector& collector_;
   ScanProgress& progress_;
   std::mutex mutex_;

@@ -8,8 +8,8 @@
 #include <filesystem>
 #include <set>
 
-#include "base/mapped_file.h"
 #include "gpucode/embedded.h"
+#include "platform/mapped_file.h"
 #include "scan/file_kind.h"
 #include "scan/metadata.h"
 

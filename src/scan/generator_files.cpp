@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "gpucode/host_sections.h"
 #include "gpucode/triton_marks.h"
 #include "model/generator.h"
+#include "platform/host_elf.h"
 
 namespace cuwarden {
 namespace {
@@ -30,7 +30,7 @@ constexpr std::array<KnownLibrary, 7> kKnownLibraries = {{
 }};
 
 bool exports(Bytes file, std::string_view start) {
-  const std::vector<DynamicSymbol> symbols = dynamic_symbols(file);
+  const std::vector<DynamicSymbol> symbols = HostElf(file).dynamic_symbols();
   return std::any_of(symbols.begin(), symbols.end(), [&](const DynamicSymbol& symbol) {
     return symbol.is_defined && symbol.name.starts_with(start);
   });

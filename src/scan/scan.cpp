@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "base/mapped_file.h"
+#include "platform/mapped_file.h"
 #include "scan/archive_scanner.h"
 #include "scan/folder_walk.h"
 #include "scan/generator_files.h"
@@ -59,9 +59,9 @@ class Scan {
   }
 
   Result<ScanResult> run() && {
-    TRY(pool_.run(options_.threads, files_.size(), [this](size_t index, Worker& worker) {
+    TRY(pool_.run(options_.threads, files_.size(), [this](size_t index, ThreadBuffers& buffers) {
       ++progress_.files_opened;
-      const Status scanned = scan_file(files_[index], worker);
+      const Status scanned = scan_file(files_[index], buffers);
       if (!scanned) files_[index].node->faults = {scanned.error().message};
     }));
     for (const auto& [path, node] : roots_) list_node(node, path, options_, result_);
@@ -73,16 +73,16 @@ class Scan {
   }
 
  private:
-  Status scan_file(const FileToScan& file, Worker& worker) {
+  Status scan_file(const FileToScan& file, ThreadBuffers& buffers) {
     Node& node = *file.node;
     if (file.was_named && file.path == kStandardInput) {
-      scan_stream(STDIN_FILENO, node, worker);
+      scan_stream(STDIN_FILENO, node, buffers);
       return Ok{};
     }
     if (file.was_named && is_registry_reference(file.path)) {
       RegistryPull pull;
       TRY(pull.start(file.path));
-      scan_stream(pull.archive(), node, worker);
+      scan_stream(pull.archive(), node, buffers);
       return pull.finish();
     }
     auto mapped = MappedFile::open(file.path);
@@ -95,7 +95,8 @@ class Scan {
       finder_.search(bytes, open, node);
       note_generator(options_, file.relative, bytes, node);
     } else if (kind != FileKind::kUnsupported) {
-      ArchiveScanner(context_, worker).scan(ArchiveReader::from_memory(bytes, nullptr), kind, node);
+      ArchiveScanner(context_, buffers)
+          .scan(ArchiveReader::from_memory(bytes, nullptr), kind, node);
     } else if (file.was_named) {
       return Error{std::string(kUnsupportedAdvice)};
     } else {
@@ -104,13 +105,13 @@ class Scan {
     return Ok{};
   }
 
-  void scan_stream(int fd, Node& node, Worker& worker) {
+  void scan_stream(int fd, Node& node, ThreadBuffers& buffers) {
     const auto source = [fd](char* into, size_t size) -> Result<size_t> {
       const ssize_t count = read(fd, into, size);
       if (count < 0) return Error{error_text(errno)};
       return static_cast<size_t>(count);
     };
-    ArchiveScanner(context_, worker)
+    ArchiveScanner(context_, buffers)
         .scan(ArchiveReader::from_stream(source, nullptr), FileKind::kPlain, node);
     if (node.members->empty() && node.faults.empty()) node.faults.emplace_back("it is empty");
   }
@@ -120,7 +121,7 @@ class Scan {
   std::map<std::string, Node> roots_;
   std::vector<FileToScan> files_;
   ScanResult result_;
-  WorkPool pool_;
+  ScanThreads pool_;
   CodeFinder finder_;
   MetadataKeeper metadata_;
   ScanContext context_;

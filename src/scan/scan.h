@@ -54,19 +54,19 @@ struct GeneratorFile {
   Package package;
 };
 
-struct Remark {
+struct PathNote {
   std::string path;
   std::string message;
 
-  auto operator<=>(const Remark&) const = default;
+  auto operator<=>(const PathNote&) const = default;
 };
 
 // All is sorted by path, so it does not depend on threads or on the order of folders.
 struct ScanResult {
   std::vector<FileWithCode> files;
   std::vector<GeneratorFile> generators;
-  std::vector<Remark> unread;   // These may hold GPU code that was not seen.
-  std::vector<Remark> skipped;  // Devices, links and the like.
+  std::vector<PathNote> unread;   // These may hold GPU code that was not seen.
+  std::vector<PathNote> skipped;  // Devices, links and the like.
   uint64_t excluded = 0;
 };
 

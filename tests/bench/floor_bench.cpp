@@ -5,10 +5,10 @@
 #include <cstdio>
 #include <thread>
 
-#include "base/mapped_file.h"
 #include "base/text.h"
 #include "gpucode/embedded.h"
 #include "gpucode/fatbin.h"
+#include "platform/mapped_file.h"
 
 namespace cuwarden {
 namespace {

@@ -17,9 +17,9 @@
 
 #include "base/file.h"
 #include "base/json_writer.h"
-#include "base/mapped_file.h"
 #include "base/module_extent.h"
 #include "base/sha256.h"
+#include "platform/mapped_file.h"
 
 namespace cuwarden {
 namespace {

@@ -7,10 +7,10 @@
 #include "base/byte_budget.h"
 #include "base/json_reader.h"
 #include "base/json_writer.h"
-#include "base/mapped_file.h"
 #include "base/text.h"
-#include "monitor/learner.h"
-#include "sensor/proc.h"
+#include "pipeline/learner.h"
+#include "platform/mapped_file.h"
+#include "platform/proc.h"
 #include "support.h"
 
 namespace cuwarden::test {

@@ -1,6 +1,6 @@
 // The end-to-end tests read real databases. A rootless Podman's is the tenant's to damage.
 
-#include "workload/bolt.h"
+#include "identity/bolt.h"
 
 #include "base/text.h"
 #include "support.h"

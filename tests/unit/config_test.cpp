@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "monitor/agent_config.h"
+#include "policy/agent_config.h"
 #include "support.h"
 
 namespace cuwarden::test {

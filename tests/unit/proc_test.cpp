@@ -1,4 +1,4 @@
-#include "sensor/proc.h"
+#include "platform/proc.h"
 
 #include <sys/wait.h>
 #include <unistd.h>

@@ -1,8 +1,8 @@
 #include <thread>
 
+#include "alerts/alert_reader.h"
+#include "alerts/alert_store.h"
 #include "base/atomic_file.h"
-#include "store/alert_reader.h"
-#include "store/alert_store.h"
 #include "support.h"
 
 namespace cuwarden::test {

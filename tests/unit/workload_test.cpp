@@ -1,10 +1,10 @@
+#include "identity/bounded_wait.h"
+#include "identity/cgroup_cache.h"
+#include "identity/cgroup_names.h"
+#include "identity/identity.h"
+#include "identity/oci_records.h"
 #include "kubernetes/object_stream.h"
 #include "support.h"
-#include "workload/bounded_wait.h"
-#include "workload/cgroup_cache.h"
-#include "workload/cgroup_names.h"
-#include "workload/identity.h"
-#include "workload/oci_records.h"
 
 namespace cuwarden::test {
 namespace {
@@ -132,7 +132,7 @@ TEST(CgroupCache, ForgetsOnlyWhatHasBeenGoneForAWhile) {
   struct stat status {};
   std::filesystem::create_directory(folder / "alive");
   ASSERT_EQ(stat((folder / "alive").c_str(), &status), 0);
-  const Whereabouts alive{.cgroup_id = status.st_ino, .cgroup = "/alive"};
+  const ProcessRef alive{.cgroup_id = status.st_ino, .cgroup = "/alive"};
   const auto facts = cache.at(alive);
   // These had the same path before.
   for (uint64_t i = 1; i <= 200; ++i)

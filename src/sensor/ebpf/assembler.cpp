@@ -1,7 +1,7 @@
 #include "sensor/ebpf/assembler.h"
 
 #include "model/generator.h"
-#include "sensor/call_stack.h"
+#include "platform/call_stack.h"
 #include "sensor/load_calls.h"
 
 namespace cuwarden {

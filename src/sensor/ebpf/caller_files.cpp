@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "model/generator.h"
-#include "sensor/proc.h"
+#include "platform/proc.h"
 
 namespace cuwarden {
 namespace {
@@ -14,12 +14,12 @@ constexpr size_t kMaxLibrariesPerProcess = 8;
 constexpr unsigned kSweepsAfterEnd = 60;
 
 std::pair<pid_t, uint64_t> key_of(const HostProcess& process) {
-  return {process.whereabouts.pid, process.whereabouts.start_ticks};
+  return {process.ref.pid, process.ref.start_ticks};
 }
 
 // Empty once the process has ended, even if another has its pid.
 std::vector<Mapping> code_mappings_of(const HostProcess& process) {
-  const Whereabouts& place = process.whereabouts;
+  const ProcessRef& place = process.ref;
   auto mappings = read_mappings(place.pid);
   if (!mappings || !is_running(place.pid, place.start_ticks)) return {};
   std::erase_if(*mappings, [](const Mapping& mapping) { return !mapping.is_executable; });
@@ -70,7 +70,7 @@ Result<Digest> CallerFiles::digest_of_library(const HostProcess& process, std::s
   // It may have come with a fork, or its file may have been deleted since.
   for (const Mapping& mapping : code_mappings_of(process)) {
     const auto region = is_library(mapping.path, library)
-                            ? probes_.region_at(process.whereabouts.pid, mapping.start)
+                            ? probes_.region_at(process.ref.pid, mapping.start)
                             : std::nullopt;
     if (!region || !is_wanted({region->file, mapping.path})) continue;
     note_library(process, {region->file, mapping.path});
@@ -103,7 +103,7 @@ Result<FileDescriptor> CallerFiles::open(const HostProcess& process, const HostF
     // With several file systems under overlayfs, the upper bits say which.
     if (static_cast<uint32_t>(mapping.inode) != static_cast<uint32_t>(file.identity.number))
       continue;
-    const auto place = open_file(mapped_file_path(process.whereabouts.pid, mapping), O_PATH);
+    const auto place = open_file(mapped_file_path(process.ref.pid, mapping), O_PATH);
     auto mapped = place ? reopen_regular_file(*place) : place.error();
     if (mapped && is_same(*mapped, file)) return mapped;
   }

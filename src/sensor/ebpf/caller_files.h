@@ -3,10 +3,10 @@
 #include <map>
 #include <mutex>
 
-#include "base/worker.h"
+#include "platform/file_digests.h"
+#include "platform/worker.h"
 #include "sensor/ebpf/probes.h"
 #include "sensor/ebpf/tenant_files.h"
-#include "sensor/file_digests.h"
 
 namespace cuwarden {
 

@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "sensor/proc.h"
+#include "platform/proc.h"
 
 namespace cuwarden {
 namespace {
@@ -21,13 +21,12 @@ HostCoverage::HostCoverage(Probes& probes, MappingWatch& watch, Drivers& drivers
 
 void HostCoverage::report(const MappingEvent& event, const std::optional<HostProcess>& process,
                           std::string reason) {
-  const ProcessId id(event.pid, process ? process->whereabouts.start_ticks : 0);
+  const ProcessId id(event.pid, process ? process->ref.start_ticks : 0);
   if (const std::lock_guard lock(mutex_); !reported_.emplace(id, reason).second) return;
   Gap gap{.kind = GapKind::kUncovered, .reason = std::move(reason), .path = event.path};
   if (event.pid != 0) gap.process = process ? process->process : Process{.pid = event.pid};
-  reports_.post(process ? process->whereabouts.cgroup_id : 0, [this, process, gap] {
-    handler_.on_gap(process ? &process->whereabouts : nullptr, gap);
-  });
+  reports_.post(process ? process->ref.cgroup_id : 0,
+                [this, process, gap] { handler_.on_gap(process ? &process->ref : nullptr, gap); });
 }
 
 void HostCoverage::report_opencl(const MappingEvent& event,
@@ -82,7 +81,7 @@ std::vector<pid_t> HostCoverage::check_device_holders(const std::vector<pid_t>& 
     const auto record = probes_.describe(pid);
     if (!record) continue;
     const HostProcess process = seen_process(*record);
-    const ProcessId id(pid, process.whereabouts.start_ticks);
+    const ProcessId id(pid, process.ref.start_ticks);
     const auto earlier = holders_.find(id);
     holders[id] = earlier != holders_.end();
     if (earlier == holders_.end()) {

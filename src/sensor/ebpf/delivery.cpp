@@ -68,7 +68,7 @@ Delivery::Delivery(Probes& probes, TenantFiles& files, CallerFiles& callers, Hos
 // A tenant that stalls its own files or memory must not get its later loads past us in silence.
 template <class T>
 Result<T> Delivery::without_hanging(const HostProcess& process, std::function<Result<T>()> work) {
-  const uint64_t lane = process.whereabouts.cgroup_id;
+  const uint64_t lane = process.ref.cgroup_id;
   if (tenant_io_.waiting_in(lane) != 0) return fail("its file system does not answer");
   auto task = std::make_shared<std::packaged_task<Result<T>()>>(std::move(work));
   auto result = task->get_future();
@@ -83,7 +83,7 @@ std::shared_ptr<PathLoad> Delivery::prepare(const Capture& capture) {
   if (capture.record.origin != CW_ORIGIN_PATH || !capture.copy) return nullptr;
   auto path = std::make_shared<PathLoad>(capture, atomically(probes_.shared().boot_time), files_);
   // The module's turn may come after the job has deleted the file.
-  const uint64_t lane = capture.process->whereabouts.cgroup_id;
+  const uint64_t lane = capture.process->ref.cgroup_id;
   if (openers_.waiting_in(lane) < kMaxWaitingToOpen)
     openers_.post(lane, [path] { path->open_early(); });
   return path;
@@ -110,7 +110,7 @@ bool Delivery::deliver(const Capture& capture, const std::shared_ptr<PathLoad>& 
   } else if (!(record.repeats != 0 ? take_repeat(capture, load) : take_from_file(capture, load))) {
     return false;
   }
-  return handler_.on_load(capture.process->whereabouts, std::move(load));
+  return handler_.on_load(capture.process->ref, std::move(load));
 }
 
 bool Delivery::take_copy(const Capture& capture, HostLoad& load) {
@@ -193,7 +193,7 @@ bool Delivery::deliver_file(const Capture& capture, const std::shared_ptr<PathLo
   } else {
     module.fault = kept.error().message;
   }
-  const bool is_judged = handler_.on_load(process.whereabouts, std::move(load));
+  const bool is_judged = handler_.on_load(process.ref, std::move(load));
   refund(probes_.shared(), capture.record.account, room);
   return is_judged;
 }

@@ -1,8 +1,8 @@
 #include "sensor/ebpf/discovery.h"
 
 #include "model/generator.h"
+#include "platform/proc.h"
 #include "sensor/ebpf/host_drivers.h"
-#include "sensor/proc.h"
 
 namespace cuwarden {
 namespace {
@@ -171,7 +171,7 @@ void Discovery::examine(const MappingEvent& event, const std::optional<HostProce
     return entries ? mark_ordinary(key_of(identity), false) : mark_ordinary(key_of(event), true);
   }
   meet(event.pid);
-  const uint64_t owner = process ? process->whereabouts.cgroup_id : UINT64_MAX;
+  const uint64_t owner = process ? process->ref.cgroup_id : UINT64_MAX;
   auto twin = open_by_path(open_file("/", O_PATH), event);
   const auto twins_identity = twin ? probes_.identify(twin->get()) : twin.error();
   const bool has_twin = twins_identity && twins_identity->address == identity.address;
@@ -191,10 +191,9 @@ std::optional<HostProcess> Discovery::meet(pid_t pid) {
   const auto record = probes_.describe(pid);
   if (!record) return std::nullopt;
   HostProcess process = seen_process(*record);
-  meetings_.post(process.whereabouts.cgroup_id, [this, process] { files_.hold_root_of(process); });
+  meetings_.post(process.ref.cgroup_id, [this, process] { files_.hold_root_of(process); });
   // In a lane of its own, since the handler may wait.
-  meetings_.post(~process.whereabouts.cgroup_id,
-                 [this, process] { handler_.on_gpu_process(process.whereabouts); });
+  meetings_.post(~process.ref.cgroup_id, [this, process] { handler_.on_gpu_process(process.ref); });
   return process;
 }
 

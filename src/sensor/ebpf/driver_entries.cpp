@@ -4,23 +4,25 @@
 #include <map>
 #include <utility>
 
-#include "sensor/ebpf/shared_object.h"
+#include "platform/host_elf.h"
+
+#include "platform/processor.h"
 
 namespace cuwarden {
 namespace {
 
 // Calls `visit` with the place and the value of each pointer that the loader fills in.
 template <class Visit>
-void for_each_pointer(const SharedObject& library, Visit visit) {
+void for_each_pointer(const HostElf& library, Visit visit) {
   for_each_record<Elf64_Rela>(library.relocations(), [&](const Elf64_Rela& relocation) {
-    if (ELF64_R_TYPE(relocation.r_info) != R_X86_64_RELATIVE) return;
+    if (ELF64_R_TYPE(relocation.r_info) != kRelativeRelocation) return;
     visit(relocation.r_offset, static_cast<uint64_t>(relocation.r_addend));
   });
 }
 
 // By their ids. The driver lists its tables as pairs of pointers, to the id and to the table. A job
 // runs ahead while this reads the file from disk, so it looks at as few pages as it can.
-std::map<std::string_view, uint64_t> find_tables(const SharedObject& library) {
+std::map<std::string_view, uint64_t> find_tables(const HostElf& library) {
   constexpr std::array<std::string_view, 3> kIds = {kRuntimeTable, kInnerTable, kFileTable};
   std::map<std::string_view, uint64_t> tables;
   std::pair<uint64_t, uint64_t> previous;
@@ -37,7 +39,7 @@ std::map<std::string_view, uint64_t> find_tables(const SharedObject& library) {
   return tables;
 }
 
-void add_private_calls(const SharedObject& library, DriverEntries& entries) {
+void add_private_calls(const HostElf& library, DriverEntries& entries) {
   const auto tables = find_tables(library);
   std::map<uint64_t, size_t> api_at;
   for (size_t api = 0; api < kLoadCalls.size(); ++api) {
@@ -74,18 +76,18 @@ LibraryKind kind_by_name(std::string_view path) {
 }
 
 DriverEntries find_driver_entries(Bytes file) {
-  const auto library = SharedObject::parse(file);
-  if (!library) return {};
-  const LibraryKind named = kind_by_name(library->soname());
+  const HostElf library(file);
+  if (!library.is_for_this_processor()) return {};
+  const LibraryKind named = kind_by_name(library.soname());
   if (named == LibraryKind::kOpenCl) return {named};
-  if (named != LibraryKind::kDriver && !library->find_symbol("cudbgApiInit")) return {};
+  if (named != LibraryKind::kDriver && !library.find_symbol("cudbgApiInit")) return {};
   DriverEntries entries;
   for (size_t api = 0; kLoadCalls.at(api).is_exported(); ++api) {
-    const auto address = library->find_symbol(kLoadCalls.at(api).name);
-    entries.offsets.at(api) = address ? library->offset_of_code(*address).value_or(0) : 0;
+    const auto address = library.find_symbol(kLoadCalls.at(api).name);
+    entries.offsets.at(api) = address ? library.offset_of_code(*address).value_or(0) : 0;
     if (entries.offsets.at(api) != 0) entries.kind = LibraryKind::kDriver;
   }
-  if (entries.kind == LibraryKind::kDriver) add_private_calls(*library, entries);
+  if (entries.kind == LibraryKind::kDriver) add_private_calls(library, entries);
   for (size_t api = 0; api < kLoadCalls.size(); ++api) {
     auto& start = entries.starts.at(api);
     file.copy(start.data(), start.size(), entries.offsets.at(api));

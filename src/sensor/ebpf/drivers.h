@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "base/worker.h"
 #include "model/event.h"
+#include "platform/worker.h"
 #include "sensor/ebpf/probes.h"
 
 namespace cuwarden {

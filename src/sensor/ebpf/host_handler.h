@@ -1,7 +1,7 @@
 #pragma once
 
 #include "model/event.h"
-#include "model/whereabouts.h"
+#include "model/process_ref.h"
 
 namespace cuwarden {
 
@@ -23,10 +23,10 @@ class HostHandler {
   virtual ~HostHandler() = default;
 
   // It has mapped a driver, and may load and be gone in a moment.
-  virtual void on_gpu_process(const Whereabouts& process) = 0;
+  virtual void on_gpu_process(const ProcessRef& process) = 0;
   // Returns false if it needed bytes that could not be had. The module then counts as lost.
-  virtual bool on_load(const Whereabouts& process, HostLoad load) = 0;
-  virtual void on_gap(const Whereabouts* process, Gap gap) = 0;
+  virtual bool on_load(const ProcessRef& process, HostLoad load) = 0;
+  virtual void on_gap(const ProcessRef* process, Gap gap) = 0;
   virtual void on_notice(Notice notice) = 0;
 };
 

@@ -1,7 +1,7 @@
 #include "sensor/ebpf/host_sensor.h"
 
+#include "platform/proc.h"
 #include "sensor/ebpf/host_drivers.h"
-#include "sensor/proc.h"
 
 namespace cuwarden {
 namespace {
@@ -14,8 +14,8 @@ constexpr uint64_t kRoundsBetweenDriverSearches = 15;
 constexpr uint64_t kPauseToListingRatio = 5000;
 constexpr uint64_t kMaxListingPause = 30 * kSecond;
 
-enum Chore : uint64_t { kRelease, kSweep, kSearch, kListHolders, kChoreCount };
-enum Loop : size_t { kIntakeLoop, kDiscoveryLoop, kHouseLoop };
+enum Task : uint64_t { kRelease, kSweep, kSearch, kListHolders, kTaskCount };
+enum Loop : size_t { kIntakeLoop, kDiscoveryLoop, kMaintenanceLoop };
 
 }  // namespace
 
@@ -29,7 +29,7 @@ HostSensor::HostSensor(Options options, std::unique_ptr<Probes> probes, std::uni
       coverage_(*probes_, *watch_, drivers_, handler),
       intake_(*probes_, std::move(ring), files_, callers_, handler),
       discovery_(*probes_, *watch_, drivers_, coverage_, files_, callers_, handler),
-      chores_(kChoreCount) {}
+      maintenance_(kTaskCount) {}
 
 Result<HostSensor*> HostSensor::start(const Options& options, HostHandler& handler) {
   auto probes = TRY(Probes::load(options.scope, options.ring_size));
@@ -62,19 +62,19 @@ Status HostSensor::begin() {
                      "processes outside it; run it with the host's (hostPID, --pid=host)");
   }
   discovery_.catch_up();
-  std::thread([this] { keep_house(); }).detach();
+  std::thread([this] { run_maintenance(); }).detach();
   return Ok{};
 }
 
-void HostSensor::keep_house() {
+void HostSensor::run_maintenance() {
   uint64_t next_listing = 0;
   for (uint64_t round = 1; !is_stopping_; ++round) {
     std::this_thread::sleep_for(std::chrono::seconds(1));
-    const uint64_t now = last_rounds_[kHouseLoop] = nanoseconds_since_boot();
+    const uint64_t now = last_rounds_[kMaintenanceLoop] = nanoseconds_since_boot();
     probes_->refresh_clock();
     // Each of these can hang, and is then left out until it is back.
-    const auto post = [this](Chore chore, FairQueue::Job job) {
-      if (chores_.waiting_in(chore) == 0) chores_.post(chore, std::move(job));
+    const auto post = [this](Task task, FairQueue::Job job) {
+      if (maintenance_.waiting_in(task) == 0) maintenance_.post(task, std::move(job));
     };
     if (files_.may_hold_any()) post(kRelease, [this] { files_.sweep(); });
     coverage_.sweep();

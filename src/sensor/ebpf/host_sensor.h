@@ -37,7 +37,7 @@ class HostSensor {
              std::unique_ptr<MappingWatch> watch, HostHandler& handler);
 
   Status begin();
-  void keep_house();
+  void run_maintenance();
 
   const Options options_;
   std::unique_ptr<Probes> probes_;
@@ -48,7 +48,7 @@ class HostSensor {
   HostCoverage coverage_;
   Intake intake_;
   Discovery discovery_;
-  FairQueue chores_;
+  FairQueue maintenance_;
   std::atomic<bool> is_stopping_{false};
   std::array<std::atomic<uint64_t>, 3> last_rounds_{};
   std::thread intake_thread_;

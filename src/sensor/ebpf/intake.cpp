@@ -80,7 +80,7 @@ void Intake::read_records() {
 void Intake::post(Capture capture) {
   ++unsettled_;
   if (capture.is_lost || capture.is_cancelled) return settle(capture.record, capture.is_lost);
-  const uint64_t lane = capture.process->whereabouts.cgroup_id;
+  const uint64_t lane = capture.process->ref.cgroup_id;
   // Ids only grow.
   const bool is_new = capture.record.process > last_process_;
   if (is_new) last_process_ = capture.record.process;
@@ -127,7 +127,7 @@ void Intake::report_losses() {
                   counted(count, "module")),
               .count = count};
       if (loser) gap.process = loser->process;
-      handler_.on_gap(loser ? &loser->whereabouts : nullptr, std::move(gap));
+      handler_.on_gap(loser ? &loser->ref : nullptr, std::move(gap));
     });
   }
 }

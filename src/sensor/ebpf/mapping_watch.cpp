@@ -10,10 +10,11 @@
 #include <climits>
 #include <thread>
 
+#include "platform/processor.h"
+
 namespace cuwarden {
 namespace {
 
-constexpr size_t kPageSize = 4096;
 // About 500 mappings for each CPU. An overflow costs only a look at all processes.
 constexpr size_t kDataSize = 16 * kPageSize;
 // Mappings come in bursts, and a process pays for each one that has to wake us.

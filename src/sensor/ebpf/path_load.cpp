@@ -2,8 +2,8 @@
 
 #include "base/module_bytes.h"
 #include "base/text.h"
+#include "platform/proc.h"
 #include "sensor/module_file.h"
-#include "sensor/proc.h"
 
 namespace cuwarden {
 namespace {

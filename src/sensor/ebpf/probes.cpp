@@ -12,8 +12,8 @@
 #include <bit>
 
 #include "base/text.h"
+#include "platform/proc.h"
 #include "sensor/ebpf/probe_image.h"
-#include "sensor/proc.h"
 
 namespace cuwarden {
 namespace {

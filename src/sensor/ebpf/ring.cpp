@@ -6,12 +6,13 @@
 
 #include <thread>
 
+#include "platform/processor.h"
+
 namespace cuwarden {
 namespace {
 
 using std::chrono::milliseconds;
 
-constexpr size_t kPageSize = 4096;
 // Loads come in bursts. Polling through one spares each caller the cost of a wake-up.
 constexpr milliseconds kBurstGap(50);
 constexpr milliseconds kBurstPoll(1);

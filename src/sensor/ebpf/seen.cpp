@@ -5,7 +5,7 @@
 #include <span>
 
 #include "base/text.h"
-#include "sensor/proc.h"
+#include "platform/proc.h"
 
 namespace cuwarden {
 namespace {
@@ -25,7 +25,7 @@ std::string text_of(const cw_path& path) {
 
 HostProcess seen_process(const cw_process_record& record) {
   HostProcess seen;
-  Whereabouts& place = seen.whereabouts;
+  ProcessRef& place = seen.ref;
   place.pid = static_cast<pid_t>(record.pid);
   place.start_ticks = record.start_time / (1'000'000'000 / sysconf(_SC_CLK_TCK));
   place.uid = record.uid;

@@ -2,7 +2,7 @@
 
 // The probes' records of processes and files, in the model's terms.
 
-#include "model/whereabouts.h"
+#include "model/process_ref.h"
 #include "sensor/ebpf/records.h"
 
 namespace cuwarden {
@@ -11,7 +11,7 @@ namespace cuwarden {
 using RootId = std::pair<uint64_t, uint64_t>;
 
 struct HostProcess {
-  Whereabouts whereabouts;
+  ProcessRef ref;
   Process process;
   RootId root;
 };

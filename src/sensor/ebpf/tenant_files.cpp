@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/module_bytes.h"
-#include "sensor/proc.h"
+#include "platform/proc.h"
 
 namespace cuwarden {
 namespace {
@@ -116,7 +116,7 @@ Result<FileDescriptor> TenantFiles::open(const HostProcess& process, const std::
 }
 
 std::shared_ptr<const TenantFiles::Root> TenantFiles::root_of(const HostProcess& process) {
-  const Whereabouts& place = process.whereabouts;
+  const ProcessRef& place = process.ref;
   const auto use = [&](std::shared_ptr<const Root> fresh) -> std::shared_ptr<const Root> {
     const std::lock_guard lock(mutex_);
     if (!fresh && !held_.contains(process.root)) return nullptr;

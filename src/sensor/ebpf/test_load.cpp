@@ -9,17 +9,18 @@
 
 #include <csignal>
 
+#include "platform/proc.h"
 #include "sensor/ebpf/assembler.h"
 #include "sensor/ebpf/drivers.h"
 #include "sensor/ebpf/ring.h"
-#include "sensor/proc.h"
+
+#include "platform/processor.h"
 
 namespace cuwarden {
 namespace {
 
 constexpr size_t kApi = 1;  // cuModuleLoadData
 constexpr uint64_t kRingSize = 1 << 20;
-constexpr uint64_t kPageSize = 4096;
 constexpr unsigned kLimitSeconds = 5;
 
 using LoadFunction = int (*)(void*, const void*);

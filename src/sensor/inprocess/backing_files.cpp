@@ -8,11 +8,13 @@
 #include <algorithm>
 #include <span>
 
-#include "base/mapped_file.h"
 #include "base/module_bytes.h"
-#include "gpucode/host_sections.h"
-#include "sensor/file_digests.h"
+#include "platform/file_digests.h"
+#include "platform/host_elf.h"
+#include "platform/mapped_file.h"
 #include "sensor/inprocess/protocol.h"
+
+#include "platform/processor.h"
 
 namespace cuwarden {
 namespace {
@@ -25,7 +27,6 @@ constexpr size_t kMaxFilesPerProcess = 64;
 constexpr size_t kMaxRangesPerFile = 1 << 16;
 // A job that loads lazily seldom takes this many from one file.
 constexpr uint64_t kUsesOfEagerLoading = 48;
-constexpr uint64_t kPageSize = 4096;
 // The bits of /proc/PID/pagemap.
 constexpr uint64_t kPresentOrSwapped = 3ULL << 62;
 constexpr uint64_t kOfFile = 1ULL << 61;
@@ -105,7 +106,7 @@ Status BackingFile::check_unwritten() const {
 void BackingFile::hash_all_modules(const std::atomic<bool>& is_ending) {
   const auto mapped = MappedFile::open(own_descriptor_path(file_.get()));
   const Bytes bytes = mapped ? mapped->bytes() : Bytes();
-  for (const FileRange& section : fatbin_sections(bytes)) {
+  for (const FileRange& section : HostElf(bytes).fatbin_sections()) {
     const Bytes within = bytes.substr(0, section.offset + section.size);
     // Zeros pad each module.
     for (size_t at = section.offset;

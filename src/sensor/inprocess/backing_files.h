@@ -11,7 +11,7 @@
 
 #include "base/fair_queue.h"
 #include "base/sha256.h"
-#include "sensor/proc.h"
+#include "platform/proc.h"
 
 namespace cuwarden {
 

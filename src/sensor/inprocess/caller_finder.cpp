@@ -1,9 +1,9 @@
 #include "sensor/inprocess/caller_finder.h"
 
-#include "base/mapped_file.h"
 #include "model/generator.h"
-#include "sensor/call_stack.h"
-#include "sensor/file_digests.h"
+#include "platform/call_stack.h"
+#include "platform/file_digests.h"
+#include "platform/mapped_file.h"
 
 namespace cuwarden {
 namespace {

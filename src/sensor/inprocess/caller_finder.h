@@ -4,9 +4,9 @@
 #include <memory>
 
 #include "model/load.h"
+#include "platform/proc.h"
 #include "sensor/inprocess/protocol.h"
 #include "sensor/inprocess/remote_memory.h"
-#include "sensor/proc.h"
 
 namespace cuwarden {
 

@@ -7,7 +7,7 @@
 
 #include <array>
 
-#include "sensor/proc.h"
+#include "platform/proc.h"
 
 namespace cuwarden {
 namespace {

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "sensor/proc.h"
+#include "platform/proc.h"
 
 namespace cuwarden {
 namespace {

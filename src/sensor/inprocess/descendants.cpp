@@ -6,7 +6,7 @@
 
 #include <unordered_map>
 
-#include "sensor/proc.h"
+#include "platform/proc.h"
 
 namespace cuwarden {
 namespace {

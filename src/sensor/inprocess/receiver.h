@@ -3,12 +3,12 @@
 #include <span>
 
 #include "base/buffer.h"
+#include "platform/proc.h"
 #include "sensor/inprocess/caller_finder.h"
 #include "sensor/inprocess/load_queue.h"
 #include "sensor/inprocess/remote_memory.h"
 #include "sensor/inprocess/run_files.h"
 #include "sensor/load_handler.h"
-#include "sensor/proc.h"
 
 namespace cuwarden {
 

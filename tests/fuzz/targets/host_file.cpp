@@ -1,12 +1,12 @@
 #include "gpucode/embedded.h"
-#include "gpucode/host_sections.h"
+#include "platform/host_elf.h"
 #include "target.h"
 
 namespace cuwarden::fuzz {
 
 void run(Bytes input) {
   static Unpacker unpacker;
-  for (const DynamicSymbol& symbol : dynamic_symbols(input)) {
+  for (const DynamicSymbol& symbol : HostElf(input).dynamic_symbols()) {
     check(symbol.name.find('\0') == Bytes::npos, "a name ends at its NUL");
   }
   uint64_t end = 0;

@@ -1,10 +1,10 @@
 // An input is containerd's database, or a cgroup's path and, on the next line, a record in JSON.
 
+#include "identity/bolt.h"
+#include "identity/cgroup_names.h"
+#include "identity/oci_records.h"
+#include "identity/pod_record.h"
 #include "target.h"
-#include "workload/bolt.h"
-#include "workload/cgroup_names.h"
-#include "workload/oci_records.h"
-#include "workload/pod_record.h"
 
 namespace cuwarden::fuzz {
 

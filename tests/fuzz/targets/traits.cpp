@@ -1,4 +1,4 @@
-#include "gpucode/traits.h"
+#include "gpucode/mining/traits.h"
 
 #include "target.h"
 

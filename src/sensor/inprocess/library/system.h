@@ -14,9 +14,9 @@
 #error "The in-process sensor has system calls for x86-64 only."
 #endif
 
-namespace cuwarden::sensor {
+#include "platform/processor.h"
 
-inline constexpr uintptr_t kPageSize = 4096;
+namespace cuwarden::sensor {
 
 inline long raw_call(long number, long a = 0, long b = 0, long c = 0, long d = 0, long e = 0,
                      long f = 0) {

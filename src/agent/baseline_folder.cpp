@@ -1,0 +1,236 @@
+#include "agent/baseline_folder.h"
+
+#include <filesystem>
+
+#include "base/file.h"
+#include "base/text.h"
+
+namespace cuwarden {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kMaxDepth = 8;  // Links can form a loop.
+constexpr unsigned kLooksBetweenRetries = 60;
+constexpr std::array<std::string_view, 9> kOtherEndings = {".sig",  ".pem", ".pub",  ".md", ".txt",
+                                                           ".yaml", ".tmp", ".part", "~"};
+
+Status list_files(const fs::path& folder, int depth, std::vector<std::string>& paths) {
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    // Kubernetes keeps a volume's editions in hidden folders, and links to the current one.
+    if (name.starts_with('.') || name == "lost+found") continue;
+    std::error_code ignored;
+    if (entry->is_directory(ignored)) {
+      if (depth < kMaxDepth) TRY(list_files(entry->path(), depth + 1, paths));
+    } else if (std::ranges::none_of(kOtherEndings,
+                                    [&](auto ending) { return name.ends_with(ending); })) {
+      paths.push_back(entry->path());
+    }
+  }
+  if (error) return system_error(folder.native(), error.value());
+  return Ok{};
+}
+
+std::string stamp_of(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return "none ";
+  return fmt::format("{} {} {} {} {} ", status.st_dev, status.st_ino, status.st_size,
+                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
+std::pair<std::string, std::string> release_of(const BaselineHeader& header) {
+  return {header.workload, header.release};
+}
+
+std::string describe(const BaselineHeader& header) {
+  std::string text = "workload " + header.workload;
+  if (!header.release.empty()) text += ", release " + header.release;
+  if (header.serial) text += fmt::format(", serial {}", *header.serial);
+  if (!header.incomplete.empty())
+    text += "; incomplete: " + shorten(join(header.incomplete, "; "), 400);
+  return text;
+}
+
+}  // namespace
+
+BaselineFolder::BaselineFolder(std::string folder, std::vector<std::string> key_paths,
+                               std::function<void(Notice)> notify)
+    : folder_(std::move(folder)), key_paths_(std::move(key_paths)), notify_(std::move(notify)) {}
+
+Status BaselineFolder::load() {
+  TRY(look());
+  publish();
+  tell_faults();
+  return Ok{};
+}
+
+bool BaselineFolder::refresh() {
+  // A baseline and its signature arrive one after the other, so only a fault that lasts is told.
+  std::map<std::string, std::string> stamps;
+  for (const auto& [path, entry] : entries_) stamps[path] = entry.stamp;
+  const Status looked = look();
+  const std::string fault = looked ? "" : looked.error().message;
+  if (std::exchange(folder_fault_, fault) != fault && !looked) {
+    notify_({"baseline", "refused", fault + "; the last good baselines stay in use", folder_, "",
+             true});
+  }
+  const bool has_changed = publish();
+  for (auto& [path, entry] : entries_) entry.is_settling = stamps[path] != entry.stamp;
+  tell_faults();
+  return has_changed;
+}
+
+Status BaselineFolder::look() {
+  ++looks_;
+  std::string keys_stamp;
+  for (const std::string& path : key_paths_) keys_stamp += stamp_of(path);
+  if (keys_stamp != keys_stamp_) {
+    keys_ = TRY(TrustedKeys::read(key_paths_));
+    keys_stamp_ = keys_stamp;
+  }
+  std::vector<std::string> paths;
+  TRY(list_files(folder_, 0, paths));
+  std::sort(paths.begin(), paths.end());
+  for (auto& [path, entry] : entries_) ++entry.absences;
+  for (const std::string& path : paths) {
+    Entry& entry = entries_[path];
+    entry.absences = 0;
+    const std::string stamp = stamp_of(path) + stamp_of(signature_path(path)) + keys_stamp_;
+    // A read can fail for a passing reason.
+    const bool is_due = !entry.fault.empty() && looks_ % kLooksBetweenRetries == 0;
+    const bool has_changed = std::exchange(entry.stamp, stamp) != stamp;
+    if (has_changed) entry.is_fault_told = false;
+    if (has_changed || is_due) read(path, entry);
+  }
+  drop_superseded();
+  drop_absent();
+  return Ok{};
+}
+
+void BaselineFolder::read(const std::string& path, Entry& entry) {
+  const auto file = check(path);
+  const Status accepted = file ? check_serial((*file)->header()) : file.error();
+  entry.older_edition_of.reset();
+  if (file && !accepted) entry.older_edition_of = release_of((*file)->header());
+  entry.fault = accepted ? "" : accepted.error().message;
+  // Most errors name the file, and so does the notice.
+  if (entry.fault.starts_with(path + ": ")) entry.fault.erase(0, path.size() + 2);
+  if (!accepted || (entry.good && entry.good->digest() == (*file)->digest())) return;
+  entry.good = *file;
+  entry.is_expiry_told = false;
+  const BaselineHeader& header = entry.good->header();
+  highest_serials_[release_of(header)] = header.serial.value_or(0);
+}
+
+Result<std::shared_ptr<const BaselineFile>> BaselineFolder::check(const std::string& path) const {
+  // Opening a FIFO would block for good.
+  TRY(open_regular_file(path));
+  std::string bytes = TRY(read_baseline_bytes(path));
+  if (!key_paths_.empty()) TRY(keys_.signer_of(path, bytes));
+  return std::make_shared<const BaselineFile>(TRY(BaselineFile::parse(std::move(bytes))));
+}
+
+Status BaselineFolder::check_serial(const BaselineHeader& header) const {
+  const auto highest = highest_serials_.find(release_of(header));
+  if (highest == highest_serials_.end() || header.serial.value_or(0) >= highest->second)
+    return Ok{};
+  return fail("its serial, {}, is older than serial {} of the same workload and release",
+              header.serial.value_or(0), highest->second);
+}
+
+// An older edition beside a newer one would bring back what that has withdrawn.
+void BaselineFolder::drop_superseded() {
+  for (auto& [path, entry] : entries_) {
+    const Status current = entry.good ? check_serial(entry.good->header()) : Ok{};
+    if (current) continue;
+    entry.older_edition_of = release_of(std::exchange(entry.good, nullptr)->header());
+    entry.fault = current.error().message;
+    entry.is_fault_told = false;
+  }
+}
+
+void BaselineFolder::drop_absent() {
+  std::set<Release> rolled_back;
+  for (const auto& [path, entry] : entries_) {
+    if (entry.absences == 0 && entry.older_edition_of) rolled_back.insert(*entry.older_edition_of);
+  }
+  // One look can fall between the steps of a replacement.
+  std::erase_if(entries_, [&](const auto& pair) {
+    const Entry& entry = pair.second;
+    return entry.absences > 1 &&
+           !(entry.good && rolled_back.contains(release_of(entry.good->header())));
+  });
+}
+
+void BaselineFolder::tell_faults() {
+  size_t count = folder_fault_.empty() ? 0 : 1;
+  for (auto& [path, entry] : entries_) {
+    const std::string workload = entry.good ? entry.good->header().workload : "";
+    const bool is_refused = !entry.fault.empty() && !entry.is_settling;
+    if (is_refused && !std::exchange(entry.is_fault_told, true)) {
+      notify_({"baseline", "refused",
+               entry.fault + (entry.good ? "; the last good one stays in use" : ""), path, workload,
+               true});
+    }
+    const auto expiry = entry.good ? entry.good->header().expires : std::nullopt;
+    const bool has_expired = expiry && *expiry < now();
+    if (has_expired && !std::exchange(entry.is_expiry_told, true)) {
+      notify_({"baseline", "expired",
+               fmt::format("it expired at {}, and stays in use", time_text(*expiry)), path,
+               workload, true});
+    }
+    count += is_refused || has_expired ? 1 : 0;
+  }
+  fault_count_ = count;
+}
+
+bool BaselineFolder::publish() {
+  std::vector<InUse> current;
+  std::map<std::string, Judge::Baselines> by_workload;
+  for (const auto& [path, entry] : entries_) {
+    if (!entry.good) continue;
+    current.push_back({path, entry.good});
+    by_workload[entry.good->header().workload].push_back(entry.good);
+  }
+  const std::vector<InUse> before = in_use();
+  if (current == before) return false;
+  std::map<std::string, std::shared_ptr<const Judge>> judges;
+  for (auto& [workload, baselines] : by_workload) {
+    auto judge = judge_for(workload);
+    const bool is_same = judge && judge->baselines() == baselines;
+    judges[workload] = is_same ? judge : std::make_shared<const Judge>(std::move(baselines));
+  }
+  {
+    const std::lock_guard lock(mutex_);
+    judges_.swap(judges);
+    in_use_ = current;
+  }
+  // Only now, so that whoever reads of a baseline can rely on it.
+  for (const InUse& one : current) {
+    if (std::ranges::count(before, one) != 0) continue;
+    notify_({"baseline", "loaded", describe(one.file->header()), one.path,
+             one.file->header().workload});
+  }
+  for (const InUse& one : before) {
+    if (std::ranges::count(current, one.path, &InUse::path) != 0) continue;
+    notify_({"baseline", "removed", describe(one.file->header()), one.path,
+             one.file->header().workload});
+  }
+  return true;
+}
+
+std::shared_ptr<const Judge> BaselineFolder::judge_for(const std::string& workload) {
+  const std::lock_guard lock(mutex_);
+  const auto found = judges_.find(workload);
+  return found == judges_.end() ? nullptr : found->second;
+}
+
+std::vector<BaselineFolder::InUse> BaselineFolder::in_use() {
+  const std::lock_guard lock(mutex_);
+  return in_use_;
+}
+
+}  // namespace cuwarden

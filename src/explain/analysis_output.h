@@ -1,0 +1,18 @@
+#pragma once
+
+#include "base/json_writer.h"
+#include "explain/explanation.h"
+
+namespace cuwarden {
+
+// For a terminal, whatever the names in it hold.
+std::string analysis_text(const Analysis& analysis);
+
+// JSON Lines: a summary, and then each explanation.
+std::string analysis_json(const Analysis& analysis);
+
+// The fields that `alerts --json` and `explain --json` share.
+void write_alert(JsonLine& line, const Alert& alert);
+void write_module(JsonLine& line, const SeenModule& seen);
+
+}  // namespace cuwarden

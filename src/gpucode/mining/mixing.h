@@ -1,0 +1,70 @@
+#pragma once
+
+#include <vector>
+
+#include "gpucode/depth.h"
+#include "gpucode/mining/hash_constants.h"
+#include "gpucode/mining/instruction.h"
+
+namespace cuwarden {
+
+// How much of what hash functions do a piece of code does. Work on 64 bits counts twice.
+struct Mixing {
+  uint64_t instructions = 0;
+  uint64_t xors = 0;           // Of two or more variables.
+  uint64_t xors_of_loads = 0;  // Those of them that take a value straight from memory.
+  // Rotations that take from such an XOR or feed one, by their distance to the left, modulo 32.
+  // Those by a variable distance stand at 0.
+  std::array<uint64_t, 32> rotations{};
+  // Loads that have one byte of a word as their index, and whose results are XORed together.
+  uint64_t lookups = 0;
+  // ANDs and ORs of mixed words, and rotations of an XOR with the result of a nonlinear step.
+  uint64_t nonlinear_steps = 0;
+  Depth depth;  // The greatest of any value.
+  HashConstants constants;
+
+  uint64_t all_rotations() const;
+  void add(const Mixing& other);
+};
+
+// Follows values from one instruction to the next, in the order of the text and blind to branches.
+class MixingMeter {
+ public:
+  void take(const Instruction& instruction);
+  const Mixing& mixing() const { return mixing_; }
+
+ private:
+  struct Value {
+    uint32_t literal = 0;
+    bool is_literal = false;
+    bool is_xor = false;     // The result of an XOR, at most moved or shifted since.
+    bool is_byte = false;    // One byte of a word, at most scaled and added to since.
+    bool is_scaled = false;  // A product with a large constant.
+    bool is_loaded = false;
+    bool is_lookup = false;  // Loaded with such a byte as the index, or an XOR of what was.
+    bool is_uncounted_lookup = false;
+    uint8_t shifted_left = 0;
+    uint8_t shifted_right = 0;
+    uint8_t uncounted_words = 0;  // Of a rotation that has not met an XOR yet.
+    uint8_t distance = 0;
+    Depth depth;
+
+    bool is_shifted() const { return shifted_left != 0 || shifted_right != 0; }
+  };
+  using Inputs = std::array<Value, 3>;
+
+  Value read(const Operand& operand) const;
+  Value evaluate(const Instruction& instruction, const Inputs& in);
+  Value combine(const Instruction& instruction, const Inputs& in);
+  Inputs after_nonlinear_step(const Instruction& instruction, Inputs in);
+  Value exclusive_or(const Instruction& instruction, const Inputs& in);
+  Value rotate(const Value& low, const Value& high, uint32_t distance, uint8_t words);
+  Value permute(const Inputs& in);
+  static Value derive(const Inputs& in);
+  static Depth depth_after_xor(const Inputs& in);
+
+  Mixing mixing_;
+  std::vector<Value> registers_;
+};
+
+}  // namespace cuwarden

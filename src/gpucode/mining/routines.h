@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "base/result.h"
+#include "gpucode/mining/mixing.h"
+
+namespace cuwarden {
+
+// A kernel or a device function.
+struct Routine {
+  std::string name;
+  bool is_kernel = false;
+  Mixing mixing;
+  std::vector<size_t> callees;
+};
+
+struct ImageRoutines {
+  std::vector<Routine> routines;
+  HashConstants shared_data;  // In data that any of them may read.
+};
+
+Result<ImageRoutines> cubin_routines(Bytes bytes);
+Result<ImageRoutines> ptx_routines(Bytes bytes);
+
+}  // namespace cuwarden

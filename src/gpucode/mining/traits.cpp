@@ -1,0 +1,77 @@
+#include "gpucode/mining/traits.h"
+
+#include <map>
+
+#include "gpucode/bounds.h"
+#include "gpucode/mining/mining_signs.h"
+#include "gpucode/mining/routines.h"
+#include "gpucode/module_reader.h"
+
+namespace cuwarden {
+namespace {
+
+// Functions that lie deeper are judged under their own names.
+constexpr int kMaxCallDepth = 64;
+
+using SignsByKernel = std::map<std::string, std::vector<std::string_view>>;
+
+// Adds to a routine's mixing that of all that it calls.
+void add_callees(std::vector<Routine>& routines, std::vector<bool>& reached, size_t index,
+                 int depth) {
+  reached[index] = true;
+  std::vector<size_t>& callees = routines[index].callees;
+  std::sort(callees.begin(), callees.end());
+  callees.erase(std::unique(callees.begin(), callees.end()), callees.end());
+  for (const size_t callee : callees) {
+    if (callee == index || routines[callee].is_kernel || depth == kMaxCallDepth) continue;
+    if (!reached[callee]) add_callees(routines, reached, callee, depth + 1);
+    routines[index].mixing.add(routines[callee].mixing);
+  }
+}
+
+Status add_signs(Format format, Bytes bytes, SignsByKernel& signs) {
+  ImageRoutines image = TRY(format == Format::kCubin ? cubin_routines(bytes) : ptx_routines(bytes));
+  std::vector<bool> reached(image.routines.size());
+  for (const bool kernels : {true, false}) {
+    for (size_t i = 0; i < image.routines.size(); ++i) {
+      const Routine& routine = image.routines[i];
+      if (routine.is_kernel != kernels || reached[i]) continue;
+      add_callees(image.routines, reached, i, 0);
+      for (const std::string_view sign : mining_signs(routine.mixing, image.shared_data)) {
+        if (signs.size() == kMaxMarkedKernels && !signs.contains(routine.name)) break;
+        std::vector<std::string_view>& kept = signs[routine.name];
+        if (std::find(kept.begin(), kept.end(), sign) == kept.end()) kept.push_back(sign);
+      }
+    }
+  }
+  return Ok{};
+}
+
+Status add_signs_of_fatbin(Bytes fatbin, SignsByKernel& signs) {
+  const std::vector<FatbinEntry> entries = TRY(read_fatbin_entries(fatbin));
+  TRY(check_unpacked_size(entries));
+  Unpacker unpacker;
+  for (const FatbinEntry& entry : entries) {
+    if (entry.format == Format::kOther) continue;
+    const Bytes image = TRY(unpacker.unpack(entry.compression, entry.stored, entry.unpacked_size));
+    TRY(add_signs(entry.format, image, signs));
+  }
+  return Ok{};
+}
+
+}  // namespace
+
+Result<std::vector<MiningTrait>> mining_traits(Bytes module) {
+  const Format format = format_of(module);
+  if (format == Format::kOther) return fail("it is not a fatbin, a cubin or PTX");
+  SignsByKernel signs;
+  TRY(format == Format::kFatbin ? add_signs_of_fatbin(module, signs)
+                                : add_signs(format, module, signs));
+  std::vector<MiningTrait> traits;
+  for (const auto& [kernel, found] : signs) {
+    for (const std::string_view sign : found) traits.push_back({kernel, std::string(sign)});
+  }
+  return traits;
+}
+
+}  // namespace cuwarden

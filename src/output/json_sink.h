@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+
+#include "base/file.h"
+#include "output/sink.h"
+
+namespace cuwarden {
+
+inline constexpr uint64_t kEventSchema = 1;
+
+std::string event_line(const Event& event);
+
+// Writes each event with one call, so that runs can append to the same file.
+class JsonSink : public Sink {
+ public:
+  // With kFollow, it starts a new file once the old one was moved or deleted.
+  enum class Rotation { kIgnore, kFollow };
+  static Result<std::unique_ptr<Sink>> open(const std::string& path,
+                                            Rotation rotation = Rotation::kIgnore);
+
+  JsonSink(FileDescriptor file, std::string name, Rotation rotation)
+      : file_(std::move(file)), name_(std::move(name)), rotation_(rotation) {}
+  Status write(const Event& event) override;
+
+ private:
+  void follow_rotation();
+
+  FileDescriptor file_;
+  std::string name_;
+  Rotation rotation_;
+  std::chrono::steady_clock::time_point next_look_;
+  bool line_cut_short_ = false;
+};
+
+}  // namespace cuwarden

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <set>
+
+#include "output/sink.h"
+
+namespace cuwarden {
+
+// Writes "cuwarden: <message>" to standard error, as one line whatever the message holds.
+void tell(std::string_view message);
+
+// Shows findings to people on standard error.
+class TerminalSink : public Sink {
+ public:
+  using Demangler = std::function<std::string(std::string_view)>;
+
+  // It shows a finding once, and only so many. With `period`, it starts afresh that often.
+  explicit TerminalSink(Demangler demangle, std::optional<std::chrono::minutes> period = {})
+      : demangle_(std::move(demangle)), period_(period) {}
+  Status write(const Event& event) override;
+
+ private:
+  std::string describe(const LoadEvent& load);
+  std::string describe(const FileEvent& file);
+  std::string describe(const Gap& gap);
+  static std::string describe(const Notice& notice);
+  std::string describe_generator(const LoadEvent& load);
+  std::string describe_finding(const ModuleFacts& module, const Verdict& verdict,
+                               std::string_view outcome, std::string_view place);
+  // What to show in place of a finding that is a repeat, or one too many.
+  std::optional<std::string> hold_back(const std::string& key);
+  std::string list_kernels(std::string_view label, const std::vector<std::string>& kernels) const;
+
+  Demangler demangle_;
+  std::optional<std::chrono::minutes> period_;
+  Time period_start_;
+  std::set<std::string> shown_;
+  std::set<Digest> generators_;
+};
+
+}  // namespace cuwarden

@@ -1,0 +1,101 @@
+#include "pipeline/contents.h"
+
+#include "gpucode/module_reader.h"
+
+namespace cuwarden {
+namespace {
+
+// A job that makes new modules without end must not make this process grow without end.
+constexpr size_t kMaxGenerationBytes = 32 << 20;
+constexpr size_t kEntrySize = 512;
+// Each reader may unpack over 100 MB, and the job needs the cores too.
+constexpr unsigned kMaxReaders = 4;
+
+Contents share(Result<ModuleRecord> contents) {
+  return std::make_shared<const Result<ModuleRecord>>(std::move(contents));
+}
+
+size_t size_of(const Result<ModuleRecord>& contents) {
+  if (!contents) return 0;
+  size_t size = 0;
+  for (const std::string& name : contents->detail.names) size += sizeof(std::string) + name.size();
+  for (const MiningTrait& trait : contents->traits)
+    size += sizeof trait + trait.kernel.size() + trait.sign.size();
+  for (const ImageDetail& image : contents->detail.images) {
+    size += sizeof(ImageIdentity) + image.kernels.size() * sizeof(KernelRecord);
+  }
+  return size;
+}
+
+}  // namespace
+
+ContentReader::ContentReader() {
+  sem_init(&readers_, 0, kMaxReaders);
+}
+
+ContentReader::ContentReader(Describers& workers) : ContentReader() {
+  workers_ = &workers;
+}
+
+Contents ContentReader::read(const LoadedModule& module, Traits traits) {
+  if (!module.digest || !module.bytes) return share(Error{module.fault});
+  return read(*module.digest, traits, [&] { return module.bytes; });
+}
+
+Contents ContentReader::read(const Digest& digest, Traits traits,
+                             const std::function<std::optional<Bytes>()>& bytes) {
+  const std::shared_ptr<Entry> entry = entry_for(digest);
+  Contents& kept = entry->contents.at(static_cast<size_t>(traits));
+  std::unique_lock lock(entry->mutex);
+  if (kept) return kept;
+  // Getting the bytes can take long, and others may have theirs at hand.
+  lock.unlock();
+  const std::optional<Bytes> module = bytes();
+  lock.lock();
+  if (kept || !module) return kept;
+  while (sem_wait(&readers_) != 0) {
+  }
+  Contents contents = parse(*module, traits, kept);
+  sem_post(&readers_);
+  const size_t size = contents ? size_of(*contents) : 0;
+  entry->size += size;
+  const std::lock_guard accounting(mutex_);
+  young_bytes_ += size;
+  return contents;
+}
+
+Contents ContentReader::parse(Bytes bytes, Traits traits, Contents& kept) {
+  if (workers_ == nullptr) return kept = share(read_record(bytes, traits));
+  const WorkerPool::Answer answer = workers_->pool_for(traits).ask(bytes);
+  // That is the agent's own fault, and no ground for a verdict.
+  if (answer.was_never_asked) return nullptr;
+  Contents contents = share(answer.reply ? parse_description(*answer.reply) : answer.reply.error());
+  if (!answer.is_breakdown) kept = contents;
+  return contents;
+}
+
+std::shared_ptr<ContentReader::Entry> ContentReader::entry_for(const Digest& digest) {
+  const std::lock_guard lock(mutex_);
+  const std::shared_ptr<Entry>* found = cache_.find(digest);
+  if (cache_.is_young(digest)) return *found;
+  std::shared_ptr<Entry> entry = found != nullptr ? *found : std::make_shared<Entry>();
+  if (young_bytes_ > kMaxGenerationBytes) {
+    cache_.turn_over();
+    young_bytes_ = 0;
+  }
+  young_bytes_ += kEntrySize + entry->size;
+  return cache_.put(digest, std::move(entry));
+}
+
+void ContentReader::age() {
+  const std::lock_guard lock(mutex_);
+  cache_.turn_over();
+  young_bytes_ = 0;
+}
+
+ModuleFacts facts_of(const LoadedModule& module) {
+  return {module.digest, module.bytes ? format_of(*module.bytes) : Format::kOther, module.size,
+          module.origin, module.path};
+}
+
+}  // namespace cuwarden

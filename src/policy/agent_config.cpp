@@ -1,0 +1,127 @@
+#include "policy/agent_config.h"
+
+#include <bit>
+
+#include "base/yaml_reader.h"
+#include "baseline/baseline.h"
+#include "output/status_server.h"
+
+namespace cuwarden {
+namespace {
+
+Status check_workload_glob(std::string_view glob) {
+  if (glob.find_first_of("*?[") != std::string_view::npos) return Ok{};
+  return check_workload_name(glob);
+}
+
+Status check_cgroup_glob(std::string_view glob) {
+  if (glob.starts_with('/') && !glob.starts_with("/sys/fs/cgroup")) return Ok{};
+  return fail("write a rule's cgroup as /proc/PID/cgroup does, such as /system.slice/*");
+}
+
+Status check_unit_glob(std::string_view glob) {
+  if (glob.ends_with(".slice")) return fail("match a slice by its path, with \"cgroup\"");
+  if (glob.find_first_of(".*") != std::string_view::npos) return Ok{};
+  return fail("write the unit's full name, such as {}.service", glob);
+}
+
+Status check_server(std::string_view url) {
+  if (url.starts_with("https://")) return Ok{};
+  return fail("the server's address must start with https://");
+}
+
+Rule read_rule(YamlMap& map) {
+  Rule rule;
+  bool has_condition = false;
+  const auto condition = [&](std::string_view key, Globs& globs, const YamlMap::Check& check) {
+    map.texts(key, globs, check);
+    if (map.has(key) && globs.empty()) map.reject(key, "is empty; give a pattern, or remove it");
+    has_condition |= map.has(key);
+  };
+  condition("image", rule.images, {});
+  condition("unit", rule.units, check_unit_glob);
+  condition("cgroup", rule.cgroups, check_cgroup_glob);
+  condition("user", rule.users, {});
+  condition("namespace", rule.namespaces, {});
+  map.text("workload", rule.workload, check_workload_name);
+  map.flag("enforce", rule.enforce);
+  map.flag("kill_undeclared", rule.kill_undeclared);
+  if (!has_condition) map.reject("a rule needs an image, unit, cgroup, user or namespace to match");
+  if (rule.workload.empty() && !rule.enforce && !rule.kill_undeclared) {
+    map.reject("a rule needs to set workload, enforce or kill_undeclared");
+  }
+  return rule;
+}
+
+AllowedClaims read_claims(YamlMap& map) {
+  AllowedClaims claims;
+  map.texts("namespaces", claims.namespaces);
+  map.texts("workloads", claims.workloads, check_workload_glob);
+  if (claims.namespaces.empty() || claims.workloads.empty()) {
+    map.reject("an item of claims needs both namespaces and workloads");
+  }
+  return claims;
+}
+
+void read_kubernetes(YamlMap& map, KubernetesSettings& settings) {
+  map.text("server", settings.access.server, check_server);
+  map.path("token_file", settings.access.token_file);
+  map.path("ca_file", settings.access.ca_file);
+  map.text("node_name", settings.node_name);
+  map.flag("events", settings.posts_events);
+  map.duration("pod_wait", settings.pod_wait);
+  if (settings.pod_wait > std::chrono::minutes(1)) map.reject("pod_wait", "can be at most 60s");
+  std::vector<AllowedClaims> claims;
+  map.maps("claims", [&](YamlMap& item) { claims.push_back(read_claims(item)); });
+  if (map.has("claims")) settings.claims = std::move(claims);
+}
+
+void read_workloads(YamlMap& map, WorkloadSettings& settings) {
+  map.text("default_workload", settings.default_workload, check_workload_name);
+  if (map.has_list("enforce")) {
+    map.texts("enforce", settings.enforced, check_workload_glob);
+  } else {
+    map.flag("enforce", settings.enforce_all);
+  }
+  map.flag("kill_undeclared", settings.kill_undeclared);
+  map.maps("rules", [&](YamlMap& item) { settings.rules.push_back(read_rule(item)); });
+  map.paths("runtime_roots", settings.runtime_roots);
+  map.map("kubernetes", [&](YamlMap& in) { read_kubernetes(in, settings.kubernetes.emplace()); });
+}
+
+void read_alerts(YamlMap& map, StoreLimits& limits) {
+  map.duration("keep", limits.retention);
+  if (limits.retention < std::chrono::hours(1)) map.reject("keep", "must be at least 1h");
+  map.number("max", limits.max_alerts);
+  if (limits.max_alerts == 0) map.reject("max", "must be at least 1");
+  map.size("evidence_quota", limits.evidence_bytes);
+}
+
+bool is_ring_size(uint64_t bytes) {
+  return std::has_single_bit(bytes) && bytes >= (1UL << 20) && bytes <= (2UL << 30);
+}
+
+}  // namespace
+
+Result<AgentConfig> read_agent_config(const std::string& path) {
+  AgentConfig config;
+  TRY(read_yaml(path, [&](YamlMap& map) {
+    map.path("baselines", config.baselines);
+    map.paths("trust", config.trust);
+    map.flag("allow_unsigned", config.allow_unsigned);
+    map.path("events", config.events);
+    map.path("state", config.state);
+    map.path("cgroup", config.cgroup);
+    map.paths("drivers", config.drivers);
+    map.size("ring_buffer", config.ring_buffer);
+    if (!is_ring_size(config.ring_buffer)) {
+      map.reject("ring_buffer", "must be a power of two from 1MiB to 2GiB, such as 512MiB");
+    }
+    map.text("listen", config.listen, check_listen_address);
+    map.map("alerts", [&](YamlMap& in) { read_alerts(in, config.alerts); });
+    read_workloads(map, config.workloads);
+  }));
+  return config;
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "alerts/store_limits.h"
+#include "base/result.h"
+#include "policy/settings.h"
+
+namespace cuwarden {
+
+// A new key needs a field here and a line in `read_agent_config`.
+struct AgentConfig {
+  std::string baselines;
+  std::vector<std::string> trust;
+  bool allow_unsigned = false;
+  std::string events;
+  std::string state;
+  std::string cgroup;
+  std::vector<std::string> drivers;
+  uint64_t ring_buffer = 512 << 20;
+  std::string listen;  // Empty for the default.
+  StoreLimits alerts;
+  WorkloadSettings workloads;
+};
+
+Result<AgentConfig> read_agent_config(const std::string& path);
+
+}  // namespace cuwarden

@@ -1,0 +1,120 @@
+#include "policy/policy.h"
+
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "base/text.h"
+#include "baseline/baseline.h"
+#include "identity/cgroup_names.h"
+#include "identity/container_record.h"
+
+namespace cuwarden {
+namespace {
+
+// systemd writes "\x2d" in names, so a backslash stands for itself.
+bool matches(const Globs& globs, const std::string& text, int flags = 0) {
+  return !text.empty() && std::ranges::any_of(globs, [&](const std::string& glob) {
+    return fnmatch(glob.c_str(), text.c_str(), flags | FNM_NOESCAPE) == 0;
+  });
+}
+
+// A pattern covers all below what it names, so that making a sub-cgroup is no way out.
+bool matches_cgroup(const Globs& globs, const std::string& cgroup) {
+  return std::ranges::any_of(globs, [&](const std::string& glob) {
+    const std::string folder = glob.substr(0, glob.find_last_not_of('/') + 1);
+    return folder.empty() || matches({folder}, cgroup, FNM_PATHNAME | FNM_LEADING_DIR);
+  });
+}
+
+// Runtimes spell one container image in several ways, and a rule need not give the tag.
+bool matches_image(const Globs& globs, const Container& container) {
+  if (container.is_unverified || container.image.empty()) return false;
+  std::string_view image = container.image;
+  const bool is_on_hub =
+      consume(image, "docker.io/") || image.find('/') == std::string_view::npos ||
+      (image.find_first_of(".:") > image.find('/') && !image.starts_with("localhost/"));
+  if (is_on_hub) consume(image, "library/");
+  const std::string name(image.substr(0, image.find_first_of(":@", image.rfind('/') + 1)));
+  std::vector<std::string> spellings = {std::string(image), name};
+  if (name == image) spellings.push_back(name + ":latest");
+  if (!container.image_digest.empty()) spellings.push_back(name + "@" + container.image_digest);
+  const std::string hub = name.find('/') == std::string::npos ? "docker.io/library/" : "docker.io/";
+  return std::ranges::any_of(spellings, [&](const std::string& spelling) {
+    return matches(globs, spelling) || (is_on_hub && matches(globs, hub + spelling));
+  });
+}
+
+bool applies(const Rule& rule, const Identity& identity) {
+  const auto is_user = [&](const std::string& user) { return matches(rule.users, user); };
+  return (rule.images.empty() || matches_image(rule.images, identity.container)) &&
+         (rule.units.empty() || matches(rule.units, std::string(unit_of(identity.cgroup)))) &&
+         (rule.cgroups.empty() || matches_cgroup(rule.cgroups, identity.cgroup)) &&
+         (rule.users.empty() || std::ranges::any_of(identity.users, is_user)) &&
+         (rule.namespaces.empty() ||
+          (identity.pod && matches(rule.namespaces, identity.pod->name_space)));
+}
+
+bool may_claim(const WorkloadSettings& settings, const Pod& pod, const std::string& workload) {
+  if (!settings.kubernetes || !settings.kubernetes->claims) return true;
+  return std::ranges::any_of(*settings.kubernetes->claims, [&](const AllowedClaims& claims) {
+    return matches(claims.namespaces, pod.name_space) && matches(claims.workloads, workload);
+  });
+}
+
+Result<std::string> tenants_workload(const WorkloadSettings& settings, const Identity& identity) {
+  if (!identity.obstacle.empty()) return Error{identity.obstacle};
+  if (!identity.claim.empty()) {
+    TRY(check_workload_name(shorten(identity.claim, 100)).about(kWorkloadLabel));
+    if (identity.pod && !may_claim(settings, *identity.pod, identity.claim)) {
+      return fail("namespace {} may not claim workload {}", identity.pod->name_space,
+                  identity.claim);
+    }
+    return identity.claim;
+  }
+  if (!settings.default_workload.empty()) return settings.default_workload;
+  if (identity.container.id.empty() && !identity.pod) {
+    return fail("no workload is declared: the process is in no container, and no rule names one");
+  }
+  if (identity.pod && !settings.kubernetes) {
+    return fail("the pod's labels are not known: add \"kubernetes\" to the agent's configuration");
+  }
+  return fail("no workload is declared: the {} has no label {}, and no rule names one",
+              identity.pod ? "pod" : "container", kWorkloadLabel);
+}
+
+// Each setting comes from the first rule that has it. So a tenant cannot shed what a broad rule
+// enforces by choosing a container image that an earlier rule names.
+Rule combined_rules(const WorkloadSettings& settings, const Identity& identity) {
+  Rule all;
+  for (const Rule& rule : settings.rules) {
+    if (!applies(rule, identity)) continue;
+    if (all.workload.empty()) all.workload = rule.workload;
+    if (!all.enforce) all.enforce = rule.enforce;
+    if (!all.kill_undeclared) all.kill_undeclared = rule.kill_undeclared;
+  }
+  return all;
+}
+
+}  // namespace
+
+Declaration decide(const WorkloadSettings& settings, const Identity& identity) {
+  const Rule rule = combined_rules(settings, identity);
+  Declaration declaration{identity.container, identity.pod, rule.workload};
+  declaration.kill_undeclared = rule.kill_undeclared.value_or(settings.kill_undeclared);
+  if (rule.workload.empty()) {
+    const auto workload = tenants_workload(settings, identity);
+    if (!workload) {
+      declaration.reason = workload.error().message;
+      // An outage of the API server must not end every job that starts meanwhile.
+      if (identity.is_blameless) declaration.kill_undeclared = false;
+      return declaration;
+    }
+    declaration.workload = *workload;
+  }
+  declaration.enforce = rule.enforce.value_or(settings.enforce_all ||
+                                              matches(settings.enforced, declaration.workload));
+  return declaration;
+}
+
+}  // namespace cuwarden
