@@ -2,8 +2,10 @@
 
 #include <malloc.h>
 
+#include "output/json_sink.h"
+#include "output/pod_events.h"
 #include "output/status_server.h"
-#include "pipeline/description.h"
+#include "output/terminal.h"
 
 namespace cuwarden {
 namespace {
@@ -11,60 +13,104 @@ namespace {
 constexpr uint64_t kTicksBetweenTidying = 10;
 // Longer than the probes remember a copy, so that a repeat finds its contents.
 constexpr uint64_t kTicksBetweenAging = 120;
+constexpr std::chrono::minutes kTerminalPeriod(10);
+// The sensor has waited for these too.
+constexpr std::chrono::seconds kExplanationLimit(1);
 
 enum Task : uint64_t { kReload, kTidy, kTaskCount };
+
+Notice fault(const char* status, std::string reason) {
+  return {.type = "agent", .status = status, .reason = std::move(reason), .is_fault = true};
+}
 
 }  // namespace
 
 Agent::Agent(AgentConfig config, std::string_view version)
     : config_(std::move(config)),
       version_(version),
-      baselines_(config_.baselines, config_.trust, notifier()),
-      contents_(readers_),
+      baselines_(config_, notifier()),
+      store_(config_.state, config_.alerts,
+             [this](const std::string& folder) {
+               outputs_.publish(fault("alerts_set_aside",
+                                      "alerts.db was damaged, so a new one takes its place; the "
+                                      "old one and its evidence are in " +
+                                          folder));
+             }),
+      pipeline_(pipeline_setup(), contents_, store_, outputs_),
       maintenance_(kTaskCount) {}
 
 std::function<void(Notice)> Agent::notifier() {
-  return [this](Notice notice) { outputs_.post(std::move(notice)); };
+  return [this](Notice notice) { outputs_.publish(std::move(notice)); };
+}
+
+Pipeline::Setup Agent::pipeline_setup() {
+  return {
+      .identify =
+          [this](const ProcessRef& process) {
+            return process.cgroup_id != 0 ? declarations_->of(process) : Declaration();
+          },
+      .judge_for = [this](const std::string& workload) { return baselines_.judge_for(workload); },
+      .enforce = [this](const ProcessRef& process) { return enforcer_.kill(process); },
+      .notify = notifier()};
 }
 
 Status Agent::start() {
-  TRY(outputs_.open(config_));
-  TRY(baselines_.load());
-  store_ = TRY(AlertStore::open(config_.state, config_.alerts));
-  remember_baselines();
+  TRY(open_outputs());
+  TRY(open_store());
+  TRY(baselines_.load(BaselineFolder::Use::kKeepUpToDate));
+  store_.use_baselines(baselines_.in_use());
   TRY(listen());
-  for (const Traits traits : {Traits::kSkip, Traits::kFind})
-    TRY(readers_.pool_for(traits).warm_up());
+  TRY(contents_.start_workers());
   declarations_ = TRY(Declarations::start(config_.workloads, notifier()));
-  checker_ =
-      std::make_unique<HostChecker>(*declarations_, baselines_, contents_, *store_, outputs_);
   sensor_ =
-      TRY(HostSensor::start({{config_.cgroup}, config_.drivers, config_.ring_buffer}, *checker_));
+      TRY(HostSensor::start({{config_.cgroup}, config_.drivers, config_.ring_buffer}, pipeline_));
+  return Ok{};
+}
+
+Status Agent::open_outputs() {
+  outputs_.add(metrics_);
+  // A demangler is a parser too, and this process is root's.
+  const auto mangled = [](std::string_view name) { return std::string(name); };
+  outputs_.add(TRY(QueuedSink::start(std::make_shared<TerminalSink>(mangled, kTerminalPeriod),
+                                     [](const Error&) {})));
+  if (!config_.events.empty()) {
+    json_ = TRY(QueuedSink::start(TRY(JsonSink::open(config_.events, JsonSink::Rotation::kFollow)),
+                                  [this](const Error& error) {
+                                    outputs_.publish(fault("events_failed", error.message),
+                                                     json_.get());
+                                  }));
+    outputs_.add(json_);
+  }
+  if (const auto& cluster = config_.workloads.kubernetes; cluster && cluster->posts_events)
+    outputs_.add(TRY(PodEvents::start(cluster->access, cluster->node_name, notifier())));
+  return Ok{};
+}
+
+// Only a fault of the settings is a reason to leave the machine unwatched.
+Status Agent::open_store() {
+  const Status opened = store_.open();
+  if (opened) return Ok{};
+  const Error& error = opened.error();
+  if (!is_disk_full(error) && error.number != EIO && error.number != EBUSY) return error;
+  outputs_.publish(
+      fault("alerts_failed", "findings will be stored once that is possible: " + error.message));
   return Ok{};
 }
 
 Status Agent::listen() {
   if (config_.listen == kNoListenAddress) return Ok{};
   const std::string address(config_.listen.empty() ? kDefaultListenAddress : config_.listen);
-  const auto port = serve_status(address, {[this] { return outputs_.metrics().text(state()); },
-                                           [this] { return is_healthy(); },
-                                           [this] { return sensor_ != nullptr && is_healthy(); }});
+  const auto port = serve_status(
+      address, {[this] { return metrics_->text(state()); }, [this] { return is_healthy(); },
+                [this] { return sensor_ != nullptr && is_healthy(); }});
   // Checking loads matters more than a port that nobody asked for.
   if (!port && !config_.listen.empty()) return port.error();
-  outputs_.post(port ? Notice{"agent", "listening",
-                              fmt::format("metrics and health are at {}:{}",
-                                          address.substr(0, address.rfind(':')), *port)}
-                     : Notice{"agent", "not_listening",
-                              port.error().message + "; choose another with --listen"});
+  outputs_.publish(port ? Notice{"agent", "listening",
+                                 fmt::format("metrics and health are at {}:{}",
+                                             address.substr(0, address.rfind(':')), *port)}
+                        : Notice{"agent", "not_listening",
+                                 port.error().message + "; choose another with --listen"});
   return Ok{};
-}
-
-void Agent::remember_baselines() {
-  store_->release_baselines();
-  for (const auto& [path, file] : baselines_.in_use()) {
-    // If the store cannot be written, the first finding says so.
-    (void)store_->remember_baseline(path, file->bytes());
-  }
 }
 
 void Agent::tick() {
@@ -75,7 +121,7 @@ void Agent::tick() {
     if (!baselines_.refresh()) return;
     // What was `known` by its digest may need its bytes now.
     sensor->forget_copies();
-    remember_baselines();
+    store_.use_baselines(baselines_.in_use());
   });
   if (++ticks_ % kTicksBetweenAging == 0) contents_.age();
   if (ticks_ % kTicksBetweenTidying != 0) return;
@@ -87,12 +133,9 @@ void Agent::tick() {
 
 void Agent::stop() {
   sensor_.exchange(nullptr)->stop();
-  if (const Status flushed = store_->flush(); !flushed) {
-    outputs_.post({.type = "agent",
-                   .status = "alerts_failed",
-                   .reason = flushed.error().message,
-                   .is_fault = true});
-  }
+  pipeline_.finish(kExplanationLimit);
+  if (const Status flushed = store_.flush(); !flushed)
+    outputs_.publish(fault("alerts_failed", flushed.error().message));
   flush();
 }
 
@@ -105,14 +148,14 @@ AgentState Agent::state() {
   AgentState state{.version = version_,
                    .baseline_faults = baselines_.fault_count(),
                    .ring_bytes = config_.ring_buffer,
-                   .dropped_events = outputs_.dropped_events()};
+                   .dropped_events = json_ ? json_->dropped() : 0};
   if (HostSensor* sensor = sensor_) {
     const HostSensor::Condition condition = sensor->condition();
     state.is_ready = condition.is_alive;
     state.drivers = condition.drivers.size();
     state.waiting_bytes = condition.waiting_bytes;
   }
-  for (const auto& [path, file] : baselines_.in_use()) {
+  for (const SharedBaseline& file : baselines_.in_use()) {
     AgentState::Workload& workload = state.workloads[file->header().workload];
     ++workload.baselines;
     const auto expiry = file->header().expires;

@@ -1,7 +1,10 @@
 #pragma once
 
-#include "alerts/alert_store.h"
-#include "pipeline/host_checker.h"
+#include "agent/baseline_folder.h"
+#include "agent/enforcer.h"
+#include "output/metrics.h"
+#include "output/queued_sink.h"
+#include "pipeline/pipeline.h"
 #include "sensor/ebpf/host_sensor.h"
 
 namespace cuwarden {
@@ -18,27 +21,29 @@ class Agent {
   void tick();
   // Judges what has been taken, and writes out what it can.
   void stop();
-  void flush() { outputs_.flush(kFlushLimit); }
+  void flush() { outputs_.flush(); }
 
   bool is_healthy();
 
  private:
-  static constexpr std::chrono::seconds kFlushLimit{3};
-
+  Status open_outputs();
+  Status open_store();
+  Pipeline::Setup pipeline_setup();
   Status listen();
-  void remember_baselines();
   AgentState state();
   std::function<void(Notice)> notifier();
 
   const AgentConfig config_;
   const std::string_view version_;
   Outputs outputs_;
+  const std::shared_ptr<Metrics> metrics_ = std::make_shared<Metrics>();
+  std::shared_ptr<QueuedSink> json_;
   BaselineFolder baselines_;
-  Describers readers_;
   ContentReader contents_;
-  std::unique_ptr<AlertStore> store_;
+  AlertStore store_;
+  Enforcer enforcer_;
   std::unique_ptr<Declarations> declarations_;
-  std::unique_ptr<HostChecker> checker_;
+  Pipeline pipeline_;
   std::atomic<HostSensor*> sensor_{nullptr};
   uint64_t ticks_ = 0;
   // A folder on a network can hang, which must not keep the agent from stopping.

@@ -12,6 +12,7 @@ namespace fs = std::filesystem;
 
 constexpr int kMaxDepth = 8;  // Links can form a loop.
 constexpr unsigned kLooksBetweenRetries = 60;
+constexpr unsigned kLooksBetweenWrites = 5;
 constexpr std::array<std::string_view, 9> kOtherEndings = {".sig",  ".pem", ".pub",  ".md", ".txt",
                                                            ".yaml", ".tmp", ".part", "~"};
 
@@ -56,41 +57,88 @@ std::string describe(const BaselineHeader& header) {
 
 }  // namespace
 
-BaselineFolder::BaselineFolder(std::string folder, std::vector<std::string> key_paths,
-                               std::function<void(Notice)> notify)
-    : folder_(std::move(folder)), key_paths_(std::move(key_paths)), notify_(std::move(notify)) {}
+BaselineFolder::BaselineFolder(const AgentConfig& config, std::function<void(Notice)> notify)
+    : folder_(config.baselines),
+      state_folder_(config.state),
+      key_paths_(config.trust),
+      notify_(std::move(notify)) {}
 
-Status BaselineFolder::load() {
-  TRY(look());
+Status BaselineFolder::load(Use use) {
+  keeps_last_good_ = use == Use::kKeepUpToDate;
+  TRY(read_keys());
+  restore();
+  const Status looked = look();
+  if (!looked && entries_.empty()) return looked.error();
+  note_folder_fault(looked);
   publish();
   tell_faults();
   return Ok{};
+}
+
+void BaselineFolder::restore() {
+  auto kept = read_last_good(state_folder_, keys_);
+  if (!kept) {
+    return notify_({"baseline", "last_good_failed",
+                    "the serials and baselines of the last run are lost: " + kept.error().message,
+                    "", "", true});
+  }
+  serials_ = kept->serials;
+  for (const SignedBaseline& baseline : kept->baselines) {
+    const std::string& path = baseline.file->path();
+    if (!path.starts_with((fs::path(folder_) / "").native())) continue;
+    // The first look drops it, if its file is gone.
+    entries_[path] = {.good = baseline.file, .signature = baseline.signature, .absences = 1};
+  }
+}
+
+void BaselineFolder::keep() {
+  const bool is_due = last_good_fault_.empty() || looks_ % kLooksBetweenWrites == 0;
+  if (!keeps_last_good_ || !is_last_good_outdated_ || !is_due) return;
+  LastGood last_good{serials_};
+  for (const auto& [path, entry] : entries_) {
+    if (entry.good) last_good.baselines.push_back({entry.good, entry.signature});
+  }
+  const Status written = write_last_good(state_folder_, last_good);
+  is_last_good_outdated_ = !written;
+  if (std::exchange(last_good_fault_, written ? "" : written.error().message).empty() && !written) {
+    notify_({"baseline", "last_good_failed",
+             "the baselines in use cannot be kept for a restart: " + last_good_fault_, "", "",
+             true});
+  }
+}
+
+void BaselineFolder::note_folder_fault(const Status& looked) {
+  const std::string fault = looked ? "" : looked.error().message;
+  if (std::exchange(folder_fault_, fault) != fault && !looked) {
+    notify_({"baseline", "refused", fault + "; the last good baselines stay in use", folder_, "",
+             true});
+  }
 }
 
 bool BaselineFolder::refresh() {
   // A baseline and its signature arrive one after the other, so only a fault that lasts is told.
   std::map<std::string, std::string> stamps;
   for (const auto& [path, entry] : entries_) stamps[path] = entry.stamp;
-  const Status looked = look();
-  const std::string fault = looked ? "" : looked.error().message;
-  if (std::exchange(folder_fault_, fault) != fault && !looked) {
-    notify_({"baseline", "refused", fault + "; the last good baselines stay in use", folder_, "",
-             true});
-  }
+  note_folder_fault(look());
   const bool has_changed = publish();
   for (auto& [path, entry] : entries_) entry.is_settling = stamps[path] != entry.stamp;
   tell_faults();
   return has_changed;
 }
 
-Status BaselineFolder::look() {
-  ++looks_;
+Status BaselineFolder::read_keys() {
   std::string keys_stamp;
   for (const std::string& path : key_paths_) keys_stamp += stamp_of(path);
   if (keys_stamp != keys_stamp_) {
     keys_ = TRY(TrustedKeys::read(key_paths_));
     keys_stamp_ = keys_stamp;
   }
+  return Ok{};
+}
+
+Status BaselineFolder::look() {
+  ++looks_;
+  TRY(read_keys());
   std::vector<std::string> paths;
   TRY(list_files(folder_, 0, paths));
   std::sort(paths.begin(), paths.end());
@@ -111,40 +159,27 @@ Status BaselineFolder::look() {
 }
 
 void BaselineFolder::read(const std::string& path, Entry& entry) {
-  const auto file = check(path);
-  const Status accepted = file ? check_serial((*file)->header()) : file.error();
+  // Opening a FIFO would block for good.
+  const auto regular = open_regular_file(path);
+  const auto opened = regular ? open_signed(path, keys_) : regular.error();
+  const Status accepted = opened ? serials_.check(opened->file->header()) : opened.error();
   entry.older_edition_of.reset();
-  if (file && !accepted) entry.older_edition_of = release_of((*file)->header());
+  if (opened && !accepted) entry.older_edition_of = release_of(opened->file->header());
   entry.fault = accepted ? "" : accepted.error().message;
   // Most errors name the file, and so does the notice.
   if (entry.fault.starts_with(path + ": ")) entry.fault.erase(0, path.size() + 2);
-  if (!accepted || (entry.good && entry.good->digest() == (*file)->digest())) return;
-  entry.good = *file;
+  if (!accepted) return;
+  is_last_good_outdated_ = true;
+  entry.signature = opened->signature;
+  if (entry.good && entry.good->digest() == opened->file->digest()) return;
+  entry.good = opened->file;
   entry.is_expiry_told = false;
-  const BaselineHeader& header = entry.good->header();
-  highest_serials_[release_of(header)] = header.serial.value_or(0);
+  serials_.note(entry.good->header());
 }
 
-Result<std::shared_ptr<const BaselineFile>> BaselineFolder::check(const std::string& path) const {
-  // Opening a FIFO would block for good.
-  TRY(open_regular_file(path));
-  std::string bytes = TRY(read_baseline_bytes(path));
-  if (!key_paths_.empty()) TRY(keys_.signer_of(path, bytes));
-  return std::make_shared<const BaselineFile>(TRY(BaselineFile::parse(std::move(bytes))));
-}
-
-Status BaselineFolder::check_serial(const BaselineHeader& header) const {
-  const auto highest = highest_serials_.find(release_of(header));
-  if (highest == highest_serials_.end() || header.serial.value_or(0) >= highest->second)
-    return Ok{};
-  return fail("its serial, {}, is older than serial {} of the same workload and release",
-              header.serial.value_or(0), highest->second);
-}
-
-// An older edition beside a newer one would bring back what that has withdrawn.
 void BaselineFolder::drop_superseded() {
   for (auto& [path, entry] : entries_) {
-    const Status current = entry.good ? check_serial(entry.good->header()) : Ok{};
+    const Status current = entry.good ? serials_.check(entry.good->header()) : Ok{};
     if (current) continue;
     entry.older_edition_of = release_of(std::exchange(entry.good, nullptr)->header());
     entry.fault = current.error().message;
@@ -188,38 +223,35 @@ void BaselineFolder::tell_faults() {
 }
 
 bool BaselineFolder::publish() {
-  std::vector<InUse> current;
-  std::map<std::string, Judge::Baselines> by_workload;
+  std::vector<SharedBaseline> current;
   for (const auto& [path, entry] : entries_) {
-    if (!entry.good) continue;
-    current.push_back({path, entry.good});
-    by_workload[entry.good->header().workload].push_back(entry.good);
+    if (entry.good) current.push_back(entry.good);
   }
-  const std::vector<InUse> before = in_use();
-  if (current == before) return false;
-  std::map<std::string, std::shared_ptr<const Judge>> judges;
-  for (auto& [workload, baselines] : by_workload) {
-    auto judge = judge_for(workload);
-    const bool is_same = judge && judge->baselines() == baselines;
-    judges[workload] = is_same ? judge : std::make_shared<const Judge>(std::move(baselines));
-  }
-  {
+  const std::vector<SharedBaseline> before = in_use();
+  if (current != before) {
+    std::map<std::string, std::shared_ptr<const Judge>> judges;
+    for (auto& [workload, files] : BaselineSet(current).by_workload()) {
+      auto judge = judge_for(workload);
+      const bool is_same = judge && judge->baselines().files() == files;
+      judges[workload] = is_same ? judge : std::make_shared<const Judge>(std::move(files));
+    }
+    is_last_good_outdated_ = true;
     const std::lock_guard lock(mutex_);
     judges_.swap(judges);
     in_use_ = current;
   }
+  keep();
   // Only now, so that whoever reads of a baseline can rely on it.
-  for (const InUse& one : current) {
-    if (std::ranges::count(before, one) != 0) continue;
-    notify_({"baseline", "loaded", describe(one.file->header()), one.path,
-             one.file->header().workload});
+  const auto tell = [&](const char* status, const BaselineFile& file) {
+    notify_({"baseline", status, describe(file.header()), file.path(), file.header().workload});
+  };
+  for (const SharedBaseline& file : current) {
+    if (std::ranges::count(before, file) == 0) tell("loaded", *file);
   }
-  for (const InUse& one : before) {
-    if (std::ranges::count(current, one.path, &InUse::path) != 0) continue;
-    notify_({"baseline", "removed", describe(one.file->header()), one.path,
-             one.file->header().workload});
+  for (const SharedBaseline& file : before) {
+    if (std::ranges::count(current, file->path(), &BaselineFile::path) == 0) tell("removed", *file);
   }
-  return true;
+  return current != before;
 }
 
 std::shared_ptr<const Judge> BaselineFolder::judge_for(const std::string& workload) {
@@ -228,7 +260,7 @@ std::shared_ptr<const Judge> BaselineFolder::judge_for(const std::string& worklo
   return found == judges_.end() ? nullptr : found->second;
 }
 
-std::vector<BaselineFolder::InUse> BaselineFolder::in_use() {
+std::vector<SharedBaseline> BaselineFolder::in_use() {
   const std::lock_guard lock(mutex_);
   return in_use_;
 }

@@ -4,8 +4,9 @@
 #include <map>
 #include <mutex>
 
-#include "baseline/signature.h"
+#include "agent/last_good.h"
 #include "model/event.h"
+#include "policy/agent_config.h"
 #include "verdict/judge.h"
 
 namespace cuwarden {
@@ -13,25 +14,19 @@ namespace cuwarden {
 // The baselines in a folder, kept up to date. A file is checked whole before it replaces anything.
 class BaselineFolder {
  public:
-  struct InUse {
-    std::string path;
-    std::shared_ptr<const BaselineFile> file;
-
-    bool operator==(const InUse&) const = default;
-  };
-
   // With no keys, signatures are not asked for.
-  BaselineFolder(std::string folder, std::vector<std::string> key_paths,
-                 std::function<void(Notice)> notify);
+  BaselineFolder(const AgentConfig& config, std::function<void(Notice)> notify);
 
-  // The first look, which fails if the folder or a key cannot be read.
-  Status load();
+  // The first look, which starts from what an earlier agent kept in the state folder. It fails if a
+  // key cannot be read, or if the folder cannot and nothing was kept.
+  enum class Use { kLookOnly, kKeepUpToDate };
+  Status load(Use use);
   // Looks again, and gives whether anything in use has changed. For one thread.
   bool refresh();
 
   // Any thread may call these.
   std::shared_ptr<const Judge> judge_for(const std::string& workload);
-  std::vector<InUse> in_use();
+  std::vector<SharedBaseline> in_use();
   // How many things are wrong now: files that are refused or have expired, the folder, the keys.
   size_t fault_count() const { return fault_count_; }
 
@@ -39,7 +34,8 @@ class BaselineFolder {
   using Release = std::pair<std::string, std::string>;  // With its workload.
   struct Entry {
     std::string stamp;  // Of the file, its signature and the keys, when it was last read.
-    std::shared_ptr<const BaselineFile> good;
+    SharedBaseline good;
+    std::string signature;  // Of that one.
     std::string fault;
     std::optional<Release> older_edition_of;  // If that is the fault.
     bool is_settling = false;
@@ -48,28 +44,34 @@ class BaselineFolder {
     unsigned absences = 0;
   };
 
+  Status read_keys();
+  void restore();
+  void keep();
   Status look();
+  void note_folder_fault(const Status& looked);
   void read(const std::string& path, Entry& entry);
-  Result<std::shared_ptr<const BaselineFile>> check(const std::string& path) const;
-  Status check_serial(const BaselineHeader& header) const;
   void drop_superseded();
   void drop_absent();
   void tell_faults();
   bool publish();
 
   const std::string folder_;
+  const std::string state_folder_;
   const std::vector<std::string> key_paths_;
   std::function<void(Notice)> notify_;
   TrustedKeys keys_;
   std::string keys_stamp_;
   std::map<std::string, Entry> entries_;
-  std::map<Release, uint64_t> highest_serials_;
+  Serials serials_;
+  bool keeps_last_good_ = false;
+  bool is_last_good_outdated_ = true;
+  std::string last_good_fault_;
   std::string folder_fault_;
   uint64_t looks_ = 0;
   std::atomic<size_t> fault_count_{0};
 
   std::mutex mutex_;
-  std::vector<InUse> in_use_;
+  std::vector<SharedBaseline> in_use_;
   std::map<std::string, std::shared_ptr<const Judge>> judges_;
 };
 

@@ -1,45 +1,48 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
-#include <mutex>
 #include <thread>
 #include <unordered_map>
 
 #include "alerts/finding.h"
 #include "alerts/state_folder.h"
 #include "alerts/store_limits.h"
-#include "model/recorder.h"
+#include "baseline/baseline_file.h"
 
 namespace cuwarden {
 
 // Groups findings into alerts, and keeps them with their evidence in a state folder that several
-// processes may share. It never parses a module.
+// processes may share. It never parses a module. Threads may share it.
 //
 // An alert is on disk when `record` gives its number, and so are the first findings from each
-// source. The rest of a burst is gathered, and written by a thread a few times a second.
-class AlertStore : public Recorder {
+// source. The rest of a burst is gathered, and written by a thread a few times a second. So is all
+// that comes while the folder is locked, full or out of reach.
+class AlertStore {
  public:
-  static Result<std::unique_ptr<AlertStore>> open(const std::string& folder,
-                                                  StoreLimits limits = {});
+  // With `on_set_aside` it replaces a damaged database, and tells where the old one went.
+  explicit AlertStore(Result<std::string> folder, StoreLimits limits = {},
+                      std::function<void(const std::string&)> on_set_aside = {});
+  ~AlertStore();
 
-  AlertStore(StateFolder state, StoreLimits limits);
-  ~AlertStore() override;
+  // Otherwise the folder is not touched before the first finding.
+  Status open();
 
-  Result<uint64_t> record(const LoadEvent& finding, std::optional<Bytes> bytes) override;
-  Result<uint64_t> record(const Gap& gap) override;
+  // These give the alert's number, or why it has none yet. `bytes` are the module's.
+  Result<uint64_t> record(const LoadEvent& finding, std::optional<Bytes> bytes);
+  Result<uint64_t> record(const Gap& gap);
 
-  // Those that were remembered are no longer in use, and may expire.
-  void release_baselines();
-  // Notes where a baseline is and keeps a copy, for `explain`.
-  Status remember_baseline(const std::string& path, Bytes bytes);
+  // Notes where they are and keeps copies, for `explain`. Earlier ones may now expire.
+  void use_baselines(std::vector<SharedBaseline> baselines);
 
-  // Writes what has been gathered. The destructor does so too.
+  // Writes what has been gathered.
   Status flush();
 
  private:
   using Clock = std::chrono::steady_clock;
 
   struct Source {
+    Finding first;  // Without its pointers. It finds the alert if that is 0, or gone.
     uint64_t alert = 0;
     uint64_t writes = 0;
     bool wants_evidence = true;
@@ -47,30 +50,36 @@ class AlertStore : public Recorder {
     Batch gathered;
   };
 
-  using Due = std::vector<std::pair<std::string, Source>>;
-
   Result<uint64_t> record(const Finding& finding);
-  std::optional<uint64_t> gather(const Finding& finding);
-  Status write(const std::function<Status()>& work);
-  Status tidy();
+  Result<uint64_t> write_now(const Finding& finding, bool& wants_evidence);
+  Source* source_of(const Finding& finding);
   void work_in_background();
 
-  const StoreLimits limits_;
-  std::string host_;
+  // These need `disk_mutex_`.
+  Status write(const std::function<Status(StateFolder&)>& work, Waiting waiting);
+  Status try_to_write(const std::function<Status(StateFolder&)>& work, Waiting waiting);
+  Status write_gathered(Waiting waiting);
+  void tidy();
+  Waiting usual_waiting() const { return is_failing_ ? Waiting::kNever : Waiting::kSomeSeconds; }
 
-  std::mutex disk_mutex_;  // Taken before `mutex_`, where both are.
-  StateFolder state_;
-  std::map<std::string, Digest> baselines_in_use_;
-  Error last_fault_;
-  Clock::time_point next_attempt_;
+  const Result<std::string> folder_;
+  const StoreLimits limits_;
+  const std::function<void(const std::string&)> on_set_aside_;
+  std::string host_;
+  std::atomic<bool> is_failing_{false};
+
+  std::timed_mutex disk_mutex_;  // Taken before `mutex_`, where both are.
+  std::optional<StateFolder> state_;
+  std::vector<SharedBaseline> baselines_;
+  bool are_baselines_kept_ = false;
+  std::vector<Source> unwritten_;  // Taken from `sources_` by a write that failed.
 
   std::mutex mutex_;
   std::unordered_map<std::string, Source> sources_;
-  Due unwritten_;  // It waits for the disk to work again.
   uint64_t room_;  // For the bytes of gathered modules.
   bool is_closing_ = false;
   std::condition_variable wake_;
-  std::thread background_;
+  std::thread background_;  // Started at first need.
 };
 
 }  // namespace cuwarden

@@ -22,11 +22,10 @@ std::string text_of(const std::optional<Digest>& digest) {
 
 Result<uint64_t> AlertWriter::find_alert(const Finding& finding) {
   if (finding.fault_key.empty()) {
-    const uint64_t alert =
-        TRY(database_.number("SELECT max(id) FROM modules JOIN alerts ON id = alert "
-                             "WHERE digest = ? AND workload = ? AND kind = ? AND mining = ?",
-                             {text_of(finding.module->digest), finding.workload, finding.kind,
-                              finding.has_mining_traits}));
+    const uint64_t alert = TRY(database_.number(
+        "SELECT max(id) FROM modules JOIN alerts ON id = alert "
+        "WHERE digest = ? AND workload = ? AND kind = ? AND mining = ?",
+        {text_of(finding.digest), finding.workload, finding.kind, finding.has_mining_traits}));
     if (alert != 0) return alert;
   }
   for (const std::string* key : {&finding.fault_key, &finding.source_key}) {

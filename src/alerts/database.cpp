@@ -46,7 +46,7 @@ void Database::Closer::operator()(sqlite3_stmt* statement) const {
   sqlite3_finalize(statement);
 }
 
-Result<Database> Database::open(const std::string& path) {
+Result<Database> Database::open(const std::string& path, Waiting waiting) {
   Database database;
   database.path_ = path;
   sqlite3* connection = nullptr;
@@ -54,7 +54,7 @@ Result<Database> Database::open(const std::string& path) {
                                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
   database.connection_.reset(connection);
   if (opened != SQLITE_OK) return database.fault();
-  sqlite3_busy_handler(connection, wait_for_turn, nullptr);
+  if (waiting != Waiting::kNever) sqlite3_busy_handler(connection, wait_for_turn, nullptr);
   // The journal stays a rollback journal. A write-ahead log is unsafe in a home folder that several
   // hosts mount, and cannot be opened on a full disk.
   TRY(database.run_script(
@@ -65,13 +65,23 @@ Result<Database> Database::open(const std::string& path) {
 Error Database::fault() {
   const int code = sqlite3_errcode(connection_.get());
   disk_failed_ = code == SQLITE_FULL || code == SQLITE_IOERR || code == SQLITE_CANTOPEN;
-  if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) {
-    return fail("{}: it is damaged, or is no alert store; move it away to start a new one", path_);
-  }
+  if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) return damaged();
   const int number = disk_failed_ ? sqlite3_system_errno(connection_.get()) : 0;
-  return fail(
-      "{}: {}", path_,
-      number != 0 && code != SQLITE_FULL ? error_text(number) : sqlite3_errmsg(connection_.get()));
+  if (number != 0 && code != SQLITE_FULL) return system_error(path_, number);
+  return {fmt::format("{}: {}", path_, sqlite3_errmsg(connection_.get())), code == SQLITE_BUSY
+                                                                               ? EBUSY
+                                                                           : disk_failed_ ? ENOSPC
+                                                                                          : 0};
+}
+
+Error Database::damaged() const {
+  return {path_ + ": it is damaged, or is no alert store; move it away to start a new one",
+          kDamagedDatabase};
+}
+
+Status Database::check_whole() {
+  if (TRY(texts("PRAGMA quick_check(1)")) != std::vector<std::string>{"ok"}) return damaged();
+  return Ok{};
 }
 
 Status Database::run_script(const std::string& sql) {
@@ -117,8 +127,11 @@ Result<std::vector<std::string>> Database::texts(const char* sql, Values values)
   return found;
 }
 
-Status Database::transaction(const std::function<Status()>& work) {
-  TRY(run("BEGIN IMMEDIATE"));
+Status Database::transaction(const std::function<Status()>& work, Waiting waiting) {
+  // An exclusive one meets a reader's lock at once, and not only when its work is done.
+  const bool waits = waiting != Waiting::kNever;
+  sqlite3_busy_handler(connection_.get(), waits ? wait_for_turn : nullptr, nullptr);
+  TRY(run(waits ? "BEGIN IMMEDIATE" : "BEGIN EXCLUSIVE"));
   Status done = work();
   if (done) done = run("COMMIT");
   // After some faults SQLite has rolled back already, and this one fails harmlessly.

@@ -2,6 +2,7 @@
 
 // As much of SQLite as the store needs.
 
+#include <cerrno>
 #include <functional>
 #include <map>
 #include <memory>
@@ -15,6 +16,12 @@ struct sqlite3;
 struct sqlite3_stmt;
 
 namespace cuwarden {
+
+// The `number` of the error for a file that SQLite cannot make sense of.
+inline constexpr int kDamagedDatabase = EBADMSG;
+
+// For a lock that another process holds.
+enum class Waiting { kSomeSeconds, kNever };
 
 class SqlValue {
  public:
@@ -49,7 +56,7 @@ class Database {
   using Values = std::initializer_list<SqlValue>;
 
   // The file must exist.
-  static Result<Database> open(const std::string& path);
+  static Result<Database> open(const std::string& path, Waiting waiting);
 
   Status run_script(const std::string& sql);
   Status run(const char* sql, Values values = {});
@@ -59,7 +66,8 @@ class Database {
   Result<std::vector<std::string>> texts(const char* sql, Values values = {});
 
   // All of `work` takes effect, or none. Other writers wait meanwhile.
-  Status transaction(const std::function<Status()>& work);
+  Status transaction(const std::function<Status()>& work, Waiting waiting);
+  Status check_whole();
   // Whether the last fault came from the disk, as when it is full.
   bool disk_failed() const { return disk_failed_; }
 
@@ -71,6 +79,7 @@ class Database {
 
   Database() = default;
   Error fault();
+  Error damaged() const;
 
   std::string path_;
   std::unique_ptr<sqlite3, Closer> connection_;

@@ -1,7 +1,7 @@
 #include "alerts/facts.h"
 
-#include "base/json_reader.h"
 #include "base/text.h"
+#include "model/event_codec.h"
 
 namespace cuwarden {
 namespace {
@@ -32,14 +32,7 @@ void write_process(JsonLine& line, const SeenProcess& seen) {
   line.objects("parents", process.parents, [&](const Ancestor& parent) {
     line.field("pid", parent.pid).field("name", parent.name);
   });
-  if (const Container& container = process.container; !container.id.empty()) {
-    line.object("container", [&] {
-      line.field("id", container.id).field_unless_empty("name", container.name);
-      line.field_unless_empty("image", container.image);
-      line.field_unless_empty("image_digest", container.image_digest);
-      if (container.is_unverified) line.flag("unverified", true);
-    });
-  }
+  write_container(line, process.container);
   if (const auto& pod = process.pod) {
     line.object("pod", [&] {
       line.field("namespace", pod->name_space).field("name", pod->name).field("uid", pod->uid);
@@ -68,19 +61,7 @@ Result<SeenProcess> decode_process(std::string_view text) {
     process.parents.push_back(
         {static_cast<pid_t>(parent.number("pid")), std::string(parent.text("name"))});
   }
-  if (object.has("container")) {
-    const JsonObject container = object.object("container");
-    process.container.id = container.text("id");
-    process.container.name = container.optional_text("name");
-    process.container.image = container.optional_text("image");
-    process.container.image_digest = container.optional_text("image_digest");
-    process.container.is_unverified = container.optional_flag("unverified");
-  }
-  if (object.has("pod")) {
-    const JsonObject pod = object.object("pod");
-    process.pod = {std::string(pod.text("namespace")), std::string(pod.text("name")),
-                   std::string(pod.text("uid")), std::string(pod.optional_text("owner"))};
-  }
+  read_container_and_pod(object, process);
   TRY(document.check());
   return seen;
 }
@@ -113,9 +94,7 @@ Result<SeenModule> decode_module(std::string_view text) {
   seen.kernels = object.optional_texts("kernels");
   seen.nearest = parse_digest(object.optional_text("nearest"));
   seen.nearest_path = object.optional_text("nearest_path");
-  for (const JsonObject& trait : object.objects("mining_traits")) {
-    seen.traits.push_back({std::string(trait.text("kernel")), std::string(trait.text("sign"))});
-  }
+  seen.traits = read_traits(object);
   TRY(document.check());
   return seen;
 }

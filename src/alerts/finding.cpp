@@ -26,7 +26,7 @@ std::string without_numbers(std::string_view text) {
 
 // A file that is merely mapped may be one of an endless series.
 bool comes_from_library(const Finding& finding) {
-  const std::string_view name = finding.path.substr(finding.path.rfind('/') + 1);
+  const std::string_view name = std::string_view(finding.path).substr(finding.path.rfind('/') + 1);
   return finding.module->origin == Origin::kMapping &&
          (name.find(".so") != std::string_view::npos || finding.path == finding.process->exe);
 }
@@ -89,6 +89,7 @@ Finding finding_of(const LoadEvent& load, std::optional<Bytes> bytes, std::strin
                     .has_mining_traits = !load.verdict.traits.empty(),
                     .reason = load.verdict.reason,
                     .path = load.module.path,
+                    .digest = load.module.digest,
                     .action = load.action,
                     .process = &load.process,
                     .module = &load.module,

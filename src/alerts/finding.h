@@ -8,13 +8,14 @@
 
 namespace cuwarden {
 
-// It refers to the event that it was made from.
+// Its pointers and views refer to the event that it was made from.
 struct Finding {
-  std::string_view workload;
-  std::string_view kind;
+  std::string workload;
+  std::string_view kind;  // A literal.
   bool has_mining_traits = false;
-  std::string_view reason;
-  std::string_view path;
+  std::string reason;
+  std::string path;
+  std::optional<Digest> digest;
   uint64_t count = 1;
   Action action = Action::kAllowed;
   const Process* process = nullptr;
@@ -30,6 +31,19 @@ struct Finding {
   // The program. It gets only so many new alerts an hour.
   std::string family_key;
   std::string process_key;
+
+  // As much as it takes to find or make its alert.
+  Finding without_pointers() const {
+    return {.workload = workload,
+            .kind = kind,
+            .has_mining_traits = has_mining_traits,
+            .reason = reason,
+            .path = path,
+            .digest = digest,
+            .source_key = source_key,
+            .fault_key = fault_key,
+            .family_key = family_key};
+  }
 };
 
 SeenModule seen_module(const ModuleFacts& module, const Verdict& verdict);

@@ -105,8 +105,8 @@ Result<uint64_t> format_of(StateFolder& state) {
               state.path, version, kFormatVersion);
 }
 
-Result<StateFolder> connect(const std::string& path) {
-  return StateFolder{path, TRY(Database::open(path + "/alerts.db")),
+Result<StateFolder> connect(const std::string& path, Waiting waiting) {
+  return StateFolder{path, TRY(Database::open(path + "/alerts.db", waiting)),
                      DigestFolder(path + "/evidence"), DigestFolder(path + "/baselines")};
 }
 
@@ -129,6 +129,11 @@ Result<std::string> default_state_folder() {
   if (const auto xdg = variable("XDG_STATE_HOME"); xdg.starts_with('/')) return xdg + "/cuwarden";
   if (const auto home = variable("HOME"); !home.empty()) return home + "/.local/state/cuwarden";
   return fail("there is no state folder, as HOME is not set; name one with --state");
+}
+
+Status make_private_folder(const std::string& path) {
+  TRY(make_folders(fs::path(TRY(absolute_path(path))).parent_path()));
+  return make_private(path, S_IFDIR);
 }
 
 std::string DigestFolder::path_of(const Digest& digest) const {
@@ -169,20 +174,22 @@ void DigestFolder::remove_all_but(const std::vector<std::string>& digests) const
   }
 }
 
-Result<StateFolder> StateFolder::create(const std::string& folder) {
+Result<StateFolder> StateFolder::create(const std::string& folder, Waiting waiting) {
   const std::string path = TRY(absolute_path(folder));
   TRY(make_folders(path));
   TRY(make_private(path + "/alerts.db", S_IFREG));
-  StateFolder state = TRY(connect(path));
+  StateFolder state = TRY(connect(path, waiting));
   const uint64_t version = TRY(format_of(state));
   TRY(make_private(state.evidence.folder(), S_IFDIR));
   TRY(make_private(state.baselines.folder(), S_IFDIR));
   if (version == 0) {
-    TRY(state.write([&]() -> Status {
-      if (TRY(format_of(state)) != 0) return Ok{};
-      return state.database.run_script(
-          fmt::format("{} PRAGMA user_version = {}", kSchema, kFormatVersion));
-    }));
+    TRY(state.write(
+        [&]() -> Status {
+          if (TRY(format_of(state)) != 0) return Ok{};
+          return state.database.run_script(
+              fmt::format("{} PRAGMA user_version = {}", kSchema, kFormatVersion));
+        },
+        waiting));
   }
   state.restore_reserve();
   return state;
@@ -194,17 +201,29 @@ Result<std::optional<StateFolder>> StateFolder::open(const std::string& folder) 
     if (errno != ENOENT) return system_error(path);
     return std::optional<StateFolder>();
   }
-  StateFolder state = TRY(connect(path));
+  StateFolder state = TRY(connect(path, Waiting::kSomeSeconds));
   if (TRY(format_of(state)) == 0) return std::optional<StateFolder>();
   return std::optional(std::move(state));
 }
 
-Status StateFolder::write(const std::function<Status()>& work) {
+Result<std::string> StateFolder::set_aside(const std::string& folder) {
+  const std::string path = TRY(absolute_path(folder));
+  const std::string aside = fmt::format("{}/damaged-{}", path, time_text(now()));
+  TRY(make_private(aside, S_IFDIR));
+  // The database goes last. A new one beside the old evidence would delete that as unused.
+  for (const char* name : {"/evidence", "/baselines", "/alerts.db-journal", "/alerts.db"}) {
+    if (rename((path + name).c_str(), (aside + name).c_str()) != 0 && errno != ENOENT)
+      return system_error(path + name);
+  }
+  return aside;
+}
+
+Status StateFolder::write(const std::function<Status()>& work, Waiting waiting) {
   const FileSizeSignalHeld held;
-  Status written = database.transaction(work);
+  Status written = database.transaction(work, waiting);
   if (written || !database.disk_failed() || unlink((path + "/reserve").c_str()) != 0)
     return written;
-  return database.transaction(work);
+  return database.transaction(work, waiting);
 }
 
 void StateFolder::restore_reserve() const {

@@ -12,6 +12,9 @@ namespace cuwarden {
 // $CUWARDEN_STATE, else /var/lib/cuwarden for root, else cuwarden in the XDG state folder.
 Result<std::string> default_state_folder();
 
+// Makes it and those above it, for its owner alone. Fails if it is a link, or another user's.
+Status make_private_folder(const std::string& path);
+
 // A folder of files that are named by their digests.
 class DigestFolder {
  public:
@@ -22,7 +25,7 @@ class DigestFolder {
   // Fails unless the bytes still have that digest.
   Result<std::string> read(const Digest& digest) const;
 
-  // These need a transaction, which keeps other writers out. `put` leaves room on the disk.
+  // These are for one writer at a time. `put` leaves room on the disk.
   Status put(const Digest& digest, Bytes bytes) const;
   void remove(const Digest& digest) const;
   void remove_all_but(const std::vector<std::string>& digests) const;
@@ -33,12 +36,14 @@ class DigestFolder {
 
 struct StateFolder {
   // Makes what is missing, for its owner alone.
-  static Result<StateFolder> create(const std::string& folder);
+  static Result<StateFolder> create(const std::string& folder, Waiting waiting);
   // Gives nothing if no alert was ever stored there.
   static Result<std::optional<StateFolder>> open(const std::string& folder);
+  // Moves the alerts and their files into a new folder inside, and gives its path.
+  static Result<std::string> set_aside(const std::string& folder);
 
   // A transaction that draws on a reserve of space if the disk is full.
-  Status write(const std::function<Status()>& work);
+  Status write(const std::function<Status()>& work, Waiting waiting = Waiting::kSomeSeconds);
   void restore_reserve() const;
 
   std::string path;

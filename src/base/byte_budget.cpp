@@ -2,6 +2,11 @@
 
 namespace cuwarden {
 
+ByteBudget::~ByteBudget() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [this] { return taken_ == 0; });
+}
+
 ByteBudget::Share ByteBudget::take(uint64_t size) {
   std::unique_lock lock(mutex_);
   const uint64_t turn = requests_++;

@@ -14,6 +14,8 @@ class ByteBudget {
   using Share = std::shared_ptr<void>;
 
   explicit ByteBudget(uint64_t capacity) : capacity_(capacity) {}
+  // Waits for all shares.
+  ~ByteBudget();
 
   // Waits for room, in order of arrival, so that smaller requests cannot starve a large one.
   // More than the capacity is granted when nothing else is.

@@ -1,6 +1,6 @@
 #include "base/fair_queue.h"
 
-#include <thread>
+#include "base/thread.h"
 
 namespace cuwarden {
 namespace {
@@ -18,14 +18,19 @@ FairQueue::~FairQueue() {
 
 void FairQueue::post(uint64_t lane, Job job) {
   const std::lock_guard lock(mutex_);
-  const auto [entry, is_new] = lanes_.try_emplace(lane);
-  entry->second.push_back(std::move(job));
+  const bool is_new = !lanes_.contains(lane);
+  if (is_new && ready_.size() >= threads_ - busy_threads_ && threads_ < max_threads_) {
+    try {
+      thread_without_signals([this] { work(); }).detach();
+      ++threads_;
+    } catch (const std::system_error&) {
+      if (threads_ == 0) throw;
+    }
+  }
+  lanes_[lane].push_back(std::move(job));
   if (!is_new) return;
   ready_.push_back(lane);
   has_work_.notify_one();
-  if (ready_.size() <= threads_ - busy_threads_ || threads_ == max_threads_) return;
-  std::thread(&FairQueue::work, this).detach();
-  ++threads_;
 }
 
 void FairQueue::post_optional(uint64_t lane, Job job) {
@@ -46,6 +51,11 @@ size_t FairQueue::waiting_in(uint64_t lane) {
   const std::lock_guard lock(mutex_);
   const auto found = lanes_.find(lane);
   return found == lanes_.end() ? 0 : found->second.size();
+}
+
+bool FairQueue::is_idle(uint64_t lane) {
+  const std::lock_guard lock(mutex_);
+  return !lanes_.contains(lane);
 }
 
 bool FairQueue::wait_until_idle(std::chrono::milliseconds limit) {

@@ -19,10 +19,12 @@ class FairQueue {
   // Waits for all jobs.
   ~FairQueue();
 
+  // If there is no thread and none can be started, it throws and does not keep the job.
   void post(uint64_t lane, Job job);
   // For work that only saves time later. It is dropped if there is no thread or no memory for it.
   void post_optional(uint64_t lane, Job job);
   size_t waiting_in(uint64_t lane);
+  bool is_idle(uint64_t lane);
   bool wait_until_idle(std::chrono::milliseconds limit);
 
  private:

@@ -22,7 +22,7 @@ std::string error_text(int number) {
 
 Error system_error(std::string_view what, int number) {
   if (what.empty()) return fail("a file name is empty");
-  return fail("{}: {}", what, error_text(number));
+  return {fmt::format("{}: {}", what, error_text(number)), number};
 }
 
 Result<FileDescriptor> open_file(const std::string& path, int flags, mode_t mode) {

@@ -35,6 +35,10 @@ std::string error_text(int number);
 // "<what>: <the system's words for errno>"
 Error system_error(std::string_view what, int number = errno);
 
+inline bool is_disk_full(const Error& error) {
+  return error.number == ENOSPC || error.number == EDQUOT;
+}
+
 Result<FileDescriptor> open_file(const std::string& path, int flags, mode_t mode = 0);
 
 // Refuses FIFOs and devices without opening them, as that could block or have effects.

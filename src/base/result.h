@@ -11,6 +11,7 @@ namespace cuwarden {
 // One line for people: what went wrong and, where it helps, what to do next.
 struct Error {
   std::string message;
+  int number = 0;  // The nearest errno, where a caller may have to tell causes apart.
 };
 
 template <class... Args>
@@ -36,7 +37,7 @@ class [[nodiscard]] Result {
   // Says what the error is about, as in "FILE: message".
   Result about(std::string_view subject) && {
     if (*this) return std::move(*this);
-    return fail("{}: {}", subject, error().message);
+    return Error{fmt::format("{}: {}", subject, error().message), error().number};
   }
 
  private:

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace cuwarden {
 namespace {
 
@@ -99,6 +101,21 @@ std::vector<std::string_view> split(std::string_view text, std::string_view sepa
     start = text.find_first_not_of(separators, end);
   }
   return pieces;
+}
+
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](char c) {
+    return is_word_character(c) || std::string_view("-+=./:,@%").find(c) != std::string_view::npos;
+  };
+  if (!text.empty() && std::all_of(text.begin(), text.end(), is_plain)) return std::string(text);
+  if (text.find('\'') == std::string_view::npos && printable(text) == text)
+    return fmt::format("'{}'", text);
+  // A shell that lacks $'...' still sees one quoted word, as no quote is left inside.
+  std::string escaped;
+  for (const char c : text) {
+    escaped += c == '\\' ? "\\x5c" : c == '\'' ? "\\x27" : std::string(1, c);
+  }
+  return fmt::format("$'{}'", printable(escaped));
 }
 
 }  // namespace cuwarden

@@ -69,4 +69,7 @@ inline bool consume(std::string_view& text, std::string_view prefix) {
   return true;
 }
 
+// One word for a shell, on one line, whatever the text holds.
+std::string shell_word(std::string_view text);
+
 }  // namespace cuwarden

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <csignal>
+#include <memory>
 #include <thread>
 
 namespace cuwarden {
@@ -14,9 +15,9 @@ std::thread thread_without_signals(Work work) {
   // A blocked fault would end the program, where `MappedFile` can survive it.
   sigdelset(&all, SIGBUS);
   pthread_sigmask(SIG_BLOCK, &all, &before);
-  std::thread thread(std::move(work));
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  return thread;
+  const auto restore = [](const sigset_t* mask) { pthread_sigmask(SIG_SETMASK, mask, nullptr); };
+  const std::unique_ptr<const sigset_t, decltype(restore)> restoring(&before);
+  return std::thread(std::move(work));
 }
 
 }  // namespace cuwarden

@@ -74,13 +74,6 @@ bool ModuleRecord::came_from_file() const {
                      [](const Source& source) { return !source.path.empty(); });
 }
 
-bool Revocation::covers(const Digest& digest, const ModuleRecord& record) const {
-  return digest == module ||
-         std::any_of(record.images.begin(), record.images.end(), [&](const ImageIdentity& image) {
-           return code.contains(image.code) || (image.code2 && code2.contains(*image.code2));
-         });
-}
-
 void Baseline::add(const Digest& digest, ModuleRecord record) {
   ModuleRecord& kept = modules[digest];
   if (kept.is_digest_only() || (has_newer_fields(record) && !has_newer_fields(kept)))

@@ -86,7 +86,6 @@ struct Revocation {
   std::string reason;
   std::set<Digest> code2;
 
-  bool covers(const Digest& digest, const ModuleRecord& record) const;
   auto operator<=>(const Revocation&) const = default;
 };
 

@@ -176,14 +176,15 @@ Result<std::string> read_baseline_bytes(const std::string& path) {
 }
 
 Result<BaselineFile> BaselineFile::open(const std::string& path) {
-  return parse(TRY(read_baseline_bytes(path))).about(path);
+  return parse(TRY(read_baseline_bytes(path)), path).about(path);
 }
 
-Result<BaselineFile> BaselineFile::parse(std::string bytes) {
+Result<BaselineFile> BaselineFile::parse(std::string bytes, std::string path) {
   if (read_at<uint32_t>(bytes, 0) != ZSTD_MAGICNUMBER) {
     return fail("it is not a baseline; make one with `cuwarden learn` or `cuwarden scan`");
   }
   BaselineFile file;
+  file.path_ = std::move(path);
   file.bytes_ = std::move(bytes);
   const Bytes all = file.bytes_;
   const Bytes body = all.substr(0, all.size() - std::min(all.size(), sizeof(Seal)));
@@ -253,6 +254,11 @@ Result<std::string> encode_baseline(const Baseline& baseline) {
   std::string bytes = writer.take();
   const Seal seal{.digest = sha256(bytes)};
   return std::move(bytes.append(bytes_of(seal)));
+}
+
+Result<SharedBaseline> as_file(const Baseline& baseline) {
+  return std::make_shared<const BaselineFile>(
+      TRY(BaselineFile::parse(TRY(encode_baseline(baseline)))));
 }
 
 }  // namespace cuwarden

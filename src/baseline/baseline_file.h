@@ -19,8 +19,10 @@ inline constexpr std::string_view kUpgradeAdvice = "upgrade cuwarden";
 class BaselineFile {
  public:
   static Result<BaselineFile> open(const std::string& path);
-  static Result<BaselineFile> parse(std::string bytes);
+  static Result<BaselineFile> parse(std::string bytes, std::string path = {});
 
+  // Where its user knows it to be, or to have been.
+  const std::string& path() const { return path_; }
   Bytes bytes() const { return bytes_; }
   const Digest& digest() const { return digest_; }
   const BaselineHeader& header() const { return header_; }
@@ -51,6 +53,7 @@ class BaselineFile {
   Status add_module_line(std::string_view line);
   Result<const ModuleRecord*> record_of(const ModuleLine& line) const;
 
+  std::string path_;
   std::string bytes_;
   Digest digest_{};
   BaselineHeader header_;
@@ -65,10 +68,14 @@ class BaselineFile {
   std::unique_ptr<Parser> parser_ = std::make_unique<Parser>();
 };
 
+using SharedBaseline = std::shared_ptr<const BaselineFile>;
+
 Result<std::string> read_baseline_bytes(const std::string& path);
 Result<Baseline> read_baseline(const std::string& path);
 
 // The same baseline always gives the same bytes.
 Result<std::string> encode_baseline(const Baseline& baseline);
+// As it would be read back.
+Result<SharedBaseline> as_file(const Baseline& baseline);
 
 }  // namespace cuwarden

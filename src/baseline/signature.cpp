@@ -155,18 +155,20 @@ Result<TrustedKeys> TrustedKeys::read(const std::vector<std::string>& paths) {
   return trusted;
 }
 
-Result<std::string> TrustedKeys::signer_of(const std::string& baseline_path, Bytes baseline) const {
+Result<std::string> read_signature(const std::string& baseline_path) {
   const std::string path = signature_path(baseline_path);
   if (access(path.c_str(), F_OK) != 0)
     return fail("{}: it is not signed: there is no {}", baseline_path, path);
-  const std::string signature = TRY(read_file(path, kMaxSignatureSize));
+  return read_file(path, kMaxSignatureSize);
+}
+
+Result<std::string> TrustedKeys::signer_of(Bytes baseline, std::string_view signature) const {
   const Digest digest = sha256(baseline);
   for (const auto& [name, key] : keys_) {
     if (key.has_signed(digest, signature)) return name;
   }
   return fail(
-      "{}: its signature does not match: it was altered, or signed with a key that is not trusted",
-      baseline_path);
+      "its signature does not match: it was altered, or signed with a key that is not trusted");
 }
 
 }  // namespace cuwarden

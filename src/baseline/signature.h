@@ -38,14 +38,17 @@ inline std::string signature_path(const std::string& baseline_path) {
   return baseline_path + ".sig";
 }
 
+// The one that lies beside a baseline.
+Result<std::string> read_signature(const std::string& baseline_path);
+
 // The public keys whose signatures count.
 class TrustedKeys {
  public:
   static Result<TrustedKeys> read(const std::vector<std::string>& paths);
 
   bool empty() const { return keys_.empty(); }
-  // Checks the signature that lies beside a baseline, and gives the path of the key that made it.
-  Result<std::string> signer_of(const std::string& baseline_path, Bytes baseline) const;
+  // Gives the path of the key that made the signature.
+  Result<std::string> signer_of(Bytes baseline, std::string_view signature) const;
 
  private:
   std::vector<std::pair<std::string, Key>> keys_;

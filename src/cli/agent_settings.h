@@ -8,7 +8,4 @@ namespace cuwarden {
 // The configuration file with the flags on top.
 Result<AgentConfig> settings_from(const AgentOptions& options);
 
-// Fails unless there are baselines, and a choice about their signatures.
-Status check_trust_settings(const AgentConfig& config);
-
 }  // namespace cuwarden

@@ -1,14 +1,9 @@
 #include "cli/alert_options.h"
 
-#include <sys/utsname.h>
-#include <unistd.h>
-
 #include <filesystem>
 
+#include "base/tell.h"
 #include "base/text.h"
-#include "explain/steps.h"
-#include "output/terminal.h"
-#include "platform/proc.h"
 
 namespace cuwarden {
 namespace {
@@ -45,27 +40,6 @@ Status check_kind(const std::string& kind) {
     kinds.push_back(name_of(gap));
   TRY(index_among(kinds, "--kind", kind));
   return Ok{};
-}
-
-// A path means what it did to the process only on its host, and inside its container.
-Result<std::string> locate(const SeenProcess& seen, const std::string& path) {
-  utsname names{};
-  uname(&names);
-  if (seen.host != names.nodename) return fail("the file is on the host {}", seen.host);
-  const Process& process = seen.process;
-  const Process running = describe_process(process.pid);
-  // Start times are reckoned from the time of boot, which moves when the clock is set.
-  const bool still_runs =
-      running.start_time && process.start_time &&
-      std::chrono::abs(*running.start_time - *process.start_time) <= std::chrono::seconds(2);
-  const std::string root = proc_path(process.pid, "root");
-  if (still_runs && access(root.c_str(), X_OK) == 0) {
-    return path.starts_with('/') ? root + path : proc_path(process.pid, "cwd/") + path;
-  }
-  if (process.container.id.empty() ||
-      process.container.id == describe_process(getpid()).container.id)
-    return path;
-  return fail("the file is inside a container, and the process there has ended");
 }
 
 }  // namespace
@@ -142,7 +116,7 @@ Result<uint64_t> parse_alert_number(std::string_view text) {
 }
 
 ExplainerOptions explainer_options(const std::optional<std::string>& state) {
-  return {.state_flag = state ? " --state " + shell_word(*state) : "", .locate = locate};
+  return {.state_flag = state ? " --state " + shell_word(*state) : ""};
 }
 
 }  // namespace cuwarden

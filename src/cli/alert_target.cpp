@@ -1,9 +1,9 @@
 #include "cli/alert_target.h"
 
+#include "base/tell.h"
 #include "base/text.h"
 #include "cli/alert_options.h"
 #include "gpucode/module_reader.h"
-#include "output/terminal.h"
 
 namespace cuwarden {
 namespace {
@@ -55,7 +55,7 @@ std::optional<ModuleRecord> record_for(const ModuleFacts& module, const Digest& 
 
 }  // namespace
 
-Result<Baseline> modules_of_alert(const std::string& target, const DecisionOptions& options,
+Result<Baseline> modules_of_alert(const std::string& target, const ReviewOptions& options,
                                   const Baseline& baseline, const Source& source) {
   const size_t colon = target.find(':', kAlertTarget.size());
   std::optional<std::string_view> digits;

@@ -10,7 +10,7 @@ namespace cuwarden {
 inline constexpr std::string_view kAlertTarget = "alert:";
 
 // The modules of "alert:7", or the one of "alert:7:DIGITS", each with `source`.
-Result<Baseline> modules_of_alert(const std::string& target, const DecisionOptions& options,
+Result<Baseline> modules_of_alert(const std::string& target, const ReviewOptions& options,
                                   const Baseline& baseline, const Source& source);
 
 }  // namespace cuwarden

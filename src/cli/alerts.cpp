@@ -1,13 +1,13 @@
 #include <unistd.h>
 
 #include "alerts/facts.h"
+#include "base/tell.h"
 #include "base/text.h"
 #include "cli/alert_options.h"
-#include "cli/decision.h"
 #include "cli/output.h"
+#include "cli/targets.h"
 #include "explain/analysis_output.h"
 #include "explain/wording.h"
-#include "output/terminal.h"
 
 namespace cuwarden {
 namespace {

@@ -288,7 +288,7 @@ void add_baseline_merge(CLI::App& baseline, Action& action) {
   add_output(command, options.destination);
 }
 
-void add_decision(CLI::App& command, DecisionOptions& options) {
+void add_review(CLI::App& command, ReviewOptions& options) {
   command.add_option("BASELINE", options.baseline, "The baseline to change")->required();
   command
       .add_option("MODULE", options.targets,
@@ -306,7 +306,7 @@ void add_baseline_decisions(CLI::App& baseline, Action& action) {
       *baseline.add_subcommand("approve", "Add modules, and record who did so and why");
   auto& approval = bind(approve, action, approve_modules);
   approval.is_approval = true;
-  add_decision(approve, approval);
+  add_review(approve, approval);
   approve.add_option("--until", approval.until, "The last day on which it holds")
       ->type_name("DATE");
   approve.add_flag(
@@ -316,7 +316,7 @@ void add_baseline_decisions(CLI::App& baseline, Action& action) {
   CLI::App& revoke =
       *baseline.add_subcommand("revoke", "Forbid modules, and rebuilt copies of them");
   auto& revocation = bind(revoke, action, revoke_modules);
-  add_decision(revoke, revocation);
+  add_review(revoke, revocation);
 }
 
 void add_baseline_signing(CLI::App& baseline, Action& action) {

@@ -1,7 +1,7 @@
+#include "base/tell.h"
 #include "base/text.h"
-#include "cli/decision.h"
-#include "cli/store.h"
-#include "output/terminal.h"
+#include "baseline/editing.h"
+#include "cli/targets.h"
 
 namespace cuwarden {
 namespace {
@@ -29,39 +29,42 @@ size_t remove_approvals(Baseline& baseline, const Baseline& targets) {
   return removed;
 }
 
-Result<int> withdraw(const DecisionOptions& options) {
+Result<int> withdraw(const ReviewOptions& options) {
   size_t count = 0;
-  TRY(update_baseline(options.baseline, options.labels, [&](Baseline& baseline) -> Status {
-    count = remove_approvals(baseline, TRY(resolve_targets(options, baseline, {})));
-    if (count == 0)
-      return fail(
-          "the baseline has no such approval of a module; for a generator, add --generator");
-    return Ok{};
-  }));
+  TRY(update_baseline(
+      options.baseline, options.labels, [&](Baseline& baseline, const BaselineSet&) -> Status {
+        count = remove_approvals(baseline, TRY(resolve_targets(options, baseline, {})));
+        if (count == 0)
+          return fail(
+              "the baseline has no such approval of a module; for a generator, add --generator");
+        return Ok{};
+      }));
   tell(fmt::format("withdrew {} from {}", counted(count, "approval"), options.baseline));
   return kExitClean;
 }
 
 }  // namespace
 
-Result<int> approve_modules(const DecisionOptions& options) {
+Result<int> approve_modules(const ReviewOptions& options) {
   if (options.generator) return approve_generators(options);
   if (options.undo) return withdraw(options);
-  const Source approval = TRY(decision_of(options));
+  const Source approval = TRY(review_of(options));
   size_t count = 0;
   size_t by_digest = 0;
-  TRY(update_baseline(options.baseline, options.labels, [&](Baseline& baseline) -> Status {
-    Baseline approved = TRY(resolve_targets(options, baseline, approval));
-    for (const auto& [digest, record] : approved.modules) {
-      TRY(check_not_revoked(digest, record, baseline));
-      ++count;
-      if (record.is_digest_only()) ++by_digest;
-    }
-    // The new one takes the place of earlier ones, so that it can also shorten them.
-    remove_approvals(baseline, approved);
-    baseline.absorb(std::move(approved));
-    return Ok{};
-  }));
+  TRY(update_baseline(options.baseline, options.labels,
+                      [&](Baseline& baseline, const BaselineSet& before) -> Status {
+                        Baseline approved = TRY(resolve_targets(options, baseline, approval));
+                        for (const auto& [digest, record] : approved.modules) {
+                          TRY(check_not_revoked(digest, record, before));
+                          ++count;
+                          if (record.is_digest_only()) ++by_digest;
+                        }
+                        // The new one takes the place of earlier ones, so that it can also shorten
+                        // them.
+                        remove_approvals(baseline, approved);
+                        baseline.absorb(std::move(approved));
+                        return Ok{};
+                      }));
   if (by_digest != 0)
     tell("an approval by digest covers those exact bytes; give the file to cover rebuilds too");
   if (approval.until && *approval.until < now()) tell("warning: the approval has run out already");

@@ -1,108 +1,9 @@
-#include <algorithm>
-#include <filesystem>
-
-#include "base/text.h"
-#include "baseline/generator_check.h"
-#include "cli/decision.h"
-#include "cli/scanned_generators.h"
-#include "cli/scanning.h"
-#include "cli/store.h"
-#include "output/terminal.h"
-#include "platform/mapped_file.h"
-#include "scan/generator_files.h"
+#include "base/tell.h"
+#include "cli/targets.h"
+#include "scan/generator_targets.h"
 
 namespace cuwarden {
 namespace {
-
-using Role = GeneratorFile::Role;
-
-// As a scan names what lies in an archive or a container image.
-constexpr std::string_view kInsideArchive = "!/";
-
-// A folder or a part of an archive, which only a scan can look into.
-bool needs_scan(const std::string& target) {
-  std::error_code ignored;
-  return std::filesystem::is_directory(target, ignored) ||
-         (target.find(kInsideArchive) != std::string::npos &&
-          !std::filesystem::exists(target, ignored));
-}
-
-Result<std::vector<GeneratorFile>> find_by_scan(std::string target) {
-  while (target.size() > 1 && target.ends_with('/')) target.pop_back();
-  Scanned scanned = TRY(scan_inputs({.paths = {target.substr(0, target.find(kInsideArchive))},
-                                     .follow_links = true,
-                                     .finds_generators = true}));
-  std::vector<GeneratorFile>& files = scanned.generators;
-  const auto is_named = [&](const GeneratorFile& file) {
-    return file.role != Role::kAssembler && approval_target(file) == target;
-  };
-  if (std::none_of(files.begin(), files.end(), is_named)) {
-    return fail(
-        "{} is not Triton's package, nor a generator that a scan knows; name SITE_PACKAGES/triton, "
-        "or the file that a finding shows as its caller",
-        target);
-  }
-  std::erase_if(files, [&](const GeneratorFile& file) {
-    const bool is_below = target == "." || file.path.starts_with(target + "/");
-    return !is_named(file) && !(file.role == Role::kAssembler && is_below);
-  });
-  return std::move(files);
-}
-
-Result<GeneratorFile> examine_file(const std::string& path) {
-  const MappedFile file = TRY(MappedFile::open(path));
-  GeneratorFile found =
-      recognise_generator(path, file.bytes()).value_or(GeneratorFile{Role::kCompiler});
-  found.path = path;
-  if (found.role == Role::kTriton)
-    return fail("{}: to approve Triton, name its package, {}", path, approval_target(found));
-  if (found.role == Role::kAssembler) return found;
-  TRY(check_generator(path, file.bytes()).about(path));
-  if (!names_load_call(file.bytes())) {
-    tell(
-        fmt::format("warning: {} names none of the driver's load calls, so it may not be the "
-                    "file that a finding shows as its caller",
-                    path));
-  }
-  if (found.digest == Digest{}) found.digest = sha256(file.bytes());
-  TRY(file.check_unchanged().about(path));
-  return found;
-}
-
-Result<std::map<Digest, Source>> examine(const std::vector<std::string>& targets,
-                                         const Source& decision) {
-  std::vector<GeneratorFile> files;
-  for (const std::string& target : targets) {
-    if (target.starts_with("sha256:") || target.starts_with("alert:"))
-      return fail("a generator must be looked into, so give its file instead of {}", target);
-    if (!needs_scan(target)) {
-      files.push_back(TRY(examine_file(target)));
-      continue;
-    }
-    for (GeneratorFile& file : TRY(find_by_scan(target))) files.push_back(std::move(file));
-  }
-  std::set<std::string> assemblers;
-  for (const GeneratorFile& file : files) {
-    if (file.role == Role::kAssembler) assemblers.insert(file.version);
-  }
-  std::map<Digest, Source> generators;
-  bool has_triton = false;
-  for (const GeneratorFile& file : files) {
-    if (file.role == Role::kAssembler) continue;
-    Source& approval = generators[file.digest] = decision;
-    approval.path = valid_utf8(approval_target(file));
-    if (file.role != Role::kTriton) continue;
-    if (assemblers.empty())
-      return fail("{} has no ptxas of its own; name the one that it runs too", approval.path);
-    has_triton = true;
-    approval.kind = kTritonGenerator;
-    approval.assemblers = assemblers;
-  }
-  if (!assemblers.empty() && !has_triton)
-    return fail(
-        "ptxas loads nothing, so it cannot be a generator; name it beside Triton's package");
-  return generators;
-}
 
 bool remove_generator(Baseline& baseline, const Digest& digest, std::string_view how) {
   return std::erase_if(baseline.header.generators, [&](const Approval& approval) {
@@ -110,29 +11,20 @@ bool remove_generator(Baseline& baseline, const Digest& digest, std::string_view
          }) != 0;
 }
 
-Result<Digest> digest_of_target(const std::string& target, const Baseline& baseline) {
-  if (target.starts_with("sha256:")) return resolve_digest(target, baseline);
-  if (needs_scan(target)) {
-    for (const GeneratorFile& file : TRY(find_by_scan(target))) {
-      if (file.role != Role::kAssembler) return file.digest;
-    }
-  }
-  const MappedFile file = TRY(MappedFile::open(target));
-  return sha256(file.bytes());
-}
-
-Result<int> withdraw(const DecisionOptions& options) {
-  TRY(update_baseline(options.baseline, options.labels, [&](Baseline& baseline) -> Status {
-    for (const std::string& target : options.targets) {
-      const Digest digest = TRY(digest_of_target(target, baseline));
-      // Taking back a person's wider approval leaves what the scan recorded.
-      if (remove_generator(baseline, digest, kApproved)) continue;
-      if (remove_generator(baseline, digest, kScanned)) continue;
-      return fail("{} is no generator of the baseline; `cuwarden baseline show` lists them",
-                  target);
-    }
-    return Ok{};
-  }));
+Result<int> withdraw(const ReviewOptions& options) {
+  TRY(update_baseline(
+      options.baseline, options.labels, [&](Baseline& baseline, const BaselineSet&) -> Status {
+        for (const std::string& target : options.targets) {
+          const Digest digest = TRY(target.starts_with("sha256:") ? resolve_digest(target, baseline)
+                                                                  : digest_of_generator(target));
+          // Taking back a person's wider approval leaves what the scan recorded.
+          if (remove_generator(baseline, digest, kApproved)) continue;
+          if (remove_generator(baseline, digest, kScanned)) continue;
+          return fail("{} is no generator of the baseline; `cuwarden baseline show` lists them",
+                      target);
+        }
+        return Ok{};
+      }));
   tell(fmt::format("withdrew {} from {}", counted(options.targets.size(), "generator"),
                    options.baseline));
   return kExitClean;
@@ -140,22 +32,25 @@ Result<int> withdraw(const DecisionOptions& options) {
 
 }  // namespace
 
-Result<int> approve_generators(const DecisionOptions& options) {
+Result<int> approve_generators(const ReviewOptions& options) {
   if (options.undo) return withdraw(options);
-  const Source decision = TRY(decision_of(options));
-  const std::map<Digest, Source> generators = TRY(examine(options.targets, decision));
-  TRY(update_baseline(options.baseline, options.labels, [&](Baseline& baseline) -> Status {
-    for (const auto& generator : generators) {
-      TRY(check_not_revoked(generator.first, {}, baseline));
-      // The new approval takes the place of earlier ones, so that it can also shorten them.
-      std::erase_if(baseline.header.generators, [&](const Approval& earlier) {
-        return earlier.first == generator.first && earlier.second.kind == generator.second.kind;
-      });
-      baseline.header.generators.insert(generator);
-    }
-    return Ok{};
-  }));
-  if (decision.until && *decision.until < now()) tell("warning: the approval has run out already");
+  const Source review = TRY(review_of(options));
+  const std::map<Digest, Source> generators = TRY(approvals_of_generators(options.targets, review));
+  TRY(update_baseline(options.baseline, options.labels,
+                      [&](Baseline& baseline, const BaselineSet& before) -> Status {
+                        for (const auto& generator : generators) {
+                          TRY(check_not_revoked(generator.first, {}, before));
+                          // The new approval takes the place of earlier ones, so that it can also
+                          // shorten them.
+                          std::erase_if(baseline.header.generators, [&](const Approval& earlier) {
+                            return earlier.first == generator.first &&
+                                   earlier.second.kind == generator.second.kind;
+                          });
+                          baseline.header.generators.insert(generator);
+                        }
+                        return Ok{};
+                      }));
+  if (review.until && *review.until < now()) tell("warning: the approval has run out already");
   std::set<std::string_view> scopes;
   for (const auto& [digest, source] : generators) {
     scopes.insert(source.kind.empty() ? "all that a generator loads from memory"
@@ -163,7 +58,7 @@ Result<int> approve_generators(const DecisionOptions& options) {
   }
   tell(fmt::format("approved {} in {}{}; that covers {}, unless it has mining traits",
                    counted(generators.size(), "generator"), options.baseline,
-                   decision.until ? ", until " + time_text(*decision.until) : "",
+                   review.until ? ", until " + time_text(*review.until) : "",
                    join(scopes, ", and ")));
   return kExitClean;
 }

@@ -1,9 +1,9 @@
 #include <filesystem>
 
 #include "base/atomic_file.h"
+#include "base/tell.h"
 #include "baseline/signature.h"
 #include "cli/commands.h"
-#include "output/terminal.h"
 
 namespace cuwarden {
 

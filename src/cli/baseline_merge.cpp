@@ -1,8 +1,8 @@
 #include "base/atomic_file.h"
+#include "base/tell.h"
 #include "base/text.h"
 #include "baseline/baseline_file.h"
-#include "cli/store.h"
-#include "output/terminal.h"
+#include "cli/commands.h"
 
 namespace cuwarden {
 namespace {

@@ -1,33 +1,39 @@
+#include "base/tell.h"
 #include "base/text.h"
-#include "cli/decision.h"
-#include "cli/store.h"
-#include "output/terminal.h"
+#include "baseline/editing.h"
+#include "cli/targets.h"
 
 namespace cuwarden {
 namespace {
 
 constexpr size_t kMaxNamedSharers = 5;
 
-void warn_of_sharers(const Baseline& baseline, const Baseline& targets,
-                     const Revocation& together) {
+Status warn_of_sharers(const Baseline& baseline, const Baseline& targets,
+                       const BaselineSet& before) {
+  std::vector<SharedBaseline> files = before.files();
+  files.push_back(TRY(as_file({baseline.header, {}, baseline.revocations})));
+  const BaselineSet after(std::move(files));
   std::vector<std::string> sharers;
   for (const auto& [digest, record] : baseline.modules) {
-    if (targets.modules.contains(digest) || !together.covers(digest, record)) continue;
+    const auto is_revoked_in = [&, &module = digest](const BaselineSet& set) {
+      return set.look_up(module, nullptr, now()).kind == Listing::Kind::kRevoked;
+    };
+    if (targets.modules.contains(digest) || !is_revoked_in(after) || is_revoked_in(before))
+      continue;
     const std::string& path = record.sources.rbegin()->path;
     sharers.push_back(digest_text(digest) + (path.empty() ? "" : " in " + path));
   }
-  if (sharers.empty()) return;
+  if (sharers.empty()) return Ok{};
   tell(fmt::format("warning: this also revokes {} with which the code is shared:",
                    counted(sharers.size(), "other module")));
   for (size_t i = 0; i < std::min(sharers.size(), kMaxNamedSharers); ++i) tell("  " + sharers[i]);
+  return Ok{};
 }
 
-Result<size_t> add_revocations(Baseline& baseline, const Baseline& targets,
-                               const Source& decision) {
-  Revocation together;
+Result<size_t> add_revocations(Baseline& baseline, const Baseline& targets, const Source& review) {
   size_t count = 0;
   for (const auto& [digest, record] : targets.modules) {
-    Revocation revocation{digest, record.code_digests(), decision.by, decision.reason,
+    Revocation revocation{digest, record.code_digests(), review.by, review.reason,
                           record.code2_digests()};
     const std::set<Approval>& generators = baseline.header.generators;
     const auto generator = generators.lower_bound({digest, {}});
@@ -42,13 +48,10 @@ Result<size_t> add_revocations(Baseline& baseline, const Baseline& targets,
     } else if (revocation.code.empty()) {
       continue;
     }
-    together.code.insert(revocation.code.begin(), revocation.code.end());
-    together.code2.insert(revocation.code2.begin(), revocation.code2.end());
     baseline.add(std::move(revocation));
     ++count;
   }
   if (count == 0) return fail("there is nothing to revoke: none of the images holds code");
-  warn_of_sharers(baseline, targets, together);
   return count;
 }
 
@@ -63,15 +66,22 @@ Result<size_t> remove_revocations(Baseline& baseline, const Baseline& targets) {
 
 }  // namespace
 
-Result<int> revoke_modules(const DecisionOptions& options) {
-  const Source decision = options.undo ? Source() : TRY(decision_of(options));
+Result<int> revoke_modules(const ReviewOptions& options) {
+  const Source review = options.undo ? Source() : TRY(review_of(options));
   size_t count = 0;
-  TRY(update_baseline(options.baseline, options.labels, [&](Baseline& baseline) -> Status {
-    const Baseline targets = TRY(resolve_targets(options, baseline, decision));
-    count = TRY(options.undo ? remove_revocations(baseline, targets)
-                             : add_revocations(baseline, targets, decision));
-    return Ok{};
-  }));
+  TRY(update_baseline(options.baseline, options.labels,
+                      [&](Baseline& baseline, const BaselineSet& before) -> Status {
+                        const Baseline targets = TRY(resolve_targets(options, baseline, review));
+                        count = TRY(options.undo ? remove_revocations(baseline, targets)
+                                                 : add_revocations(baseline, targets, review));
+                        if (options.undo) return Ok{};
+                        if (!baseline.header.serial && !options.labels.serial) {
+                          tell(
+                              "warning: the baseline has no serial, so publishing an earlier copy "
+                              "would undo this; give it one with --serial");
+                        }
+                        return warn_of_sharers(baseline, targets, before);
+                      }));
   tell(options.undo
            ? fmt::format("withdrew {} from {}", counted(count, "revocation"), options.baseline)
            : fmt::format("revoked {} in {}", counted(count, "module"), options.baseline));

@@ -1,7 +1,6 @@
 #include "base/atomic_file.h"
-#include "baseline/signature.h"
-#include "cli/baselines.h"
-#include "output/terminal.h"
+#include "base/tell.h"
+#include "cli/commands.h"
 
 namespace cuwarden {
 
@@ -10,8 +9,8 @@ Result<int> sign(const SignOptions& options) {
   const BaselineFile file = TRY(BaselineFile::open(options.baseline));
   const std::string path = signature_path(options.baseline);
   TRY(write_atomically(path, TRY(key.sign(file.digest()))));
-  warn_if_incomplete(options.baseline, file.header());
-  if (const Status current = check_not_expired(options.baseline, file.header()); !current) {
+  warn_if_incomplete(file);
+  if (const Status current = check_not_expired(file); !current) {
     tell("warning: " + current.error().message);
   }
   tell(fmt::format("signed {} as {}", digest_text(file.digest()), path));

@@ -1,6 +1,5 @@
-#include "baseline/signature.h"
-#include "cli/baselines.h"
-#include "output/terminal.h"
+#include "base/tell.h"
+#include "cli/commands.h"
 
 namespace cuwarden {
 
@@ -11,10 +10,13 @@ Result<int> verify_signature(const VerifySignatureOptions& options) {
   };
   const TrustedKeys keys = TRY(TrustedKeys::read(options.trusted_keys));
   std::string bytes = TRY(read_baseline_bytes(options.baseline));
-  const auto signer = keys.signer_of(options.baseline, bytes);
+  const auto signature = read_signature(options.baseline);
+  const auto signer =
+      signature ? keys.signer_of(bytes, *signature).about(options.baseline) : signature.error();
   if (!signer) return refuse(signer.error());
-  const BaselineFile file = TRY(BaselineFile::parse(std::move(bytes)).about(options.baseline));
-  const Status current = check_not_expired(options.baseline, file.header());
+  const BaselineFile file =
+      TRY(BaselineFile::parse(std::move(bytes), options.baseline).about(options.baseline));
+  const Status current = check_not_expired(file);
   if (!current) return refuse(current.error());
   tell(fmt::format("{}: it was signed with the key of {}", options.baseline, *signer));
   return kExitClean;

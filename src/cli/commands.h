@@ -8,7 +8,8 @@
 #include <vector>
 
 #include "alerts/store_limits.h"
-#include "base/result.h"
+#include "baseline/editing.h"
+#include "scan/records.h"
 
 namespace cuwarden {
 
@@ -25,30 +26,9 @@ struct InspectOptions {
 };
 Result<int> inspect(const InspectOptions& options);
 
-struct Labels {
-  std::optional<std::string> release;
-  std::optional<std::string> serial;
-  std::optional<std::string> expires;
-};
-
-struct Destination {
-  std::string workload;
-  std::string output;
-  bool append = false;
-  Labels labels;
-};
-
 struct Reference {
   std::vector<std::string> baselines;
   std::vector<std::string> trusted_keys;
-};
-
-struct Inputs {
-  std::vector<std::string> paths;
-  std::vector<std::string> excludes;
-  bool follow_links = false;
-  unsigned jobs = 0;  // 0 chooses by the number of cores.
-  bool finds_generators = false;
 };
 
 struct LearnOptions {
@@ -111,7 +91,6 @@ struct VerifyOptions {
   std::optional<std::string> state;
 };
 Result<int> verify(const VerifyOptions& options);
-Result<int> replay(const VerifyOptions& options);
 
 struct AlertFilter {
   std::optional<std::string> workload;
@@ -171,7 +150,7 @@ struct MergeOptions {
 };
 Result<int> merge_baselines(const MergeOptions& options);
 
-struct DecisionOptions {
+struct ReviewOptions {
   std::string baseline;
   std::vector<std::string> targets;
   std::string by;
@@ -183,9 +162,9 @@ struct DecisionOptions {
   std::optional<std::string> state;  // For targets that are alerts.
   Labels labels;
 };
-Result<int> approve_modules(const DecisionOptions& options);
-Result<int> approve_generators(const DecisionOptions& options);
-Result<int> revoke_modules(const DecisionOptions& options);
+Result<int> approve_modules(const ReviewOptions& options);
+Result<int> approve_generators(const ReviewOptions& options);
+Result<int> revoke_modules(const ReviewOptions& options);
 
 struct KeygenOptions {
   std::string key;

@@ -1,4 +1,5 @@
 #include "base/json_writer.h"
+#include "base/tell.h"
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/output.h"
@@ -6,7 +7,6 @@
 #include "gpucode/embedded.h"
 #include "gpucode/mining/traits.h"
 #include "gpucode/module_reader.h"
-#include "output/terminal.h"
 #include "platform/mapped_file.h"
 
 namespace cuwarden {

@@ -1,5 +1,4 @@
 #include "cli/commands.h"
-#include "cli/store.h"
 #include "cli/watched.h"
 #include "pipeline/learner.h"
 
@@ -21,13 +20,15 @@ Result<int> learn(const LearnOptions& options) {
   const Destination& destination = options.destination;
   TRY(check_destination(destination));
 
-  const auto publisher = TRY(make_publisher(std::nullopt));
-  Learner learner(*publisher);
+  Outputs outputs;
+  TRY(outputs.add_for_command(std::nullopt, Outputs::Writing::kQueued));
+  Learner learner(outputs);
   const Watched watched = TRY(watch_command(options.command, protocol::Mode::kLearn, learner));
+  outputs.flush();
   if (!watched.ending.start_error.empty()) return pass_on(watched.ending);
 
   Baseline learned = learner.take();
-  const Tally tally = publisher->tally();
+  const Tally tally = outputs.tally();
   if (learned.modules.empty()) {
     tell(fmt::format(
         "{}: no {}GPU module was seen to load{}, so {} was not written{}", destination.workload,

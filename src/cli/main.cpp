@@ -3,9 +3,9 @@
 
 #include <exception>
 
+#include "base/tell.h"
 #include "cli/arguments.h"
 #include "cli/commands.h"
-#include "output/terminal.h"
 #include "platform/worker.h"
 
 namespace cuwarden {

@@ -1,9 +1,9 @@
 #include "base/atomic_file.h"
+#include "base/tell.h"
 #include "base/text.h"
 #include "cli/alert_options.h"
 #include "cli/output.h"
 #include "explain/report_page.h"
-#include "output/terminal.h"
 
 namespace cuwarden {
 namespace {

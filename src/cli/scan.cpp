@@ -1,8 +1,8 @@
+#include "base/tell.h"
 #include "base/text.h"
-#include "cli/scanned_generators.h"
-#include "cli/scanning.h"
-#include "cli/store.h"
-#include "output/terminal.h"
+#include "cli/commands.h"
+#include "scan/records.h"
+#include "scan/scanned_generators.h"
 
 namespace cuwarden {
 
@@ -11,7 +11,7 @@ Result<int> scan(const ScanCommandOptions& options) {
   TRY(check_destination(destination));
   Inputs inputs = options.inputs;
   inputs.finds_generators = !options.no_generators;
-  Scanned scanned = TRY(scan_inputs(inputs));
+  Scanned scanned = TRY(scan_records(inputs));
   Baseline found = take_baseline(scanned, {.how = std::string(kScanned)});
   for (const PathNote& unread : scanned.unread)
     tell(fmt::format("cannot read {}: {}", unread.path, unread.message));

@@ -1,40 +1,76 @@
-#include "cli/baselines.h"
-#include "cli/scanning.h"
-#include "output/publisher.h"
-#include "output/terminal.h"
+#include "base/tell.h"
+#include "cli/alert_options.h"
+#include "output/outputs.h"
+#include "pipeline/file_check.h"
+#include "pipeline/recorded_events.h"
+#include "pipeline/replayer.h"
 
 namespace cuwarden {
+namespace {
+
+int status_of(Outputs& outputs, bool has_read_all) {
+  if (!outputs.flush() || !has_read_all) return kExitError;
+  return outputs.tally().findings() != 0 ? kExitFindings : kExitClean;
+}
+
+Result<int> verify_files(const VerifyOptions& options, const Judge& judge, Outputs& outputs) {
+  CheckedFiles checked = TRY(check_files(options.inputs, judge));
+  for (FileEvent& event : checked.events) outputs.publish(std::move(event));
+  for (const PathNote& unread : checked.unread)
+    outputs.publish(
+        Gap{.reason = unread.message, .path = unread.path, .workload = judge.workload()});
+  const Tally tally = outputs.tally();
+  tell(fmt::format("{}: {}{}", judge.baselines().describe_workloads(),
+                   tally.is_empty() ? "no GPU code was found" : tally.describe(),
+                   skipped_remark(checked)));
+  return status_of(outputs, checked.unread.empty());
+}
+
+Result<int> replay(const VerifyOptions& options, const BaselineSet& baselines, Outputs& outputs) {
+  // As under the agent, a workload has only its own baselines, unless the user says otherwise.
+  auto groups = baselines.by_workload();
+  if (options.workload) groups = {{*options.workload, baselines.files()}};
+  std::set<std::string> workloads;
+  for (const auto& [workload, files] : groups) workloads.insert(workload);
+  RecordedEvents recorded = TRY(read_recorded_events(options.events, workloads));
+  if (recorded.count == 0) {
+    return fail("there is no event of the workload {} to replay{}", join(workloads, " or "),
+                recorded.of_others == 0 ? "" : "; choose another with --workload");
+  }
+  AlertReader store = TRY(open_alerts_if_readable(options.state));
+  KnownBaselines earlier = TRY(KnownBaselines::of(options.previous, store));
+  size_t unsure = 0;
+  for (auto& [workload, events] : recorded.modules) {
+    unsure += Replayer(Judge(groups[workload]), store, earlier).judge_again(events);
+    for (LoadEvent& event : events) outputs.publish(std::move(event));
+  }
+  for (Gap& gap : recorded.gaps) outputs.publish(std::move(gap));
+  if (unsure != 0) {
+    tell(fmt::format("{} may yet be equivalent; --state or --previous can supply the code",
+                     counted(unsure, "unknown module")));
+  }
+  tell(fmt::format(
+      "{}: replayed {}{}; {}{}", baselines.describe_workloads(), counted(recorded.count, "event"),
+      recorded.of_others == 0 ? ""
+                              : fmt::format(", but not {} of other workloads", recorded.of_others),
+      outputs.tally().describe(),
+      recorded.damaged == 0 ? ""
+                            : "; " + counted(recorded.damaged, "line") + " could not be read"));
+  return status_of(outputs, recorded.damaged == 0);
+}
+
+}  // namespace
 
 Result<int> verify(const VerifyOptions& options) {
-  if (!options.events.empty()) return replay(options);
-  if (options.inputs.paths.empty())
+  if (options.events.empty() && options.inputs.paths.empty())
     return fail("PATH or --events is required; see `cuwarden verify --help`");
-  const Judge judge(TRY(open_baselines(options.reference)));
-  const auto publisher =
-      TRY(make_publisher(options.json ? std::optional<std::string>("-") : std::nullopt));
-  const Time time = now();
-  const Scanned scanned = TRY(scan_inputs(options.inputs, &judge, time));
-
-  for (const FileWithCode& file : scanned.files) {
-    for (const ModuleSighting& module : file.modules) {
-      publisher->publish(
-          FileEvent{{module.digest, module.format, module.size, Origin::kPath, file.path},
-                    module.offset,
-                    file.package.name,
-                    file.package.version,
-                    verdict_for(module, scanned, judge, time)});
-    }
-  }
-  for (const PathNote& unread : scanned.unread) {
-    publisher->publish(
-        Gap{.reason = unread.message, .path = unread.path, .workload = judge.workload()});
-  }
-  const Tally tally = publisher->tally();
-  tell(fmt::format("{}: {}{}", workloads_of(judge),
-                   tally.is_empty() ? "no GPU code was found" : tally.describe(),
-                   skipped_remark(scanned)));
-  if (!scanned.unread.empty() || !publisher->is_intact()) return kExitError;
-  return tally.findings() != 0 ? kExitFindings : kExitClean;
+  const Judge judge(
+      TRY(open_baselines(options.reference.baselines, options.reference.trusted_keys)));
+  Outputs outputs;
+  TRY(outputs.add_for_command(options.json ? std::optional<std::string>("-") : std::nullopt,
+                              Outputs::Writing::kAtOnce));
+  return options.events.empty() ? verify_files(options, judge, outputs)
+                                : replay(options, judge.baselines(), outputs);
 }
 
 }  // namespace cuwarden

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "base/tell.h"
 #include "base/text.h"
-#include "output/terminal.h"
 #include "sensor/inprocess/watch.h"
 
 namespace cuwarden {

@@ -1,7 +1,7 @@
 #include <unistd.h>
 
 #include "cli/commands.h"
-#include "pipeline/description.h"
+#include "pipeline/read_record.h"
 #include "platform/call_stack.h"
 #include "platform/worker.h"
 #include "sensor/ebpf/caller_files.h"

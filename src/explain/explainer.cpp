@@ -65,9 +65,10 @@ Result<Analysis> Explainer::triage(std::vector<Subject> subjects) {
   all.reserve(subjects.size());
   for (Subject& subject : subjects) all.push_back({std::move(subject)});
   if (all.empty()) return Analysis();
-  baselines_.for_each([&](const NamedBaseline& name, const KnownBaselines::File& baseline) {
-    for (Explanation& explanation : all) look_up_digest(name, *baseline, explanation);
-  });
+  baselines_.for_each(
+      [&](const NamedBaseline& name, const BaselineFile& baseline, const BaselineSet& set) {
+        for (Explanation& explanation : all) look_up(name, baseline, set, nullptr, explanation);
+      });
   Analysis analysis;
   for (Explanation& explanation : all) {
     explanation.cause = cause_of(explanation);
@@ -79,13 +80,6 @@ Result<Analysis> Explainer::triage(std::vector<Subject> subjects) {
       explanation.process = TRY(store_.process_of(explanation.alert, explanation.seen));
   }
   return analysis;
-}
-
-Result<std::string> Explainer::path_from_here(const Explanation& explanation,
-                                              const std::string& path) const {
-  if (explanation.process) return options_.locate(*explanation.process, path);
-  if (explanation.alert == 0) return path;
-  return fail("its process is not among those that the alert lists");
 }
 
 Result<std::string> Explainer::bytes_of(const Explanation& explanation) {
@@ -175,10 +169,12 @@ void Explainer::look_closely(std::span<Analysis> analyses) {
         modules.emplace_back(&explanation, &records.emplace_back(std::move(*record)));
     }
   }
-  baselines_.for_each([&](const NamedBaseline& name, const KnownBaselines::File& baseline) {
-    look_up_code(name, *baseline, modules);
-    compare_with_nearest(*baseline, analyses, modules);
-  });
+  baselines_.for_each(
+      [&](const NamedBaseline& name, const BaselineFile& baseline, const BaselineSet& set) {
+        for (const auto& [explanation, record] : modules)
+          look_up(name, baseline, set, record, *explanation);
+        compare_with_nearest(baseline, analyses, modules);
+      });
   for (Analysis& analysis : analyses) {
     for (Explanation& explanation : analysis.explanations) {
       if (--analysis.causes[explanation.cause] == 0) analysis.causes.erase(explanation.cause);

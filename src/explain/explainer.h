@@ -13,8 +13,6 @@ struct ExplainerOptions {
   size_t modules = 3;                  // How many of an analysis are explained in full.
   std::vector<std::string> originals;  // Trusted files that may hold the baseline's modules.
   std::string state_flag;              // What suggested commands need to find the same store.
-  // Where a process's file can be read from here, if anywhere.
-  std::function<Result<std::string>(const SeenProcess&, const std::string& path)> locate;
 };
 
 // Works in two steps, so that a report reads through each baseline once and not for every alert.
@@ -33,7 +31,8 @@ class Explainer {
  private:
   using Read = std::vector<std::pair<Explanation*, const ModuleRecord*>>;
 
-  Result<std::string> path_from_here(const Explanation& explanation, const std::string& path) const;
+  static Result<std::string> path_from_here(const Explanation& explanation,
+                                            const std::string& path);
   Result<std::string> bytes_of(const Explanation& explanation);
   std::optional<ModuleRecord> read(Explanation& explanation);
   void compare_with_nearest(const BaselineFile& baseline, std::span<Analysis> analyses,

@@ -1,6 +1,10 @@
 // What the files on disk say about a module that differs from the baseline's.
 
+#include <sys/utsname.h>
+#include <unistd.h>
+
 #include "explain/explainer.h"
+#include "platform/proc.h"
 
 namespace cuwarden {
 namespace {
@@ -14,7 +18,35 @@ bool has_changed_since(const std::string& path, Time time) {
          time;
 }
 
+// A path means what it did to the process only on its host, and inside its container.
+Result<std::string> locate(const SeenProcess& seen, const std::string& path) {
+  utsname names{};
+  uname(&names);
+  if (seen.host != names.nodename) return fail("the file is on the host {}", seen.host);
+  const Process& process = seen.process;
+  const Process running = describe_process(process.pid);
+  // Start times are reckoned from the time of boot, which moves when the clock is set.
+  const bool still_runs =
+      running.start_time && process.start_time &&
+      std::chrono::abs(*running.start_time - *process.start_time) <= std::chrono::seconds(2);
+  const std::string root = proc_path(process.pid, "root");
+  if (still_runs && access(root.c_str(), X_OK) == 0) {
+    return path.starts_with('/') ? root + path : proc_path(process.pid, "cwd/") + path;
+  }
+  if (process.container.id.empty() ||
+      process.container.id == describe_process(getpid()).container.id)
+    return path;
+  return fail("the file is inside a container, and the process there has ended");
+}
+
 }  // namespace
+
+Result<std::string> Explainer::path_from_here(const Explanation& explanation,
+                                              const std::string& path) {
+  if (explanation.process) return locate(*explanation.process, path);
+  if (explanation.alert == 0) return path;
+  return fail("its process is not among those that the alert lists");
+}
 
 void Explainer::look_at_own_file(const Explanation& explanation, Nearest& nearest,
                                  uint64_t original_size) {

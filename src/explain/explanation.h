@@ -26,7 +26,6 @@ struct NamedBaseline {
   std::string file;  // Where these very bytes are now.
   std::string workload;
   std::string release;
-  uint64_t serial = 0;
   // A later edition of the same release has taken its place.
   bool is_superseded = false;
 };

@@ -1,7 +1,5 @@
 #include "explain/holders.h"
 
-#include <unordered_map>
-
 namespace cuwarden {
 namespace {
 
@@ -17,20 +15,6 @@ bool is_outdated(const NamedBaseline& name, const Explanation& explanation) {
 bool is_finding(const Explanation& explanation) {
   return explanation.kind != name_of(VerdictKind::kKnown) &&
          explanation.kind != name_of(VerdictKind::kEquivalent) && !explanation.kind.empty();
-}
-
-bool note_revocation(const NamedBaseline& name, const BaselineFile& baseline,
-                     const ModuleRecord& record, Explanation& explanation) {
-  for (const Revocation& revocation : baseline.revocations()) {
-    if (!revocation.covers(explanation.seen.module.digest.value_or(Digest{}), record)) continue;
-    const std::string words =
-        fmt::format("in {}, by {}: {}", name.path, revocation.by, revocation.reason);
-    auto& revokers = explanation.revokers;
-    if (std::find(revokers.begin(), revokers.end(), words) == revokers.end())
-      revokers.push_back(words);
-    return true;
-  }
-  return false;
 }
 
 void note_holder(Holder holder, bool is_trusted, Explanation& explanation) {
@@ -68,63 +52,22 @@ Source best_source(const ModuleRecord& record) {
   return best == record.sources.end() ? Source() : *best;
 }
 
-void look_up_digest(const NamedBaseline& name, const BaselineFile& baseline,
-                    Explanation& explanation) {
+void look_up(const NamedBaseline& name, const BaselineFile& baseline, const BaselineSet& set,
+             const ModuleRecord* contents, Explanation& explanation) {
   if (is_own(name, explanation)) explanation.baseline = name;
   const auto& digest = explanation.seen.module.digest;
   if (!digest || is_outdated(name, explanation)) return;
-  const ModuleRecord* record = baseline.find(*digest);
-  if (note_revocation(name, baseline, record != nullptr ? *record : ModuleRecord(), explanation) ||
-      record == nullptr) {
+  if (contents != nullptr && !set.has_revoked_code() && !needs_code_look_up(name, explanation))
     return;
-  }
-  note_holder({name, best_source(*record)}, record->is_trusted_at(now()), explanation);
-}
-
-void look_up_code(const NamedBaseline& name, const BaselineFile& baseline,
-                  const std::vector<std::pair<Explanation*, const ModuleRecord*>>& modules) {
-  using Candidate = std::pair<const ModuleRecord*, const ImageIdentity*>;
-  std::unordered_map<Digest, std::vector<Candidate>, DigestHash> by_code;
-  std::vector<std::pair<Explanation*, const ModuleRecord*>> wanted;
-  for (const auto& [explanation, record] : modules) {
-    if (is_outdated(name, *explanation) || note_revocation(name, baseline, *record, *explanation) ||
-        record->images.empty() || !needs_code_look_up(name, *explanation)) {
-      continue;
-    }
-    wanted.emplace_back(explanation, record);
-    for (const ImageIdentity& image : record->images) {
-      for (const Digest& code : image.code_digests()) by_code[code];
-    }
-  }
-  if (wanted.empty()) return;
-  baseline.for_each_module([&](const Digest&, const ModuleRecord& record) {
-    for (const ImageIdentity& image : record.images) {
-      for (const Digest& code : image.code_digests()) {
-        const auto found = by_code.find(code);
-        if (found != by_code.end()) found->second.emplace_back(&record, &image);
-      }
-    }
-  });
-  const Time time = now();
-  for (const auto& [explanation, record] : wanted) {
-    const ModuleRecord* holder = nullptr;
-    size_t listed = 0;
-    size_t trusted = 0;
-    for (const ImageIdentity& image : record->images) {
-      const ModuleRecord* match = nullptr;
-      for (const Digest& code : image.code_digests()) {
-        for (const auto& [candidate, its_image] : by_code[code]) {
-          if (vouches_for(*its_image, image) && (match == nullptr || !match->is_trusted_at(time)))
-            match = candidate;
-        }
-      }
-      if (match == nullptr) break;
-      ++listed;
-      trusted += match->is_trusted_at(time) ? 1 : 0;
-      if (holder == nullptr || image.holds_code) holder = match;
-    }
-    if (holder != nullptr && listed == record->images.size())
-      note_holder({name, best_source(*holder), true}, trusted == listed, *explanation);
+  const Listing listing = set.look_up(*digest, contents, now(), &baseline);
+  if (listing.kind == Listing::Kind::kRevoked && listing.baseline == &baseline) {
+    const std::string words = fmt::format("in {}, by {}: {}", name.path, listing.revocation->by,
+                                          listing.revocation->reason);
+    if (std::ranges::count(explanation.revokers, words) == 0) explanation.revokers.push_back(words);
+  } else if ((listing.kind == Listing::Kind::kTrusted || listing.kind == Listing::Kind::kExpired) &&
+             (contents == nullptr || listing.is_by_code)) {
+    note_holder({name, best_source(*listing.record), listing.is_by_code},
+                listing.kind == Listing::Kind::kTrusted, explanation);
   }
 }
 

@@ -16,10 +16,10 @@ Result<KnownBaselines> KnownBaselines::of(const std::vector<std::string>& paths,
     auto file = std::make_shared<const BaselineFile>(TRY(BaselineFile::open(path)));
     if (!digests.insert(file->digest()).second) continue;
     const BaselineHeader& header = file->header();
-    known.entries_.push_back({.name = {file->digest(), path, path, header.workload, header.release,
-                                       header.serial.value_or(0)},
+    known.entries_.push_back({.name = {file->digest(), path, path, header.workload, header.release},
                               .is_named_by_user = true,
-                              .file = file});
+                              .file = file,
+                              .header = header});
   }
   for (const RememberedBaseline& remembered : TRY(store.baselines())) {
     if (!digests.insert(remembered.digest).second) continue;
@@ -29,7 +29,7 @@ Result<KnownBaselines> KnownBaselines::of(const std::vector<std::string>& paths,
   return known;
 }
 
-KnownBaselines::File KnownBaselines::open(Entry& entry) {
+SharedBaseline KnownBaselines::open(Entry& entry) {
   if (entry.file || entry.is_broken) return entry.file;
   auto opened = BaselineFile::open(entry.name.file);
   if (!opened || opened->digest() != entry.name.digest) {
@@ -41,7 +41,7 @@ KnownBaselines::File KnownBaselines::open(Entry& entry) {
   auto file = std::make_shared<const BaselineFile>(std::move(*opened));
   entry.name.workload = file->header().workload;
   entry.name.release = file->header().release;
-  entry.name.serial = file->header().serial.value_or(0);
+  entry.header = file->header();
   if (kept_bytes_ < kMaxKeptBytes) {
     kept_bytes_ += file->bytes().size();
     entry.file = file;
@@ -49,37 +49,64 @@ KnownBaselines::File KnownBaselines::open(Entry& entry) {
   return file;
 }
 
-void KnownBaselines::for_each(const Visitor& visit) {
+void KnownBaselines::form_sets() {
+  Serials named;
+  Serials all;
   for (Entry& entry : entries_) {
     if (entry.name.workload.empty()) open(entry);
+    if (entry.is_named_by_user) named.note(entry.header);
+    all.note(entry.header);
   }
+  // Those that the user names count together, as for `verify`, and the others by workload.
+  const auto group_of = [](const Entry& entry) {
+    return entry.is_named_by_user ? "" : entry.name.workload;
+  };
+  std::map<std::string, std::vector<SharedBaseline>> groups;
+  std::set<std::string> paths;
+  std::set<std::tuple<std::string, std::string, std::string>> releases;
+  std::vector<Entry*> current;
+  // The store lists what it saw last first.
   for (Entry& entry : entries_) {
-    // The store lists what it saw last first.
-    const auto supersedes = [&](const Entry& other) {
-      const NamedBaseline &old = entry.name, &next = other.name;
-      return next.workload == old.workload && next.release == old.release &&
-             (next.serial > old.serial ||
-              (next.serial == old.serial && next.path == old.path && &other < &entry));
-    };
-    entry.name.is_superseded = !entry.is_named_by_user && std::ranges::any_of(entries_, supersedes);
-    if (const File file = open(entry)) visit(entry.name, file);
+    NamedBaseline& name = entry.name;
+    name.is_superseded = !(entry.is_named_by_user ? named : all).check(entry.header) ||
+                         !releases.emplace(name.path, name.workload, name.release).second;
+    if (name.is_superseded || !entry.file || !paths.insert(name.path).second) continue;
+    groups[group_of(entry)].push_back(entry.file);
+    current.push_back(&entry);
+  }
+  for (auto& [group, files] : groups) {
+    const auto set = std::make_shared<const BaselineSet>(std::move(files));
+    for (Entry* entry : current) {
+      if (group_of(*entry) == group) entry->set = set;
+    }
   }
 }
 
-KnownBaselines::File KnownBaselines::find(const Digest& digest) {
+void KnownBaselines::for_each(const Visitor& visit) {
+  if (!std::exchange(has_sets_, true)) form_sets();
+  for (Entry& entry : entries_) {
+    const SharedBaseline file = open(entry);
+    if (!file) continue;
+    const auto set = entry.set ? entry.set : std::make_shared<const BaselineSet>(std::vector{file});
+    if (entry.file) entry.set = set;
+    visit(entry.name, *file, *set);
+  }
+}
+
+SharedBaseline KnownBaselines::find(const Digest& digest) {
   for (Entry& entry : entries_) {
     if (entry.name.digest == digest) return open(entry);
   }
   return nullptr;
 }
 
-std::vector<KnownBaselines::File> KnownBaselines::in_use() {
-  std::vector<File> files;
+std::vector<SharedBaseline> KnownBaselines::in_use() {
+  std::vector<SharedBaseline> files;
   std::set<std::string> paths;
   for (Entry& entry : entries_) {
     if (entry.is_named_by_user != entries_.front().is_named_by_user) break;
     if (!paths.insert(entry.name.path).second) continue;
-    if (File file = open(entry)) files.push_back(std::move(file));
+    if (SharedBaseline file = open(entry)) files.push_back(std::move(file));
   }
   return files;
 }

@@ -1,9 +1,7 @@
 #pragma once
 
-#include <set>
-
 #include "alerts/alert_reader.h"
-#include "baseline/baseline_file.h"
+#include "baseline/baseline_set.h"
 #include "explain/explanation.h"
 
 namespace cuwarden {
@@ -12,16 +10,17 @@ namespace cuwarden {
 // store remembers. Each is opened when it is first needed.
 class KnownBaselines {
  public:
-  using File = std::shared_ptr<const BaselineFile>;
-  using Visitor = std::function<void(const NamedBaseline&, const File&)>;
+  // The set holds the file, and the others whose revocations apply to it.
+  using Visitor =
+      std::function<void(const NamedBaseline&, const BaselineFile&, const BaselineSet&)>;
 
   static Result<KnownBaselines> of(const std::vector<std::string>& paths, AlertReader& store);
 
   void for_each(const Visitor& visit);
   // Null if it is not at hand.
-  File find(const Digest& digest);
+  SharedBaseline find(const Digest& digest);
   // Those that the user named, or else the last that was seen at each path.
-  std::vector<File> in_use();
+  std::vector<SharedBaseline> in_use();
 
   // Why some could not be opened.
   const std::set<std::string>& faults() const { return faults_; }
@@ -31,14 +30,18 @@ class KnownBaselines {
     NamedBaseline name;
     bool is_named_by_user = false;
     bool is_broken = false;
-    File file;
+    SharedBaseline file;
+    BaselineHeader header;
+    std::shared_ptr<const BaselineSet> set;  // For as long as the file is kept.
   };
 
-  File open(Entry& entry);
+  SharedBaseline open(Entry& entry);
+  void form_sets();
 
   std::vector<Entry> entries_;
   std::set<std::string> faults_;
   uint64_t kept_bytes_ = 0;
+  bool has_sets_ = false;
 };
 
 }  // namespace cuwarden

@@ -161,21 +161,6 @@ class Adviser {
 
 }  // namespace
 
-std::string shell_word(std::string_view text) {
-  const auto is_plain = [](char c) {
-    return is_word_character(c) || std::string_view("-+=./:,@%").find(c) != std::string_view::npos;
-  };
-  if (!text.empty() && std::all_of(text.begin(), text.end(), is_plain)) return std::string(text);
-  if (text.find('\'') == std::string_view::npos && printable(text) == text)
-    return fmt::format("'{}'", text);
-  // A shell that lacks $'...' still sees one quoted word, as no quote is left inside.
-  std::string escaped;
-  for (const char c : text) {
-    escaped += c == '\\' ? "\\x5c" : c == '\'' ? "\\x27" : std::string(1, c);
-  }
-  return fmt::format("$'{}'", printable(escaped));
-}
-
 void suggest_steps(Analysis& analysis, const std::string& state_flag) {
   for (Explanation& explanation : analysis.explanations)
     explanation.steps = Adviser(explanation, state_flag).advise();

@@ -12,29 +12,16 @@ namespace cuwarden {
 
 enum class Action { kAllowed, kDenied, kKilled };
 
+inline constexpr std::array<std::string_view, 3> kActionNames = {"allowed", "denied", "killed"};
+
 inline std::string_view name_of(Action action) {
-  constexpr std::array<std::string_view, 3> kNames = {"allowed", "denied", "killed"};
-  return kNames.at(static_cast<size_t>(action));
-}
-
-struct ModuleFacts {
-  std::optional<Digest> digest;
-  Format format = Format::kOther;
-  uint64_t size = 0;
-  std::optional<Origin> origin;
-  std::string path;
-};
-
-inline std::string describe_origin(const ModuleFacts& module) {
-  if (module.origin == Origin::kMemory) return "memory that no file backs";
-  if (module.origin == Origin::kMapping) return module.path + " (mapped into memory)";
-  return module.path.empty() ? "an unknown place" : module.path;
+  return kActionNames.at(static_cast<size_t>(action));
 }
 
 // One module of a load, with its verdict.
 struct LoadEvent {
   uint64_t load_id = 0;
-  std::string_view api;
+  std::string api;
   Process process;
   ModuleFacts module;
   Verdict verdict;
@@ -54,9 +41,10 @@ struct FileEvent {
 
 enum class GapKind { kUncovered, kLost, kUndeclared };
 
+inline constexpr std::array<std::string_view, 3> kGapNames = {"uncovered", "lost", "undeclared"};
+
 inline std::string_view name_of(GapKind kind) {
-  constexpr std::array<std::string_view, 3> kNames = {"uncovered", "lost", "undeclared"};
-  return kNames.at(static_cast<size_t>(kind));
+  return kGapNames.at(static_cast<size_t>(kind));
 }
 
 // Something that was not checked. Blindness is a finding too.
@@ -70,27 +58,29 @@ struct Gap {
   // For `undeclared`: the module that had nothing to be checked against.
   std::optional<ModuleFacts> module;
   uint64_t load_id = 0;
-  std::string_view api;
+  std::string api;
   Action action = Action::kAllowed;
   uint64_t alert = 0;  // 0 unless it is stored.
 };
 
 // A change in what the agent works with, or a fault in it.
 struct Notice {
-  std::string_view type;    // What it is about: "baseline", "driver" or "agent".
-  std::string_view status;  // One word, for programs.
+  std::string type;    // What it is about: "baseline", "driver" or "agent".
+  std::string status;  // One word, for programs.
   std::string reason;
   std::string path;
   std::string workload;
   bool is_fault = false;
 };
 
+using EventBody = std::variant<LoadEvent, FileEvent, Gap, Notice>;
+
 struct Event {
-  std::string_view host;
-  std::string_view run_id;
+  std::string host;
+  std::string run_id;
   uint64_t seq = 0;
   Time time;
-  std::variant<LoadEvent, FileEvent, Gap, Notice> body;
+  EventBody body;
 };
 
 }  // namespace cuwarden

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -8,7 +9,8 @@
 #include "base/bytes.h"
 #include "base/result.h"
 #include "base/sha256.h"
-#include "model/process.h"
+#include "model/format.h"
+#include "model/process_ref.h"
 
 namespace cuwarden {
 
@@ -26,14 +28,26 @@ inline std::optional<Origin> parse_origin(std::string_view name) {
   return std::nullopt;
 }
 
-struct LoadedModule {
-  std::optional<Digest> digest;  // Missing if the bytes could not be read.
-  std::string fault;             // Why not.
+struct ModuleFacts {
+  std::optional<Digest> digest;
+  Format format = Format::kOther;
   uint64_t size = 0;
-  // The sensor's copy, valid while the load is handled. Missing where the digest was enough.
-  std::optional<Bytes> bytes;
   std::optional<Origin> origin;
   std::string path;
+};
+
+inline std::string describe_origin(const ModuleFacts& module) {
+  if (module.origin == Origin::kMemory) return "memory that no file backs";
+  if (module.origin == Origin::kMapping) return module.path + " (mapped into memory)";
+  return module.path.empty() ? "an unknown place" : module.path;
+}
+
+struct LoadedModule : ModuleFacts {
+  std::string fault;  // Why there is no digest.
+  // They stay valid as long as this function. It can take long, and gives nothing if the bytes have
+  // gone with their process or file. It is unset where the handler said that the digest is enough.
+  std::function<std::optional<Bytes>()> bytes;
+  bool is_repeat = false;  // An earlier load of the same job brought these bytes.
 };
 
 // What is known of the code that made a call. The functions take time, so ask only when it matters.
@@ -54,10 +68,14 @@ struct Caller {
 // One call into the driver. A wrapper of version 2 hands over several modules at once.
 struct Load {
   std::string_view api;
+  uint64_t id = 0;
   Time time;
+  ProcessRef ref;
   Process process;
   std::string driver_path;
   Caller caller;
+  // The load's share of the sensor's memory, which the sensor gets back when this is let go.
+  std::shared_ptr<void> lease;
   std::vector<LoadedModule> modules;
 };
 

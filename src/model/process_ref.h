@@ -5,6 +5,7 @@
 namespace cuwarden {
 
 // What the kernel says about a process. It may have ended since, and its pid may be another's.
+// The in-process sensor fills in only the pid.
 struct ProcessRef {
   pid_t pid = 0;
   uint64_t start_ticks = 0;  // As in /proc/PID/stat.

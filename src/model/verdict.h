@@ -55,6 +55,10 @@ struct Verdict {
   std::optional<Digest> nearest;
   std::string nearest_path;
   KernelChanges changes;
+  // An event lists only the first few kernels. In one that was read back, these count the rest.
+  struct {
+    uint64_t kernels = 0, changed = 0, added = 0, removed = 0;
+  } omitted;
 };
 
 }  // namespace cuwarden

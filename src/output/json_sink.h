@@ -7,16 +7,12 @@
 
 namespace cuwarden {
 
-inline constexpr uint64_t kEventSchema = 1;
-
-std::string event_line(const Event& event);
-
 // Writes each event with one call, so that runs can append to the same file.
 class JsonSink : public Sink {
  public:
   // With kFollow, it starts a new file once the old one was moved or deleted.
   enum class Rotation { kIgnore, kFollow };
-  static Result<std::unique_ptr<Sink>> open(const std::string& path,
+  static Result<std::shared_ptr<Sink>> open(const std::string& path,
                                             Rotation rotation = Rotation::kIgnore);
 
   JsonSink(FileDescriptor file, std::string name, Rotation rotation)

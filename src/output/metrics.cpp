@@ -54,23 +54,20 @@ void write_state(Page& page, const AgentState& state) {
 
 }  // namespace
 
-void Metrics::count(const LoadEvent& load) {
+Status Metrics::write(const Event& event) {
   const std::lock_guard lock(mutex_);
-  Counts& counts = counts_of(load.verdict.workload);
-  ++counts.verdicts.at(static_cast<size_t>(load.verdict.kind));
-  counts.with_mining_traits += load.verdict.traits.empty() ? 0 : 1;
-  killed_ += load.action == Action::kKilled ? 1 : 0;
-}
-
-void Metrics::count(const Gap& gap) {
-  const std::lock_guard lock(mutex_);
-  gaps_.at(static_cast<size_t>(gap.kind)) += gap.kind == GapKind::kLost ? gap.count : 1;
-  killed_ += gap.action == Action::kKilled ? 1 : 0;
-}
-
-void Metrics::count(const Notice& notice) {
-  const std::lock_guard lock(mutex_);
-  if (notice.is_fault) ++faults_[notice.type];
+  if (const auto* load = std::get_if<LoadEvent>(&event.body)) {
+    Counts& counts = counts_of(load->verdict.workload);
+    ++counts.verdicts.at(static_cast<size_t>(load->verdict.kind));
+    counts.with_mining_traits += load->verdict.traits.empty() ? 0 : 1;
+    killed_ += load->action == Action::kKilled ? 1 : 0;
+  } else if (const auto* gap = std::get_if<Gap>(&event.body)) {
+    gaps_.at(static_cast<size_t>(gap->kind)) += gap->kind == GapKind::kLost ? gap->count : 1;
+    killed_ += gap->action == Action::kKilled ? 1 : 0;
+  } else if (const auto* notice = std::get_if<Notice>(&event.body); notice && notice->is_fault) {
+    ++faults_[notice->type];
+  }
+  return Ok{};
 }
 
 Metrics::Counts& Metrics::counts_of(const std::string& workload) {

@@ -3,7 +3,7 @@
 #include <map>
 #include <mutex>
 
-#include "model/event.h"
+#include "output/sink.h"
 
 namespace cuwarden {
 
@@ -26,11 +26,9 @@ struct AgentState {
 
 // Counts events for Prometheus. No label holds anything that a tenant chose: a workload is named
 // only once the operator has a baseline for it. Threads may share it.
-class Metrics {
+class Metrics : public Sink {
  public:
-  void count(const LoadEvent& load);
-  void count(const Gap& gap);
-  void count(const Notice& notice);
+  Status write(const Event& event) override;
 
   // In the text format.
   std::string text(const AgentState& state);
@@ -47,7 +45,7 @@ class Metrics {
   std::map<std::string, Counts> workloads_;
   std::array<uint64_t, 3> gaps_{};
   uint64_t killed_ = 0;
-  std::map<std::string_view, uint64_t> faults_ = {{"agent", 0}, {"baseline", 0}, {"kubernetes", 0}};
+  std::map<std::string, uint64_t> faults_ = {{"agent", 0}, {"baseline", 0}, {"kubernetes", 0}};
 };
 
 }  // namespace cuwarden

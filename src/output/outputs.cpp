@@ -1,15 +1,19 @@
 #include "output/outputs.h"
 
+#include <sys/utsname.h>
+
+#include "base/tell.h"
+#include "gpucode/demangle.h"
 #include "output/json_sink.h"
-#include "output/pod_events.h"
+#include "output/queued_sink.h"
 #include "output/terminal.h"
 
 namespace cuwarden {
 namespace {
 
-constexpr std::chrono::minutes kTerminalPeriod(10);
+constexpr std::chrono::seconds kStallLimit(3);
 
-// Evidence is for the store, and would only weigh on the queues.
+// A command line is for the alert store, and would only weigh on the queues.
 void drop_evidence(Process& process) {
   process.command = std::vector<std::string>();
   process.parents = std::vector<Ancestor>();
@@ -17,58 +21,57 @@ void drop_evidence(Process& process) {
 
 }  // namespace
 
-Status Outputs::open(const AgentConfig& config) {
-  const std::string run_id = TRY(random_hex(16));
-  // A demangler is a parser too, and this process is root's.
-  const auto mangled = [](std::string_view name) { return std::string(name); };
-  terminal_ = std::make_unique<Outbox>(
-      run_id, std::make_unique<TerminalSink>(mangled, kTerminalPeriod), [](const Error&) {});
-  if (!config.events.empty()) {
-    json_ = std::make_unique<Outbox>(
-        run_id, TRY(JsonSink::open(config.events, JsonSink::Rotation::kFollow)),
-        [this](const Error& error) {
-          const Notice notice{.type = "agent",
-                              .status = "events_failed",
-                              .reason = error.message,
-                              .is_fault = true};
-          metrics_.count(notice);
-          terminal_->post(notice);
-        });
-  }
-  if (const auto& cluster = config.workloads.kubernetes; cluster && cluster->posts_events) {
-    pod_events_ = TRY(PodEvents::start(cluster->access, cluster->node_name,
-                                       [this](Notice notice) { post(std::move(notice)); }));
+Outputs::Outputs() {
+  utsname names{};
+  uname(&names);
+  const auto run_id = random_hex(16);
+  last_ = {names.nodename, run_id ? *run_id : time_text(now())};
+}
+
+void Outputs::add(std::shared_ptr<Sink> sink) {
+  const std::lock_guard lock(mutex_);
+  sinks_.push_back(std::move(sink));
+}
+
+Status Outputs::add_for_command(const std::optional<std::string>& events_path, Writing writing) {
+  std::vector<std::shared_ptr<Sink>> sinks;
+  if (events_path) sinks.push_back(TRY(JsonSink::open(*events_path)));
+  sinks.push_back(std::make_shared<TerminalSink>(demangle));
+  for (std::shared_ptr<Sink>& sink : sinks) {
+    if (writing == Writing::kQueued)
+      sink = TRY(QueuedSink::start(sink, [](const Error& fault) { tell(fault.message); }));
+    add(sink);
   }
   return Ok{};
 }
 
-void Outputs::post(LoadEvent load) {
-  metrics_.count(load);
-  drop_evidence(load.process);
-  if (is_finding(load.verdict.kind) || load.verdict.kind == VerdictKind::kGenerated) {
-    terminal_->post(load);
-    if (pod_events_) (void)pod_events_->write({.time = now(), .body = load});
+void Outputs::publish(EventBody body, const Sink* except) {
+  if (auto* load = std::get_if<LoadEvent>(&body)) drop_evidence(load->process);
+  if (auto* gap = std::get_if<Gap>(&body); gap != nullptr && gap->process)
+    drop_evidence(*gap->process);
+  const std::lock_guard lock(mutex_);
+  tally_.count(body);
+  ++last_.seq;
+  last_.time = now();
+  std::swap(last_.body, body);
+  for (const auto& sink : sinks_) {
+    const Status written = sink.get() != except && sink->wants(last_) ? sink->write(last_) : Ok{};
+    if (!written && !std::exchange(has_failed_, true)) tell(written.error().message);
   }
-  if (json_) json_->post(std::move(load));
 }
 
-void Outputs::post(Gap gap) {
-  metrics_.count(gap);
-  if (gap.process) drop_evidence(*gap.process);
-  terminal_->post(gap);
-  if (pod_events_) (void)pod_events_->write({.time = now(), .body = gap});
-  if (json_) json_->post(std::move(gap));
+bool Outputs::flush() {
+  std::unique_lock lock(mutex_);
+  const auto sinks = sinks_;
+  bool is_whole = !has_failed_;
+  lock.unlock();
+  for (const auto& sink : sinks) is_whole = sink->flush(kStallLimit) && is_whole;
+  return is_whole;
 }
 
-void Outputs::post(Notice notice) {
-  metrics_.count(notice);
-  terminal_->post(notice);
-  if (json_) json_->post(std::move(notice));
-}
-
-void Outputs::flush(std::chrono::milliseconds limit) {
-  if (json_) json_->wait_until_empty(limit);
-  if (terminal_) terminal_->wait_until_empty(limit);
+Tally Outputs::tally() {
+  const std::lock_guard lock(mutex_);
+  return tally_;
 }
 
 }  // namespace cuwarden

@@ -1,29 +1,35 @@
 #pragma once
 
-#include "output/metrics.h"
-#include "output/outbox.h"
-#include "policy/agent_config.h"
+#include <memory>
+#include <mutex>
+
+#include "output/sink.h"
+#include "output/tally.h"
 
 namespace cuwarden {
 
-// Everywhere that the agent's events go. No call waits for any of it. Threads may share it.
+// Stamps each event, counts it, and hands it to every sink. Threads may share it.
 class Outputs {
  public:
-  Status open(const AgentConfig& config);
+  Outputs();
 
-  void post(LoadEvent load);
-  void post(Gap gap);
-  void post(Notice notice);
-  void flush(std::chrono::milliseconds limit);
+  // While a job runs, a sink that can stall or fail belongs in a QueuedSink.
+  void add(std::shared_ptr<Sink> sink);
+  // What `run`, `verify` and their kin have: the terminal, and JSON if there is a path.
+  enum class Writing { kAtOnce, kQueued };
+  Status add_for_command(const std::optional<std::string>& events_path, Writing writing);
 
-  Metrics& metrics() { return metrics_; }
-  uint64_t dropped_events() const { return json_ ? json_->dropped() : 0; }
+  void publish(EventBody body, const Sink* except = nullptr);
+  // Gives up on a sink that is stalled. Gives whether every event has reached every sink.
+  bool flush();
+  Tally tally();
 
  private:
-  Metrics metrics_;
-  std::unique_ptr<Outbox> terminal_;
-  std::unique_ptr<Outbox> json_;
-  std::unique_ptr<Sink> pod_events_;
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<Sink>> sinks_;
+  Event last_;
+  Tally tally_;
+  bool has_failed_ = false;
 };
 
 }  // namespace cuwarden

@@ -1,9 +1,6 @@
 #include "output/terminal.h"
 
-#include <unistd.h>
-
-#include "base/file.h"
-#include "base/text.h"
+#include "base/tell.h"
 #include "model/generator.h"
 
 namespace cuwarden {
@@ -14,10 +11,6 @@ constexpr size_t kMaxShownFindings = 100;
 constexpr size_t kMaxShownKernels = 8;
 constexpr size_t kMaxShownTraits = 3;
 constexpr size_t kMaxShownName = 240;
-
-std::string headline(std::string_view text) {
-  return fmt::format("cuwarden: {}\n", printable(text));
-}
 
 std::string detail(std::string_view label, std::string_view text) {
   return fmt::format("  {:<8} {}\n", label, printable(text));
@@ -38,15 +31,12 @@ std::string_view describe_action(Action action) {
   return action == Action::kKilled ? " (process killed)" : "";
 }
 
-// If standard error is gone, there is nobody left to tell.
-void show(std::string_view text) {
-  (void)write_all(STDERR_FILENO, text);
-}
-
 }  // namespace
 
-void tell(std::string_view message) {
-  show(headline(message));
+bool TerminalSink::wants(const Event& event) const {
+  const auto* load = std::get_if<LoadEvent>(&event.body);
+  return load == nullptr || is_finding(load->verdict.kind) ||
+         load->verdict.kind == VerdictKind::kGenerated;
 }
 
 Status TerminalSink::write(const Event& event) {
@@ -54,13 +44,13 @@ Status TerminalSink::write(const Event& event) {
     period_start_ = event.time;
     shown_.clear();
   }
-  show(std::visit([this](const auto& body) { return this->describe(body); }, event.body));
+  const auto describe = [this](const auto& body) { return this->describe(body); };
+  (void)write_all(STDERR_FILENO, std::visit(describe, event.body));
   return Ok{};
 }
 
 std::string TerminalSink::describe(const LoadEvent& load) {
   if (load.verdict.kind == VerdictKind::kGenerated) return describe_generator(load);
-  if (!is_finding(load.verdict.kind)) return "";
   return describe_finding(
       load.module, load.verdict, describe_action(load.action),
       detail("from", describe_origin(load.module)) +

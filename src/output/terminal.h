@@ -7,9 +7,6 @@
 
 namespace cuwarden {
 
-// Writes "cuwarden: <message>" to standard error, as one line whatever the message holds.
-void tell(std::string_view message);
-
 // Shows findings to people on standard error.
 class TerminalSink : public Sink {
  public:
@@ -18,6 +15,7 @@ class TerminalSink : public Sink {
   // It shows a finding once, and only so many. With `period`, it starts afresh that often.
   explicit TerminalSink(Demangler demangle, std::optional<std::chrono::minutes> period = {})
       : demangle_(std::move(demangle)), period_(period) {}
+  bool wants(const Event& event) const override;
   Status write(const Event& event) override;
 
  private:

@@ -1,19 +1,15 @@
 #include "pipeline/contents.h"
 
-#include "gpucode/module_reader.h"
-
 namespace cuwarden {
 namespace {
 
 // A job that makes new modules without end must not make this process grow without end.
 constexpr size_t kMaxGenerationBytes = 32 << 20;
 constexpr size_t kEntrySize = 512;
-// Each reader may unpack over 100 MB, and the job needs the cores too.
-constexpr unsigned kMaxReaders = 4;
-
-Contents share(Result<ModuleRecord> contents) {
-  return std::make_shared<const Result<ModuleRecord>>(std::move(contents));
-}
+constexpr size_t kLargestSmallModule = 1 << 20;
+// The largest real module takes a few seconds.
+constexpr std::chrono::seconds kWorkerTimeLimit(60);
+constexpr int kNicenessOfLongWork = 10;
 
 size_t size_of(const Result<ModuleRecord>& contents) {
   if (!contents) return 0;
@@ -29,34 +25,27 @@ size_t size_of(const Result<ModuleRecord>& contents) {
 
 }  // namespace
 
-ContentReader::ContentReader() {
-  sem_init(&readers_, 0, kMaxReaders);
-}
-
-ContentReader::ContentReader(Describers& workers) : ContentReader() {
-  workers_ = &workers;
-}
-
-Contents ContentReader::read(const LoadedModule& module, Traits traits) {
-  if (!module.digest || !module.bytes) return share(Error{module.fault});
-  return read(*module.digest, traits, [&] { return module.bytes; });
+Status ContentReader::start_workers() {
+  for (const size_t with_traits : {0, 1}) {
+    const std::string job(with_traits != 0 ? kReadWithTraitsJob : kReadJob);
+    large_.at(with_traits).workers.emplace(job, kWorkerTimeLimit, kNicenessOfLongWork);
+    TRY(small_.at(with_traits).workers.emplace(job, kWorkerTimeLimit).warm_up());
+  }
+  return Ok{};
 }
 
 Contents ContentReader::read(const Digest& digest, Traits traits,
                              const std::function<std::optional<Bytes>()>& bytes) {
   const std::shared_ptr<Entry> entry = entry_for(digest);
   Contents& kept = entry->contents.at(static_cast<size_t>(traits));
-  std::unique_lock lock(entry->mutex);
+  std::unique_lock lock(entry->mutexes.at(static_cast<size_t>(traits)));
   if (kept) return kept;
   // Getting the bytes can take long, and others may have theirs at hand.
   lock.unlock();
   const std::optional<Bytes> module = bytes();
   lock.lock();
   if (kept || !module) return kept;
-  while (sem_wait(&readers_) != 0) {
-  }
   Contents contents = parse(*module, traits, kept);
-  sem_post(&readers_);
   const size_t size = contents ? size_of(*contents) : 0;
   entry->size += size;
   const std::lock_guard accounting(mutex_);
@@ -65,8 +54,11 @@ Contents ContentReader::read(const Digest& digest, Traits traits,
 }
 
 Contents ContentReader::parse(Bytes bytes, Traits traits, Contents& kept) {
-  if (workers_ == nullptr) return kept = share(read_record(bytes, traits));
-  const WorkerPool::Answer answer = workers_->pool_for(traits).ask(bytes);
+  Readers& readers =
+      (bytes.size() > kLargestSmallModule ? large_ : small_).at(static_cast<size_t>(traits));
+  const ByteBudget::Share place = readers.places.take(1);
+  if (!readers.workers) return kept = share(read_record(bytes, traits));
+  const WorkerPool::Answer answer = readers.workers->ask(bytes);
   // That is the agent's own fault, and no ground for a verdict.
   if (answer.was_never_asked) return nullptr;
   Contents contents = share(answer.reply ? parse_description(*answer.reply) : answer.reply.error());
@@ -91,11 +83,6 @@ void ContentReader::age() {
   const std::lock_guard lock(mutex_);
   cache_.turn_over();
   young_bytes_ = 0;
-}
-
-ModuleFacts facts_of(const LoadedModule& module) {
-  return {module.digest, module.bytes ? format_of(*module.bytes) : Format::kOther, module.size,
-          module.origin, module.path};
 }
 
 }  // namespace cuwarden

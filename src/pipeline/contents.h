@@ -1,28 +1,21 @@
 #pragma once
 
-#include <semaphore.h>
-
 #include <atomic>
-#include <memory>
-#include <mutex>
 
+#include "base/byte_budget.h"
 #include "base/generations.h"
-#include "baseline/baseline.h"
-#include "model/event.h"
-#include "pipeline/description.h"
+#include "pipeline/read_record.h"
+#include "platform/worker.h"
 
 namespace cuwarden {
 
-using Contents = std::shared_ptr<const Result<ModuleRecord>>;
-
-// Reads loaded modules, each only once even when all ranks of a job load it together.
+// Reads loaded modules, each only once even when all ranks of a job load it together. A small
+// module never waits for a large one, nor a decision for a search for mining traits.
 class ContentReader {
  public:
-  ContentReader();
-  // Leaves the parsing to workers.
-  explicit ContentReader(Describers& workers);
+  // From now on it leaves the parsing to workers.
+  Status start_workers();
 
-  Contents read(const LoadedModule& module, Traits traits);
   // Asks for the bytes only if it needs them, and gives null if it gets none, or no worker.
   Contents read(const Digest& digest, Traits traits,
                 const std::function<std::optional<Bytes>()>& bytes);
@@ -32,22 +25,25 @@ class ContentReader {
 
  private:
   struct Entry {
-    std::mutex mutex;
+    std::array<std::mutex, 2> mutexes;
     std::array<Contents, 2> contents;  // Without traits, and with.
     std::atomic<size_t> size{0};
+  };
+  struct Readers {
+    ByteBudget places;
+    std::optional<WorkerPool> workers;
   };
 
   std::shared_ptr<Entry> entry_for(const Digest& digest);
   Contents parse(Bytes bytes, Traits traits, Contents& kept);
 
-  Describers* workers_ = nullptr;
-  // std::counting_semaphore can miss a wake-up in the libstdc++ of GCC 12.
-  sem_t readers_{};
+  // Without traits, and with. A reader of a large module may unpack over 100 MB, and the job needs
+  // the cores too.
+  std::array<Readers, 2> small_{{{ByteBudget(8)}, {ByteBudget(4)}}};
+  std::array<Readers, 2> large_{{{ByteBudget(4)}, {ByteBudget(2)}}};
   std::mutex mutex_;
   Generations<Digest, std::shared_ptr<Entry>, DigestHash> cache_;
   size_t young_bytes_ = 0;
 };
-
-ModuleFacts facts_of(const LoadedModule& module);
 
 }  // namespace cuwarden

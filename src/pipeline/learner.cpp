@@ -11,33 +11,33 @@ std::string driver_version_in(std::string_view path) {
   return std::string(versioned ? name : "");
 }
 
-bool Learner::needs_bytes(const Digest& digest, Time /*time*/) {
+bool Learner::needs_bytes(const ProcessRef& /*process*/, const Digest& digest, Time /*time*/) {
   const std::lock_guard lock(mutex_);
   return !learned_.modules.contains(digest);
 }
 
-bool Learner::on_load(const Load& load) {
+LoadHandler::Answer Learner::on_load(Load load) {
   if (std::string version = driver_version_in(load.driver_path); !version.empty()) {
     const std::lock_guard lock(mutex_);
     learned_.header.drivers.insert(std::move(version));
   }
-  bool clean = true;
   for (const LoadedModule& module : load.modules) {
     const Status learned = learn(module);
     if (learned) continue;
-    clean = false;
-    LoadEvent event{0, load.api, load.process, facts_of(module), {}, Action::kAllowed};
-    event.verdict.kind = VerdictKind::kUnreadable;
-    event.verdict.reason = learned.error().message;
-    publisher_.publish(std::move(event));
+    outputs_.publish(LoadEvent{load.id,
+                               std::string(load.api),
+                               load.process,
+                               module,
+                               {VerdictKind::kUnreadable, learned.error().message}});
   }
-  return clean;
+  return Answer::kAllow;
 }
 
 Status Learner::learn(const LoadedModule& module) {
   if (!module.digest) return Error{module.fault};
   ModuleRecord record;
-  if (needs_bytes(*module.digest, {})) record = TRY(*contents_.read(module, Traits::kSkip));
+  if (module.bytes && needs_bytes({}, *module.digest, {}))
+    record = TRY(*contents_.read(*module.digest, Traits::kSkip, module.bytes));
   Source source;
   source.how = kLearned;
   source.path = module.path;
@@ -45,10 +45,6 @@ Status Learner::learn(const LoadedModule& module) {
   const std::lock_guard lock(mutex_);
   learned_.add(*module.digest, std::move(record));
   return Ok{};
-}
-
-void Learner::on_gap(Gap gap) {
-  publisher_.publish(std::move(gap));
 }
 
 }  // namespace cuwarden

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "output/publisher.h"
+#include "output/outputs.h"
 #include "pipeline/contents.h"
 #include "sensor/load_handler.h"
 
@@ -9,13 +9,12 @@ namespace cuwarden {
 // Collects every module that is loaded. It publishes only what cannot go into a baseline.
 class Learner : public LoadHandler {
  public:
-  explicit Learner(Publisher& publisher) : publisher_(publisher) {}
+  explicit Learner(Outputs& outputs) : outputs_(outputs) {}
 
-  bool needs_bytes(const Digest& digest, Time time) override;
+  bool needs_bytes(const ProcessRef& process, const Digest& digest, Time time) override;
   bool needs_every_origin() const override { return true; }
-  bool on_load(const Load& load) override;
-  void on_gap(Gap gap) override;
-  void wait_for_output() override { publisher_.wait_for_output(); }
+  Answer on_load(Load load) override;
+  void on_gap(const ProcessRef& /*process*/, Gap gap) override { outputs_.publish(std::move(gap)); }
 
   // Call it once the sensor has stopped.
   Baseline take() { return std::move(learned_); }
@@ -23,7 +22,7 @@ class Learner : public LoadHandler {
  private:
   Status learn(const LoadedModule& module);
 
-  Publisher& publisher_;
+  Outputs& outputs_;
   ContentReader contents_;
   std::mutex mutex_;
   Baseline learned_;

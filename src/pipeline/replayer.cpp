@@ -11,7 +11,7 @@ void Replayer::take_records(const BaselineFile& baseline, std::set<Digest>& want
     ModuleRecord record = *baseline.find(digest);
     if (record.is_digest_only()) continue;
     record.detail = std::move(detail);
-    records_.emplace(digest, std::move(record));
+    records_.emplace(digest, share(std::move(record)));
     wanted.erase(digest);
   }
 }
@@ -29,29 +29,27 @@ Caller Replayer::caller_of(const LoadEvent& event) {
 bool Replayer::keeps_all_of(const Digest& baseline) {
   if (const auto known = kept_baselines_.find(baseline); known != kept_baselines_.end())
     return known->second;
-  KnownBaselines::File old = earlier_.find(baseline);
-  for (const auto& current : judge_.baselines()) {
+  SharedBaseline old = earlier_.find(baseline);
+  for (const auto& current : judge_.baselines().files()) {
     if (current->digest() == baseline) old = current;
   }
   bool keeps = old != nullptr;
   if (keeps) {
     old->for_each_module([&](const Digest& digest, const ModuleRecord& record) {
-      keeps = keeps && (record.is_digest_only() || judge_.by_digest(digest, time_));
+      keeps = keeps && (record.is_digest_only() || judge_.knows(digest, time_));
     });
   }
   return kept_baselines_[baseline] = keeps;
 }
 
-std::optional<Verdict> Replayer::by_contents(const LoadEvent& event, const Digest& digest) {
-  const auto judge = [&](const Result<ModuleRecord>& contents) {
-    return judge_.by_contents(digest, contents, time_, caller_of(event), event.module.origin);
-  };
-  if (const auto bytes = store_.evidence(digest)) return judge(read_record(*bytes));
-  if (const auto record = records_.find(digest); record != records_.end())
-    return judge(record->second);
+Contents Replayer::contents_of(const LoadEvent& event) {
+  const Digest digest = event.module.digest.value_or(Digest{});
+  if (const auto bytes = store_.evidence(digest)) return share(read_record(*bytes, Traits::kFind));
+  if (const auto record = records_.find(digest); record != records_.end()) return record->second;
   const auto found = files_.find(event.module.path, digest, event.module.size);
-  if (found && *found) return judge(read_record((*found)->bytes));
-  return std::nullopt;
+  if (found && *found) return share(read_record((*found)->bytes, Traits::kFind));
+  const bool was_unreadable = event.verdict.kind == VerdictKind::kUnreadable;
+  return was_unreadable ? share(Error{event.verdict.reason}) : nullptr;
 }
 
 bool Replayer::is_still_generated(const Verdict& recorded) const {
@@ -60,29 +58,23 @@ bool Replayer::is_still_generated(const Verdict& recorded) const {
 }
 
 // What the recorded verdict still proves, if anything.
-std::optional<Verdict> Replayer::without_contents(const LoadEvent& event, const Digest& digest) {
+std::optional<Verdict> Replayer::without_contents(const LoadEvent& event) {
   const Verdict& recorded = event.verdict;
-  Verdict verdict = judge_.by_contents(digest, Error{recorded.reason}, time_);
-  if (verdict.kind == VerdictKind::kRevoked || recorded.kind == VerdictKind::kUnreadable)
-    return verdict;
-  const auto as = [&](VerdictKind kind, std::string reason) {
-    verdict.kind = kind;
-    verdict.reason = std::move(reason);
-    return verdict;
-  };
-  for (const auto& baseline : judge_.baselines()) {
-    const ModuleRecord* record = baseline->find(digest);
-    if (record != nullptr && record->is_digest_only() && record->is_trusted_at(time_))
-      return as(VerdictKind::kKnown, "its digest is in the baseline");
-  }
+  const BaselineSet& baselines = judge_.baselines();
+  const Listing listing = baselines.look_up(event.module.digest.value_or(Digest{}), nullptr, time_);
+  // An approval by digest does not outweigh a revocation of the module's code.
+  const bool may_be_revoked =
+      recorded.kind == VerdictKind::kRevoked && baselines.has_revoked_code();
+  if (listing.kind == Listing::Kind::kTrusted && !may_be_revoked)
+    return judge_.verdict_of(VerdictKind::kKnown, "its digest is in the baseline");
   if (recorded.kind == VerdictKind::kEquivalent && keeps_all_of(recorded.baseline))
-    return as(recorded.kind, "its code was in a baseline that is still trusted in full");
-  if (is_still_generated(recorded)) {
-    verdict.generator = recorded.generator;
-    verdict.generator_kind = recorded.generator_kind;
-    return as(recorded.kind, "its generator is still approved");
-  }
-  return std::nullopt;
+    return judge_.verdict_of(recorded.kind,
+                             "its code was in a baseline that is still trusted in full");
+  if (!is_still_generated(recorded)) return std::nullopt;
+  Verdict verdict = judge_.verdict_of(recorded.kind, "its generator is still approved");
+  verdict.generator = recorded.generator;
+  verdict.generator_kind = recorded.generator_kind;
+  return verdict;
 }
 
 // A log has neither the stack nor the libraries that some kinds of generator are told by.
@@ -95,34 +87,29 @@ size_t Replayer::judge_again(std::vector<LoadEvent>& events) {
   std::set<Digest> wanted;
   for (const LoadEvent& event : events) {
     const auto& digest = event.module.digest;
-    if (digest && !judge_.by_digest(*digest, time_)) wanted.insert(*digest);
+    if (digest && !judge_.knows(*digest, time_)) wanted.insert(*digest);
   }
-  for (const auto& baseline : judge_.baselines()) take_records(*baseline, wanted);
+  for (const auto& baseline : judge_.baselines().files()) take_records(*baseline, wanted);
   if (!wanted.empty()) {
-    earlier_.for_each([&](const NamedBaseline&, const KnownBaselines::File& baseline) {
-      take_records(*baseline, wanted);
+    earlier_.for_each([&](const NamedBaseline&, const BaselineFile& baseline, const BaselineSet&) {
+      take_records(baseline, wanted);
     });
   }
 
   size_t unsure = 0;
   for (LoadEvent& event : events) {
-    const auto& digest = event.module.digest;
-    if (!digest) {
-      event.verdict = judge_.by_contents(std::nullopt, Error{event.verdict.reason}, time_);
-    } else if (auto known = judge_.by_digest(*digest, time_)) {
-      event.verdict = std::move(known->verdict);
-    } else if (auto exact = by_contents(event, *digest); exact && !lacks_evidence(event, *exact)) {
-      event.verdict = std::move(*exact);
-    } else if (auto carried = without_contents(event, *digest)) {
-      event.verdict = std::move(*carried);
-    } else {
-      ++unsure;
-      event.verdict = {
-          .kind = VerdictKind::kUnknown,
-          .reason = "its digest is not in the baseline, and its code is not at hand to compare",
-          .workload = judge_.workload(),
-          .baseline = judge_.baselines().front()->digest()};
-    }
+    Contents contents;
+    const auto read_once = [&](Traits) {
+      return contents ? contents : contents = contents_of(event);
+    };
+    const Caller caller = caller_of(event);
+    auto verdict = judge_.judge({event.module.digest, event.verdict.reason, time_, read_once,
+                                 event.module.origin, &caller});
+    if (!verdict || lacks_evidence(event, *verdict)) verdict = without_contents(event);
+    unsure += verdict ? 0 : 1;
+    event.verdict = verdict.value_or(judge_.verdict_of(
+        VerdictKind::kUnknown,
+        "its digest is not in the baseline, and its code is not at hand to compare"));
   }
   return unsure;
 }

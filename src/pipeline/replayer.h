@@ -19,8 +19,8 @@ class Replayer {
 
  private:
   void take_records(const BaselineFile& baseline, std::set<Digest>& wanted);
-  std::optional<Verdict> by_contents(const LoadEvent& event, const Digest& digest);
-  std::optional<Verdict> without_contents(const LoadEvent& event, const Digest& digest);
+  Contents contents_of(const LoadEvent& event);
+  std::optional<Verdict> without_contents(const LoadEvent& event);
   Caller caller_of(const LoadEvent& event);
   bool is_still_generated(const Verdict& recorded) const;
   bool lacks_evidence(const LoadEvent& event, const Verdict& replayed) const;
@@ -30,7 +30,7 @@ class Replayer {
   const AlertReader& store_;
   KnownBaselines& earlier_;
   const Time time_ = now();
-  std::map<Digest, Result<ModuleRecord>> records_;
+  std::map<Digest, Contents> records_;
   std::map<Digest, bool> kept_baselines_;
   ModuleFiles files_;
   FileDigests callers_;

@@ -33,7 +33,8 @@ class WorkerPool {
     bool was_never_asked = false;
   };
 
-  WorkerPool(std::string job, std::chrono::milliseconds time_limit);
+  // With `niceness`, its workers give way to other work for a processor.
+  WorkerPool(std::string job, std::chrono::milliseconds time_limit, int niceness = 0);
   ~WorkerPool();
 
   // Starts one worker, to learn whether that can be done.
@@ -49,6 +50,7 @@ class WorkerPool {
 
   const std::string job_;
   const std::chrono::milliseconds time_limit_;
+  const int niceness_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Worker>> idle_;
 };

@@ -1,5 +1,6 @@
 #include <poll.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -101,8 +102,8 @@ class WorkerPool::Worker {
   FileDescriptor socket_;
 };
 
-WorkerPool::WorkerPool(std::string job, std::chrono::milliseconds time_limit)
-    : job_(std::move(job)), time_limit_(time_limit) {}
+WorkerPool::WorkerPool(std::string job, std::chrono::milliseconds time_limit, int niceness)
+    : job_(std::move(job)), time_limit_(time_limit), niceness_(niceness) {}
 
 WorkerPool::~WorkerPool() = default;
 
@@ -152,6 +153,7 @@ Result<std::unique_ptr<WorkerPool::Worker>> WorkerPool::take() {
   posix_spawn_file_actions_destroy(&actions);
   theirs = {};
   if (error != 0) return Error{error_text(error)};
+  if (niceness_ != 0) setpriority(PRIO_PROCESS, pid, getpriority(PRIO_PROCESS, 0) + niceness_);
   auto worker = std::make_unique<Worker>(pid, std::move(ours));
   // Its first words say whether it could confine itself.
   TRY(TRY(worker->answer(Clock::now() + time_limit_)).reply);

@@ -124,4 +124,13 @@ Result<AgentConfig> read_agent_config(const std::string& path) {
   return config;
 }
 
+Status check_trust_settings(const AgentConfig& config) {
+  if (config.baselines.empty()) return fail("name the folder of baselines, with --baselines DIR");
+  if (config.allow_unsigned && !config.trust.empty()) {
+    return fail("--trust and --allow-unsigned rule each other out");
+  }
+  if (config.allow_unsigned || !config.trust.empty()) return Ok{};
+  return fail("say whose baselines count, with --trust KEY.pem, or else pass --allow-unsigned");
+}
+
 }  // namespace cuwarden

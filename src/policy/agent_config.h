@@ -26,4 +26,7 @@ struct AgentConfig {
 
 Result<AgentConfig> read_agent_config(const std::string& path);
 
+// Fails unless there are baselines, and a choice about their signatures.
+Status check_trust_settings(const AgentConfig& config);
+
 }  // namespace cuwarden

@@ -64,12 +64,6 @@ Result<std::unique_ptr<Declarations>> Declarations::start(WorkloadSettings setti
   return std::unique_ptr<Declarations>(new Declarations(std::move(state)));
 }
 
-void Declarations::prefetch(const ProcessRef& process) {
-  const auto facts = state_->cache.at(process);
-  const std::lock_guard lock(facts->mutex);
-  state_->search(process, *facts);
-}
-
 Declaration Declarations::of(const ProcessRef& process) {
   const auto facts = state_->cache.at(process);
   std::unique_lock lock(facts->mutex);

@@ -27,9 +27,8 @@ class Declarations {
                                                      std::function<void(Notice)> notify);
   ~Declarations();
 
-  // Reads the runtime's records while they are still there. Never waits for the network.
-  void prefetch(const ProcessRef& process);
-  // Still answers once process and container are gone. May wait briefly for a cgroup's pod.
+  // Once asked, it still answers when process and container are gone. May wait briefly for a
+  // cgroup's pod.
   Declaration of(const ProcessRef& process);
   // Forgets cgroups that have been gone for a while.
   void sweep();

@@ -5,24 +5,15 @@
 namespace cuwarden {
 namespace {
 
-using Baselines = std::vector<std::shared_ptr<const BaselineFile>>;
-
 // "libcufft" from "/usr/lib/libcufft.so.12.0.0.61", which an upgrade leaves the same.
 std::string_view library_name(std::string_view path) {
   path.remove_prefix(path.rfind('/') + 1);
   return path.substr(0, path.find('.'));
 }
 
-bool is_revoked(const Digest& file, const Baselines& baselines) {
-  return std::any_of(baselines.begin(), baselines.end(), [&](const auto& baseline) {
-    return std::any_of(baseline->revocations().begin(), baseline->revocations().end(),
-                       [&](const Revocation& revocation) { return revocation.module == file; });
-  });
-}
-
 template <class Fits>
-bool has_approval(const Baselines& baselines, Fits fits) {
-  return std::any_of(baselines.begin(), baselines.end(), [&](const auto& baseline) {
+bool has_approval(const BaselineSet& baselines, Fits fits) {
+  return std::ranges::any_of(baselines.files(), [&](const auto& baseline) {
     const std::set<Approval>& generators = baseline->header().generators;
     return std::any_of(generators.begin(), generators.end(), [&](const Approval& generator) {
       return fits(generator.first, generator.second);
@@ -103,7 +94,6 @@ class Evidence {
   }
 
   std::string doubt_under(const Source& approval) const {
-    if (!module_.traits.empty()) return "it has mining traits";
     if (has_opaque_image(module_))
       return "it has an image that cannot be searched for mining traits";
     if (approval.kind == kTritonGenerator)
@@ -142,18 +132,18 @@ std::string why_not_that_build(const Source& approval, const Evidence::Suspect& 
 }  // namespace
 
 GeneratorTrust generator_trust(const ModuleRecord& module, std::optional<Origin> origin,
-                               const Caller& caller, const Baselines& baselines, Time time) {
+                               const Caller& caller, const BaselineSet& baselines, Time time) {
   // A module that was found in a file has no caller.
   if (!origin && caller.path.empty() && !caller.library_digest) return {};
   Evidence evidence(module, origin, caller);
   GeneratorTrust best;
-  for (const auto& baseline : baselines) {
+  for (const auto& baseline : baselines.files()) {
     for (const auto& [digest, approval] : baseline->header().generators) {
       const auto suspect = evidence.suspect_for(digest, approval);
       if (!suspect) continue;
       if (suspect->digest != digest) {
         if (best.doubt.empty()) best.doubt = why_not_that_build(approval, *suspect);
-      } else if (is_revoked(digest, baselines)) {
+      } else if (baselines.is_revoked(digest)) {
         return {.doubt = "its generator was revoked"};
       } else if (approval.holds_at(time)) {
         best = {digest, &approval, baseline.get(), evidence.doubt_under(approval)};
@@ -168,15 +158,15 @@ GeneratorTrust generator_trust(const ModuleRecord& module, std::optional<Origin>
   return best;
 }
 
-bool is_named_like_generator(std::string_view path, const Baselines& baselines) {
+bool is_named_like_generator(std::string_view path, const BaselineSet& baselines) {
   return has_approval(baselines, [&](const Digest&, const Source& approval) {
     return approval.kind.empty() && library_name(approval.path) == library_name(path);
   });
 }
 
-bool still_approves(const Digest& generator, std::string_view kind, const Baselines& baselines,
+bool still_approves(const Digest& generator, std::string_view kind, const BaselineSet& baselines,
                     Time time) {
-  return !is_revoked(generator, baselines) &&
+  return !baselines.is_revoked(generator) &&
          has_approval(baselines, [&](const Digest& digest, const Source& approval) {
            return digest == generator && approval.kind == kind && approval.holds_at(time);
          });

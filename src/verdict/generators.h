@@ -2,9 +2,7 @@
 
 // Trust in code for the sake of what generated it. See docs/jit.md.
 
-#include <memory>
-
-#include "baseline/baseline_file.h"
+#include "baseline/baseline_set.h"
 #include "model/load.h"
 
 namespace cuwarden {
@@ -20,18 +18,16 @@ struct GeneratorTrust {
   bool holds() const { return generator && doubt.empty(); }
 };
 
-// It asks `caller` for only as much as the baselines' generators make necessary.
+// It asks `caller` for only as much as the baselines' generators make necessary. It leaves
+// mining traits to the judge.
 GeneratorTrust generator_trust(const ModuleRecord& module, std::optional<Origin> origin,
-                               const Caller& caller,
-                               const std::vector<std::shared_ptr<const BaselineFile>>& baselines,
-                               Time time);
+                               const Caller& caller, const BaselineSet& baselines, Time time);
 
 // Whether a generator that is trusted for all that it loads has the name of the file at `path`.
-bool is_named_like_generator(std::string_view path,
-                             const std::vector<std::shared_ptr<const BaselineFile>>& baselines);
+bool is_named_like_generator(std::string_view path, const BaselineSet& baselines);
 
 // Whether what a generator of that kind made is still covered.
-bool still_approves(const Digest& generator, std::string_view kind,
-                    const std::vector<std::shared_ptr<const BaselineFile>>& baselines, Time time);
+bool still_approves(const Digest& generator, std::string_view kind, const BaselineSet& baselines,
+                    Time time);
 
 }  // namespace cuwarden

@@ -5,7 +5,9 @@
 namespace cuwarden {
 namespace {
 
-Verdict verdict_of(VerdictKind kind, const BaselineFile& baseline, std::string reason) {
+using Kind = Listing::Kind;
+
+Verdict verdict_from(const BaselineFile& baseline, VerdictKind kind, std::string reason) {
   Verdict verdict;
   verdict.kind = kind;
   verdict.reason = std::move(reason);
@@ -14,10 +16,9 @@ Verdict verdict_of(VerdictKind kind, const BaselineFile& baseline, std::string r
   return verdict;
 }
 
-Verdict with_evidence(Verdict verdict, const ModuleRecord& module) {
-  verdict.kernels = module.detail.names;
-  if (verdict.kind != VerdictKind::kModified) verdict.traits = module.traits;
-  return verdict;
+// Only its bytes can show that a module approved by digest is whole, and has no revoked code.
+bool is_known_without_bytes(const Listing& listing) {
+  return listing.kind == Kind::kTrusted && !listing.record->is_digest_only();
 }
 
 // A patch to one kernel must not turn the baseline's own hashing kernels beside it into miners.
@@ -41,183 +42,141 @@ std::vector<MiningTrait> traits_of_what_differs(const ModuleRecord& module,
 
 }  // namespace
 
-Judge::Judge(Baselines baselines) : baselines_(std::move(baselines)) {
-  for (const auto& baseline : baselines_) {
-    for (const Revocation& revocation : baseline->revocations()) {
-      const Forbidden forbidden{baseline.get(), &revocation};
-      revoked_modules_.emplace(revocation.module, forbidden);
-      for (const Digest& code : revocation.code) revoked_code_.emplace(code, forbidden);
-      for (const Digest& code : revocation.code2) revoked_code_.emplace(code, forbidden);
-      // It may have been revoked by its digest alone, in a baseline that did not have it.
-      for (const auto& other : baselines_) {
-        const ModuleRecord* record = other->find(revocation.module);
-        if (record == nullptr) continue;
-        for (const Digest& code : record->code_digests()) revoked_code_.emplace(code, forbidden);
-      }
+bool Judge::knows(const Digest& digest, Time time) const {
+  return is_known_without_bytes(baselines_.look_up(digest, nullptr, time));
+}
+
+std::optional<Decision> Judge::decide(const Observation& module) const {
+  if (!module.digest)
+    return Decision{verdict_of(VerdictKind::kUnreadable, std::string(module.fault))};
+  Decision decision{.listing = baselines_.look_up(*module.digest, nullptr, module.time)};
+  if (!is_known_without_bytes(decision.listing) && decision.listing.kind != Kind::kRevoked) {
+    decision.contents = module.contents(Traits::kSkip);
+    if (!decision.contents) return std::nullopt;
+    if (!*decision.contents)
+      return Decision{verdict_of(VerdictKind::kUnreadable, decision.contents->error().message)};
+    decision.listing = baselines_.look_up(*module.digest, &**decision.contents, module.time);
+  }
+  decision.verdict = verdict_on(decision.listing);
+  decision.is_explained = decision.is_trusted();
+  if (decision.is_trusted() || decision.listing.kind == Kind::kRevoked ||
+      decision.listing.kind == Kind::kOnlyInRevokedModules || module.caller == nullptr) {
+    return decision;
+  }
+  decision.generator =
+      generator_trust(**decision.contents, module.origin, *module.caller, baselines_, module.time);
+  if (!decision.generator.holds()) return decision;
+  // Here alone does trust depend on mining traits.
+  const Contents searched = module.contents(Traits::kFind);
+  if (!searched) return std::nullopt;
+  return Decision{*searched ? judge_unlisted(**searched, decision)
+                            : verdict_of(VerdictKind::kUnreadable, searched->error().message)};
+}
+
+Verdict Judge::explain(const Observation& module, const Decision& decision) const {
+  if (decision.is_explained) return decision.verdict;
+  const Contents searched = module.contents(Traits::kFind);
+  if (decision.listing.kind == Kind::kRevoked) {
+    Verdict verdict = decision.verdict;
+    if (searched && *searched) {
+      verdict.kernels = (*searched)->detail.names;
+      verdict.traits = (*searched)->traits;
     }
-  }
-}
-
-std::optional<Judge::Known> Judge::look_up(const Digest& digest, Time time) const {
-  for (const auto& baseline : baselines_) {
-    const ModuleRecord* record = baseline->find(digest);
-    if (record == nullptr || !record->is_trusted_at(time)) continue;
-    return Known{verdict_of(VerdictKind::kKnown, *baseline, "its digest is in the baseline"),
-                 record};
-  }
-  return std::nullopt;
-}
-
-std::optional<Judge::Known> Judge::by_digest(const Digest& digest, Time time) const {
-  auto known = look_up(digest, time);
-  // Only its bytes can show that a module approved by digest is whole, and has no revoked code.
-  if (!known || known->record->is_digest_only() || check_revoked(digest, known->record->images))
-    return std::nullopt;
-  return known;
-}
-
-Verdict Judge::by_contents(const std::optional<Digest>& digest,
-                           const Result<ModuleRecord>& contents, Time time, const Caller& caller,
-                           std::optional<Origin> origin) const {
-  if (digest) {
-    if (auto revoked =
-            check_revoked(*digest, contents ? contents->images : decltype(contents->images)())) {
-      return contents ? with_evidence(std::move(*revoked), *contents) : *revoked;
-    }
-  }
-  if (!contents || !digest) {
-    return verdict_of(VerdictKind::kUnreadable, *baselines_.front(),
-                      contents ? "it has no digest" : contents.error().message);
-  }
-  if (auto known = look_up(*digest, time)) return std::move(known->verdict);
-  if (auto equivalent = check_equivalent(*contents, time)) return *equivalent;
-  return with_evidence(judge_unlisted(*digest, *contents, time, caller, origin), *contents);
-}
-
-bool Judge::trusts(const Digest& digest, const ModuleRecord& contents, Time time) const {
-  return !check_revoked(digest, contents.images) &&
-         (look_up(digest, time) || check_equivalent(contents, time));
-}
-
-bool Judge::may_be_generated(const ModuleRecord& contents, std::optional<Origin> origin,
-                             const Caller& caller, Time time) const {
-  return generator_trust(contents, origin, caller, baselines_, time).holds();
-}
-
-bool Judge::has_generators() const {
-  return std::any_of(baselines_.begin(), baselines_.end(),
-                     [](const auto& baseline) { return !baseline->header().generators.empty(); });
-}
-
-void Judge::prepare() const {
-  std::call_once(images_indexed_, [this] { index_images(); });
-}
-
-void Judge::prepare_for_mismatch() const {
-  std::call_once(kernels_indexed_, [this] { index_kernels(); });
-}
-
-Verdict Judge::judge_unlisted(const Digest& digest, const ModuleRecord& module, Time time,
-                              const Caller& caller, std::optional<Origin> origin) const {
-  const GeneratorTrust trust = generator_trust(module, origin, caller, baselines_, time);
-  if (!trust.generator) {
-    Verdict verdict = explain_mismatch(digest, module, KernelIndex::Among::kAll);
-    if (!trust.doubt.empty()) verdict.reason += "; " + trust.doubt;
     return verdict;
   }
-  const std::string& kind = trust.approval->kind;
-  Verdict verdict =
-      verdict_of(VerdictKind::kGenerated, *trust.baseline,
-                 kind == kTritonGenerator  ? "the approved Triton compiled it"
-                 : kind == kTorchGenerator ? "PyTorch built it for one of its operators"
-                                           : "an approved generator loaded it from memory");
-  // A library also loads what it ships, which may have been tampered with. Generators reuse names
-  // such as "fusion", though, so what they made before is no ground for comparison.
-  if (kind.empty() || !trust.holds()) {
-    Verdict mismatch = explain_mismatch(digest, module, KernelIndex::Among::kFiles);
-    // Without the baseline's kernels, `modified` cannot be ruled out.
-    if (mismatch.kind != VerdictKind::kUnknown || !detail_fault_.empty()) {
-      verdict = std::move(mismatch);
-    } else if (!trust.holds()) {
-      verdict = std::move(mismatch);
-      verdict.reason = "it comes from an approved generator, but " + trust.doubt;
-    }
-  }
-  verdict.generator = trust.generator;
-  verdict.generator_kind = kind;
+  if (searched && !*searched)
+    return verdict_of(VerdictKind::kUnreadable, searched->error().message);
+  Verdict verdict = judge_unlisted(searched ? **searched : **decision.contents, decision);
+  if (!searched) verdict.reason += "; its bytes were gone before the search for mining traits";
   return verdict;
 }
 
-std::optional<Verdict> Judge::check_revoked(const Digest& digest,
-                                            const std::vector<ImageIdentity>& images) const {
-  const auto revoked = [](const Forbidden& forbidden, std::string_view what) {
-    return verdict_of(VerdictKind::kRevoked, *forbidden.baseline,
-                      fmt::format("{} was revoked by {}: {}", what, forbidden.revocation->by,
-                                  forbidden.revocation->reason));
+std::optional<Verdict> Judge::judge(const Observation& module) const {
+  const auto decision = decide(module);
+  return decision ? std::optional(explain(module, *decision)) : std::nullopt;
+}
+
+Verdict Judge::verdict_of(VerdictKind kind, std::string reason) const {
+  return verdict_from(first(), kind, std::move(reason));
+}
+
+Verdict Judge::verdict_on(const Listing& listing) const {
+  const auto as = [&](VerdictKind kind, std::string reason) {
+    return verdict_from(*listing.baseline, kind, std::move(reason));
   };
-  if (const auto found = revoked_modules_.find(digest); found != revoked_modules_.end()) {
-    return revoked(found->second, "it");
-  }
-  for (const ImageIdentity& image : images) {
-    if (const Forbidden* forbidden = revocation_of(image))
-      return revoked(*forbidden, fmt::format("its {} {}", image.arch, image.kind));
-  }
-  return std::nullopt;
-}
-
-const Judge::Forbidden* Judge::revocation_of(const ImageIdentity& image) const {
-  if (revoked_code_.empty()) return nullptr;
-  for (const Digest& code : image.code_digests()) {
-    if (const auto found = revoked_code_.find(code); found != revoked_code_.end())
-      return &found->second;
-  }
-  if (!image.code2) return nullptr;
-  prepare();
-  const auto found = revoked_rebuilds_.find(*image.code2);
-  return found != revoked_rebuilds_.end() ? &found->second : nullptr;
-}
-
-const Judge::TrustedImage* Judge::voucher_for(const ImageIdentity& image, Time time) const {
-  for (const Digest& code : image.code_digests()) {
-    for (auto [entry, end] = images_.equal_range(code); entry != end; ++entry) {
-      const TrustedImage& trusted = entry->second;
-      if (vouches_for(*trusted.image, image) && trusted.record->is_trusted_at(time))
-        return &trusted;
+  switch (listing.kind) {
+    case Kind::kTrusted:
+      return listing.is_by_code
+                 ? as(VerdictKind::kEquivalent,
+                      "its bytes differ, but the code of every image is in the baseline")
+                 : as(VerdictKind::kKnown, "its digest is in the baseline");
+    case Kind::kExpired:
+      return as(VerdictKind::kUnknown, listing.is_by_code ? "the approval of its code has run out"
+                                                          : "its approval has run out");
+    case Kind::kOnlyInRevokedModules:
+      return as(VerdictKind::kUnknown, "its code is listed only as part of a revoked module");
+    case Kind::kRevoked: {
+      const ImageIdentity* image = listing.revoked_image;
+      return as(VerdictKind::kRevoked,
+                fmt::format("{} was revoked by {}: {}",
+                            image != nullptr ? "its " + image->arch + " " + image->kind : "it",
+                            listing.revocation->by, listing.revocation->reason));
     }
+    default:
+      return verdict_of(VerdictKind::kUnknown, "it is not in the baseline");
   }
-  return nullptr;
 }
 
-std::optional<Verdict> Judge::check_equivalent(const ModuleRecord& module, Time time) const {
-  prepare();
-  const BaselineFile* decider = nullptr;
-  for (const ImageIdentity& image : module.images) {
-    const TrustedImage* voucher = voucher_for(image, time);
-    if (voucher == nullptr) return std::nullopt;
-    if (decider == nullptr) decider = voucher->baseline;
+Verdict Judge::judge_unlisted(const ModuleRecord& module, const Decision& decision) const {
+  const GeneratorTrust& trust = decision.generator;
+  const bool is_generated = trust.holds() && module.traits.empty();
+  const std::string kind = trust.generator ? trust.approval->kind : "";
+  // A library also loads what it ships, which may have been tampered with.
+  Verdict verdict = is_generated && !kind.empty() ? Verdict() : explain_mismatch(module, decision);
+  // Without the baseline's kernels, `modified` cannot be ruled out.
+  const bool is_unrelated = (is_generated && !kind.empty()) ||
+                            (verdict.kind == VerdictKind::kUnknown && detail_fault_.empty());
+  if (is_generated && is_unrelated) {
+    verdict =
+        verdict_from(*trust.baseline, VerdictKind::kGenerated,
+                     kind == kTritonGenerator  ? "the approved Triton compiled it"
+                     : kind == kTorchGenerator ? "PyTorch built it for one of its operators"
+                                               : "an approved generator loaded it from memory");
+  } else if (trust.generator && is_unrelated) {
+    verdict.reason = "it comes from an approved generator, but " +
+                     (module.traits.empty() ? trust.doubt : "it has mining traits");
+  } else if (!trust.generator && !trust.doubt.empty()) {
+    verdict.reason += "; " + trust.doubt;
   }
-  if (decider == nullptr) return std::nullopt;
-  return verdict_of(VerdictKind::kEquivalent, *decider,
-                    "its bytes differ, but the code of every image is in the baseline");
+  verdict.generator = trust.generator;
+  verdict.generator_kind = kind;
+  verdict.kernels = module.detail.names;
+  if (verdict.kind != VerdictKind::kModified) verdict.traits = module.traits;
+  return verdict;
 }
 
-Verdict Judge::explain_mismatch(const Digest& digest, const ModuleRecord& module,
-                                KernelIndex::Among among) const {
+Verdict Judge::explain_mismatch(const ModuleRecord& module, const Decision& decision) const {
   prepare_for_mismatch();
-  if (const BaselineFile* holder = holder_of(digest)) {
-    return verdict_of(VerdictKind::kUnknown, *holder, "its approval has run out");
+  if (decision.listing.kind != Kind::kAbsent) return decision.verdict;
+  // Generators reuse names such as "fusion", so what they made before is no ground for comparison.
+  const IndexedModule* nearest = kernels_.nearest(
+      module, decision.generator.generator ? KernelIndex::Among::kFiles : KernelIndex::Among::kAll);
+  ModuleDifference difference = nearest != nullptr ? compare(module, *nearest) : ModuleDifference();
+  if (nearest == nullptr || difference.is_empty()) {
+    Verdict verdict = decision.verdict;
+    if (!detail_fault_.empty()) {
+      verdict.reason += ", whose kernels cannot be read: " + detail_fault_;
+    } else if (nearest == nullptr) {
+      verdict.reason += kernels_.has_any_kernel_of(module)
+                            ? ", and shares only trivial kernels with it"
+                            : ", and shares no kernel with it";
+    }
+    return verdict;
   }
-  const IndexedModule* nearest = kernels_.nearest(module, among);
-  if (nearest == nullptr) {
-    return verdict_of(VerdictKind::kUnknown, *baselines_.front(), why_unrelated(module));
-  }
-  ModuleDifference difference = compare(module, *nearest);
-  const BaselineFile& holder = *holder_of(nearest->digest);
-  if (difference.is_empty()) {
-    return verdict_of(VerdictKind::kUnknown, holder, "the approval of its code has run out");
-  }
-  Verdict verdict =
-      verdict_of(VerdictKind::kModified, holder, difference.describe(module.detail.names.size()));
+  const auto holder = std::ranges::find_if(
+      baselines_.files(), [&](const auto& file) { return file->find(nearest->digest) != nullptr; });
+  Verdict verdict = verdict_from(**holder, VerdictKind::kModified,
+                                 difference.describe(module.detail.names.size()));
   verdict.nearest = nearest->digest;
   for (const Source& source : nearest->record->sources) {
     if (verdict.nearest_path.empty()) verdict.nearest_path = source.path;
@@ -227,45 +186,24 @@ Verdict Judge::explain_mismatch(const Digest& digest, const ModuleRecord& module
   return verdict;
 }
 
-std::string Judge::why_unrelated(const ModuleRecord& module) const {
-  if (!detail_fault_.empty())
-    return "it is not in the baseline, whose kernels cannot be read: " + detail_fault_;
-  if (check_equivalent(module, Time::min())) return "the approval of its code has run out";
-  return kernels_.has_any_kernel_of(module)
-             ? "it is not in the baseline, and shares only trivial kernels with it"
-             : "it is not in the baseline, and shares no kernel with it";
+void Judge::prepare() const {
+  baselines_.prepare();
+  // What a library generates is compared with what it ships.
+  const auto has_generators = [](const auto& file) { return !file->header().generators.empty(); };
+  if (std::ranges::any_of(baselines_.files(), has_generators)) prepare_for_mismatch();
 }
 
-const BaselineFile* Judge::holder_of(const Digest& digest) const {
-  for (const auto& baseline : baselines_) {
-    if (baseline->find(digest) != nullptr) return baseline.get();
-  }
-  return nullptr;
-}
-
-void Judge::index_images() const {
-  for (const auto& baseline : baselines_) {
-    baseline->for_each_module([&](const Digest&, const ModuleRecord& record) {
-      for (const ImageIdentity& image : record.images) {
-        for (const Digest& code : image.code_digests())
-          images_.emplace(code, TrustedImage{baseline.get(), &record, &image});
-        if (!image.code2) continue;
-        if (const auto revoked = revoked_code_.find(image.code); revoked != revoked_code_.end())
-          revoked_rebuilds_.emplace(*image.code2, revoked->second);
-      }
-    });
-  }
-}
-
-void Judge::index_kernels() const {
-  for (const auto& baseline : baselines_) {
-    const Status read = baseline->for_each_detail(
-        [this](const Digest& digest, const ModuleRecord& record, ModuleDetail detail) {
-          kernels_.add({digest, &record, std::move(detail)});
-        });
-    if (!read) detail_fault_ = read.error().message;
-  }
-  kernels_.finish();
+void Judge::prepare_for_mismatch() const {
+  std::call_once(kernels_indexed_, [this] {
+    for (const auto& file : baselines_.files()) {
+      const Status read = file->for_each_detail(
+          [this](const Digest& digest, const ModuleRecord& record, ModuleDetail detail) {
+            kernels_.add({digest, &record, std::move(detail)});
+          });
+      if (!read) detail_fault_ = read.error().message;
+    }
+    kernels_.finish();
+  });
 }
 
 }  // namespace cuwarden

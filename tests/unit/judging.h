@@ -1,21 +1,17 @@
 #pragma once
 
+#include "pipeline/read_record.h"
 #include "support.h"
-#include "verdict/judge.h"
 
 namespace cuwarden::test {
 
 inline Verdict judge(const std::vector<Baseline>& baselines, const std::string& module,
                      Time time = now()) {
-  Judge::Baselines files;
-  for (const Baseline& baseline : baselines) {
-    files.push_back(
-        std::make_shared<BaselineFile>(must(BaselineFile::parse(must(encode_baseline(baseline))))));
-  }
-  const auto contents = [&]() -> Result<ModuleRecord> {
-    return record_of(TRY(ModuleReader().read(module)));
-  };
-  return Judge(files).by_contents(sha256(module), contents(), time);
+  std::vector<SharedBaseline> files;
+  files.reserve(baselines.size());
+  for (const Baseline& baseline : baselines) files.push_back(must(as_file(baseline)));
+  const auto contents = [&](Traits) { return share(read_record(module, Traits::kSkip)); };
+  return must(Judge(files).judge({sha256(module), {}, time, contents}));
 }
 
 // "modified: 1 of 3 kernels differs"

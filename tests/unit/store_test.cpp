@@ -3,6 +3,7 @@
 #include "alerts/alert_reader.h"
 #include "alerts/alert_store.h"
 #include "base/atomic_file.h"
+#include "baseline/editions.h"
 #include "support.h"
 
 namespace cuwarden::test {
@@ -23,7 +24,7 @@ class Store : public ::testing::Test {
   }
 
   TemporaryFolder folder;
-  std::unique_ptr<AlertStore> store = must(AlertStore::open(folder / "state"));
+  std::unique_ptr<AlertStore> store = std::make_unique<AlertStore>(folder / "state");
 };
 
 TEST_F(Store, CountsEveryFindingOfManyThreads) {
@@ -40,7 +41,7 @@ TEST_F(Store, CountsEveryFindingOfManyThreads) {
         const std::string bytes = fmt::format("module {} of {}", i % 50, pid);
         EXPECT_TRUE(store->record(finding(bytes, pid), bytes));
         if (i == kEach / 2) {
-          EXPECT_TRUE(store->remember_baseline(baseline, must(read_baseline_bytes(baseline))));
+          store->use_baselines({must(open_signed(baseline, {})).file});
         }
       }
     });
@@ -86,7 +87,7 @@ TEST_F(Store, GroupsGapsByWhatWentWrong) {
 }
 
 TEST_F(Store, StillCountsOnceItsTablesAreFull) {
-  store = must(AlertStore::open(folder / "state", {.table_bytes = 1}));
+  store = std::make_unique<AlertStore>(folder / "state", StoreLimits{.table_bytes = 1});
   for (int i = 0; i < 40; ++i) must(store->record(finding(std::to_string(i), 1), std::nullopt));
   const Alert alert = must(reader().alert(1));
   EXPECT_THAT((std::vector{alert.count, alert.module_count, alert.unlisted}),
@@ -108,7 +109,7 @@ TEST_F(Store, KeepsTheContainerAndThePod) {
 TEST_F(Store, RefusesALinkInPlaceOfItsEvidence) {
   std::filesystem::create_directory(folder / "other");
   std::filesystem::create_directory_symlink(folder / "state", folder / "other/evidence");
-  EXPECT_THAT(error_of(AlertStore::open(folder / "other")), HasSubstr("not a plain folder"));
+  EXPECT_THAT(error_of(AlertStore(folder / "other").open()), HasSubstr("not a plain folder"));
 }
 
 }  // namespace

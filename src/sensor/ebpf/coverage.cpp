@@ -12,7 +12,7 @@ constexpr unsigned kMaxReportThreads = 16;
 }  // namespace
 
 HostCoverage::HostCoverage(Probes& probes, MappingWatch& watch, Drivers& drivers,
-                           HostHandler& handler)
+                           LoadHandler& handler)
     : probes_(probes),
       watch_(watch),
       drivers_(drivers),
@@ -25,8 +25,9 @@ void HostCoverage::report(const MappingEvent& event, const std::optional<HostPro
   if (const std::lock_guard lock(mutex_); !reported_.emplace(id, reason).second) return;
   Gap gap{.kind = GapKind::kUncovered, .reason = std::move(reason), .path = event.path};
   if (event.pid != 0) gap.process = process ? process->process : Process{.pid = event.pid};
-  reports_.post(process ? process->ref.cgroup_id : 0,
-                [this, process, gap] { handler_.on_gap(process ? &process->ref : nullptr, gap); });
+  reports_.post(process ? process->ref.cgroup_id : 0, [this, process, gap] {
+    handler_.on_gap(process ? process->ref : ProcessRef(), gap);
+  });
 }
 
 void HostCoverage::report_opencl(const MappingEvent& event,

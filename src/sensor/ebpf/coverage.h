@@ -5,9 +5,9 @@
 
 #include "base/fair_queue.h"
 #include "sensor/ebpf/drivers.h"
-#include "sensor/ebpf/host_handler.h"
 #include "sensor/ebpf/mapping_watch.h"
 #include "sensor/ebpf/seen.h"
+#include "sensor/load_handler.h"
 
 namespace cuwarden {
 
@@ -15,7 +15,7 @@ namespace cuwarden {
 // Threads may share it.
 class HostCoverage {
  public:
-  HostCoverage(Probes& probes, MappingWatch& watch, Drivers& drivers, HostHandler& handler);
+  HostCoverage(Probes& probes, MappingWatch& watch, Drivers& drivers, LoadHandler& handler);
 
   // `process` is missing if it had ended before it could be looked at.
   void report(const MappingEvent& event, const std::optional<HostProcess>& process,
@@ -40,7 +40,7 @@ class HostCoverage {
   Probes& probes_;
   MappingWatch& watch_;
   Drivers& drivers_;
-  HostHandler& handler_;
+  LoadHandler& handler_;
   std::mutex mutex_;
   std::set<std::pair<ProcessId, std::string>> reported_;
   std::map<ProcessId, bool> holders_;  // Whether each was checked. Only for `check_device_holders`.

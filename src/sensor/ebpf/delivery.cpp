@@ -6,7 +6,6 @@
 
 #include "base/module_bytes.h"
 #include "gpucode/module_reader.h"
-#include "sensor/ebpf/backlog.h"
 
 namespace cuwarden {
 namespace {
@@ -56,7 +55,7 @@ Status hash_in_pieces(const Read& read, FilePart whole, FirstCopy& first) {
 
 }  // namespace
 
-Delivery::Delivery(Probes& probes, TenantFiles& files, CallerFiles& callers, HostHandler& handler)
+Delivery::Delivery(Probes& probes, TenantFiles& files, CallerFiles& callers, LoadHandler& handler)
     : probes_(probes),
       files_(files),
       callers_(callers),
@@ -92,66 +91,68 @@ std::shared_ptr<PathLoad> Delivery::prepare(const Capture& capture) {
 bool Delivery::deliver(const Capture& capture, const std::shared_ptr<PathLoad>& path) {
   const cw_module_record& record = capture.record;
   const uint64_t time = atomically(probes_.shared().boot_time) + record.time;
-  HostLoad load{{kLoadCalls.at(record.api).name, Time(std::chrono::milliseconds(time / 1'000'000)),
-                 capture.process->process},
-                record.load_id};
-  load.bytes = [] { return std::nullopt; };
-  LoadedModule& module = load.load.modules.emplace_back();
+  Load load{.api = kLoadCalls.at(record.api).name,
+            .id = record.load_id,
+            .time = Time(std::chrono::milliseconds(time / 1'000'000)),
+            .ref = capture.process->ref,
+            .process = capture.process->process,
+            .caller = caller_of(capture)};
+  const auto charged = std::make_shared<Charge>(probes_.shared(), record.account, record.charge);
+  load.lease = charged;
+  LoadedModule& module = load.modules.emplace_back();
   module.origin = origin_of(record);
   if (capture.file && module.origin == Origin::kMapping) module.path = capture.file->path;
-  load.load.caller = caller_of(capture);
 
   if (record.fault != CW_FAULT_NONE) {
     module.fault = fault_text(static_cast<cw_fault>(record.fault));
-  } else if (path) {
-    return deliver_file(capture, path, std::move(load));
-  } else if (capture.copy) {
-    if (!take_copy(capture, load)) return false;
-  } else if (!(record.repeats != 0 ? take_repeat(capture, load) : take_from_file(capture, load))) {
+  } else if (!(path                  ? take_path(capture, path, *charged, module)
+               : capture.copy        ? take_copy(capture, module)
+               : record.repeats != 0 ? take_repeat(capture, module)
+                                     : take_from_file(capture, module))) {
     return false;
   }
-  return handler_.on_load(capture.process->ref, std::move(load));
+  return handler_.on_load(std::move(load)) != LoadHandler::Answer::kUnchecked;
 }
 
-bool Delivery::take_copy(const Capture& capture, HostLoad& load) {
+bool Delivery::take_copy(const Capture& capture, LoadedModule& module) {
   const auto digest = capture.copy->digest();
   if (!digest) return false;
-  load.load.modules.front().digest = *digest;
-  load.load.modules.front().size = capture.record.size;
-  load.format = format_of_copy(*capture.copy);
-  load.has_own_copy = true;
-  load.bytes = [copy = capture.copy] {
+  module.digest = *digest;
+  module.size = capture.record.size;
+  module.format = format_of_copy(*capture.copy);
+  module.bytes = [copy = capture.copy] {
     const auto bytes = copy->bytes();
     return bytes ? std::optional(*bytes) : std::nullopt;
   };
   if (capture.first) {
     capture.first->digest = *digest;
-    capture.first->format = load.format;
+    capture.first->format = module.format;
     capture.first->is_hashed = true;
   }
   return true;
 }
 
-bool Delivery::take_from_file(const Capture& capture, HostLoad& load) {
+bool Delivery::take_from_file(const Capture& capture, LoadedModule& module) {
   const auto read = [this, process = capture.process, file = capture.file](FilePart part) {
     return callers_.read(*process, *file, part);
   };
   const FilePart whole{capture.record.offset, capture.record.size};
   const Status hashed = without_hanging<Ok>(
       *capture.process, [=, first = capture.first] { return hash_in_pieces(read, whole, *first); });
-  if (!hashed || !take_repeat(capture, load)) return false;
-  load.has_own_copy = true;
-  load.bytes = read_again(capture, [=] { return read(whole); });
+  if (!hashed || !take_repeat(capture, module)) return false;
+  module.is_repeat = false;
+  module.bytes = read_again(capture, [=] { return read(whole); });
   return true;
 }
 
-bool Delivery::take_repeat(const Capture& capture, HostLoad& load) {
+bool Delivery::take_repeat(const Capture& capture, LoadedModule& module) {
   const bool is_hashed = capture.first->is_hashed;
   if (!is_hashed) return false;
-  load.load.modules.front().digest = capture.first->digest;
-  load.load.modules.front().size = capture.record.size;
-  load.format = capture.first->format;
-  load.bytes = read_again(capture, [pid = capture.process->process.pid, record = capture.record] {
+  module.digest = capture.first->digest;
+  module.size = capture.record.size;
+  module.format = capture.first->format;
+  module.is_repeat = true;
+  module.bytes = read_again(capture, [pid = capture.process->process.pid, record = capture.record] {
     return read_memory(pid, record.address, record.size);
   });
   return true;
@@ -159,7 +160,7 @@ bool Delivery::take_repeat(const Capture& capture, HostLoad& load) {
 
 std::function<std::optional<Bytes>()> Delivery::read_again(const Capture& capture,
                                                            std::function<Result<Kept>()> read) {
-  return [this, &capture, read = std::move(read), share = ByteBudget::Share(),
+  return [this, capture, read = std::move(read), share = ByteBudget::Share(),
           kept = Kept()]() mutable -> std::optional<Bytes> {
     if (kept) return kept->bytes();
     // A small module must not wait behind its neighbours' large ones.
@@ -172,30 +173,25 @@ std::function<std::optional<Bytes>()> Delivery::read_again(const Capture& captur
   };
 }
 
-bool Delivery::deliver_file(const Capture& capture, const std::shared_ptr<PathLoad>& path,
-                            HostLoad load) {
+bool Delivery::take_path(const Capture& capture, const std::shared_ptr<PathLoad>& path,
+                         Charge& charged, LoadedModule& module) {
   const HostProcess& process = *capture.process;
   const auto size = without_hanging<uint64_t>(process, [path] { return path->size(); });
   // It takes as much room as a module from memory would.
-  const uint64_t room = size ? *size : 0;
-  if (!charge(probes_.shared(), capture.record.account, room)) return false;
+  if (size && !charged.add(*size)) return false;
   const auto kept =
       size ? without_hanging<Kept>(process, [path] { return path->read(); }) : size.error();
-  LoadedModule& module = load.load.modules.front();
   module.path = path->path();
-  if (kept) {
-    const Bytes bytes = (*kept)->bytes();
-    module.digest = sha256(bytes);
-    module.size = bytes.size();
-    load.format = format_of(bytes);
-    load.has_own_copy = true;
-    load.bytes = [bytes] { return bytes; };
-  } else {
+  if (!kept) {
     module.fault = kept.error().message;
+    return true;
   }
-  const bool is_judged = handler_.on_load(process.ref, std::move(load));
-  refund(probes_.shared(), capture.record.account, room);
-  return is_judged;
+  const Bytes bytes = (*kept)->bytes();
+  module.digest = sha256(bytes);
+  module.size = bytes.size();
+  module.format = format_of(bytes);
+  module.bytes = [buffer = *kept] { return buffer->bytes(); };
+  return true;
 }
 
 // The work may outlive the load, so it holds what it uses.

@@ -39,7 +39,7 @@ Result<FileDescriptor> open_by_path(Result<FileDescriptor> root, const MappingEv
 }  // namespace
 
 Discovery::Discovery(Probes& probes, MappingWatch& watch, Drivers& drivers, HostCoverage& coverage,
-                     TenantFiles& files, CallerFiles& callers, HostHandler& handler)
+                     TenantFiles& files, CallerFiles& callers, LoadHandler& handler)
     : probes_(probes),
       watch_(watch),
       drivers_(drivers),

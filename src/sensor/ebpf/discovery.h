@@ -11,7 +11,7 @@ namespace cuwarden {
 class Discovery {
  public:
   Discovery(Probes& probes, MappingWatch& watch, Drivers& drivers, HostCoverage& coverage,
-            TenantFiles& files, CallerFiles& callers, HostHandler& handler);
+            TenantFiles& files, CallerFiles& callers, LoadHandler& handler);
 
   // Looks at the processes that are already there, and waits for a while until that is done.
   void catch_up();
@@ -38,7 +38,7 @@ class Discovery {
   HostCoverage& coverage_;
   TenantFiles& files_;
   CallerFiles& callers_;
-  HostHandler& handler_;
+  LoadHandler& handler_;
   uint64_t last_step_;
   uint64_t last_turn_ = 0;
   std::atomic<bool> has_dropped_{false};

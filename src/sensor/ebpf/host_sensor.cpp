@@ -20,7 +20,7 @@ enum Loop : size_t { kIntakeLoop, kDiscoveryLoop, kMaintenanceLoop };
 }  // namespace
 
 HostSensor::HostSensor(Options options, std::unique_ptr<Probes> probes, std::unique_ptr<Ring> ring,
-                       std::unique_ptr<MappingWatch> watch, HostHandler& handler)
+                       std::unique_ptr<MappingWatch> watch, LoadHandler& handler)
     : options_(std::move(options)),
       probes_(std::move(probes)),
       watch_(std::move(watch)),
@@ -31,7 +31,7 @@ HostSensor::HostSensor(Options options, std::unique_ptr<Probes> probes, std::uni
       discovery_(*probes_, *watch_, drivers_, coverage_, files_, callers_, handler),
       maintenance_(kTaskCount) {}
 
-Result<HostSensor*> HostSensor::start(const Options& options, HostHandler& handler) {
+Result<HostSensor*> HostSensor::start(const Options& options, LoadHandler& handler) {
   auto probes = TRY(Probes::load(options.scope, options.ring_size));
   auto ring = TRY(Ring::open(*probes));
   auto watch = TRY(MappingWatch::open(options.scope));

@@ -18,7 +18,7 @@ class HostSensor {
   };
 
   // The probes are live when it returns. `handler` must last as long as the program.
-  static Result<HostSensor*> start(const Options& options, HostHandler& handler);
+  static Result<HostSensor*> start(const Options& options, LoadHandler& handler);
   ~HostSensor() = delete;
 
   // Hands over what has been taken, and then nothing more.
@@ -34,7 +34,7 @@ class HostSensor {
 
  private:
   HostSensor(Options options, std::unique_ptr<Probes> probes, std::unique_ptr<Ring> ring,
-             std::unique_ptr<MappingWatch> watch, HostHandler& handler);
+             std::unique_ptr<MappingWatch> watch, LoadHandler& handler);
 
   Status begin();
   void run_maintenance();

@@ -19,7 +19,7 @@ constexpr size_t kMaxEpochWeight = 8 << 20;
 }  // namespace
 
 Intake::Intake(Probes& probes, std::unique_ptr<Ring> ring, TenantFiles& files, CallerFiles& callers,
-               HostHandler& handler)
+               LoadHandler& handler)
     : shared_(probes.shared()),
       ring_(std::move(ring)),
       files_(files),
@@ -61,10 +61,10 @@ void Intake::finish(std::chrono::milliseconds limit) {
   report_losses();
   reports_.wait_until_idle(limit);
   if (const uint64_t count = unsettled_; count != 0) {
-    handler_.on_gap(nullptr, {.kind = GapKind::kLost,
-                              .reason = fmt::format("the agent stopped before it could check {}",
-                                                    counted(count, "module")),
-                              .count = count});
+    handler_.on_gap({}, {.kind = GapKind::kLost,
+                         .reason = fmt::format("the agent stopped before it could check {}",
+                                               counted(count, "module")),
+                         .count = count});
   }
 }
 
@@ -79,7 +79,10 @@ void Intake::read_records() {
 
 void Intake::post(Capture capture) {
   ++unsettled_;
-  if (capture.is_lost || capture.is_cancelled) return settle(capture.record, capture.is_lost);
+  if (capture.is_lost || capture.is_cancelled) {
+    settle(capture.record, capture.is_lost);
+    return refund(shared_, capture.record.account, capture.record.charge);
+  }
   const uint64_t lane = capture.process->ref.cgroup_id;
   // Ids only grow.
   const bool is_new = capture.record.process > last_process_;
@@ -103,7 +106,6 @@ void Intake::settle(const cw_module_record& record, bool is_lost) {
     if (record.repeats != 0 || record.is_left_in_file != 0) forget_copies();
   }
   --unsettled_;
-  refund(shared_, record.account, record.charge);
 }
 
 void Intake::turn_over() {
@@ -127,7 +129,7 @@ void Intake::report_losses() {
                   counted(count, "module")),
               .count = count};
       if (loser) gap.process = loser->process;
-      handler_.on_gap(loser ? &loser->ref : nullptr, std::move(gap));
+      handler_.on_gap(loser ? loser->ref : ProcessRef(), std::move(gap));
     });
   }
 }

@@ -11,7 +11,7 @@ namespace cuwarden {
 class Intake {
  public:
   Intake(Probes& probes, std::unique_ptr<Ring> ring, TenantFiles& files, CallerFiles& callers,
-         HostHandler& handler);
+         LoadHandler& handler);
 
   // One thread calls this over and over. It waits for work for about a second at most.
   void step();
@@ -33,7 +33,7 @@ class Intake {
   cw_shared& shared_;
   std::unique_ptr<Ring> ring_;
   TenantFiles& files_;
-  HostHandler& handler_;
+  LoadHandler& handler_;
   Assembler assembler_;
   Delivery delivery_;
   uint64_t last_process_ = 0;

@@ -62,7 +62,7 @@ void Coverage::read_board() {
     gap.count = lost - std::exchange(lost_, lost);
     gap.reason =
         counted(gap.count, "load") + " got no verdict: cuwarden was stalled or out of reach";
-    handler_.on_gap(std::move(gap));
+    handler_.on_gap({}, std::move(gap));
   }
 }
 
@@ -108,7 +108,7 @@ void Coverage::report(std::string reason, std::optional<Process> process) {
   Gap gap;
   gap.reason = std::move(reason);
   gap.process = std::move(process);
-  handler_.on_gap(std::move(gap));
+  handler_.on_gap({}, std::move(gap));
 }
 
 }  // namespace cuwarden

@@ -2,13 +2,20 @@
 
 #include <algorithm>
 
+#include "gpucode/module_reader.h"
+
 namespace cuwarden {
 namespace {
 
 constexpr size_t kMaxWaitingBytes = 32 << 20;
 constexpr size_t kBytesPerLoad = 4096;
+// So that a process can go on while a few of its large modules are being explained.
+constexpr size_t kLargestLease = kMaxWaitingBytes / 4;
 
 }  // namespace
+
+LoadQueue::LoadQueue(LoadHandler& handler, std::atomic<uint64_t>& lost)
+    : handler_(handler), lost_(lost), leases_(kMaxWaitingBytes) {}
 
 bool LoadQueue::handle_now(TakenLoad& taken) {
   std::vector<LoadedModule>& modules = taken.load.modules;
@@ -20,12 +27,22 @@ bool LoadQueue::handle_now(TakenLoad& taken) {
       modules[i].fault = hashed.error().message;
     }
   }
+  // A buffer that no verdict needs serves the next load.
+  const auto kept = taken.needs_caller ? std::make_shared<Buffer>(std::move(taken.kept)) : nullptr;
   for (size_t i = 0; i < modules.size(); ++i) {
-    if (const auto at = taken.parts[i].kept_at)
-      modules[i].bytes = taken.kept.bytes().substr(*at, modules[i].size);
+    const auto at = taken.parts[i].kept_at;
+    if (!at) continue;
+    const Bytes bytes = (kept ? *kept : taken.kept).bytes().substr(*at, modules[i].size);
+    modules[i].format = format_of(bytes);
+    if (kept) modules[i].bytes = [kept, bytes] { return bytes; };
   }
-  if (!taken.needs_caller) taken.load.caller = {};
-  return handler_.on_load(taken.load);
+  if (!kept) taken.load.caller = {};
+  static std::atomic<uint64_t> last_id{0};
+  taken.load.id = ++last_id;
+  taken.load.lease = leases_.take(kBytesPerLoad + std::min(kept ? kept->size() : 0, kLargestLease));
+  const LoadHandler::Answer answer = handler_.on_load(std::exchange(taken.load, {}));
+  if (answer == LoadHandler::Answer::kUnchecked) ++lost_;
+  return answer == LoadHandler::Answer::kAllow;
 }
 
 void LoadQueue::handle_soon(TakenLoad& taken) {
@@ -55,7 +72,7 @@ Status LoadQueue::hash_file_part(TakenLoad& taken, size_t index) {
   const FileBytes source = part.in_file.value_or(FileBytes{});
   const Digest digest = TRY(source.file->digest_of(source.offset, module.size));
   module.digest = digest;
-  if (!handler_.needs_bytes(digest, taken.load.time)) return Ok{};
+  if (!handler_.needs_bytes(taken.load.ref, digest, taken.load.time)) return Ok{};
   taken.needs_caller = true;
 
   // The copy is hashed again, so that the digest is always that of the bytes that are judged.

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/buffer.h"
+#include "base/byte_budget.h"
 #include "base/fair_queue.h"
 #include "sensor/inprocess/backing_files.h"
 #include "sensor/load_handler.h"
@@ -29,9 +30,9 @@ struct TakenLoad {
 class LoadQueue {
  public:
   // `lost` counts the loads for which there was no memory.
-  LoadQueue(LoadHandler& handler, std::atomic<uint64_t>& lost) : handler_(handler), lost_(lost) {}
+  LoadQueue(LoadHandler& handler, std::atomic<uint64_t>& lost);
 
-  // Gives the handler's answer.
+  // Gives whether the handler allows the load.
   bool handle_now(TakenLoad& taken);
   // Leaves the hashing of files to another thread, unless too much is waiting for that.
   void handle_soon(TakenLoad& taken);
@@ -42,6 +43,7 @@ class LoadQueue {
   LoadHandler& handler_;
   std::atomic<uint64_t>& lost_;
   std::atomic<size_t> waiting_bytes_{0};
+  ByteBudget leases_;    // For the loads that the handler still holds.
   FairQueue thread_{1};  // Last, as it waits for its work when it ends.
 };
 

@@ -70,7 +70,7 @@ void Receiver::serve() {
       secret != files_.sensor_secret() || !send(bytes_of(files_.parent_secret()))) {
     return;
   }
-  handler_.on_gpu_process();
+  handler_.on_gpu_process({.pid = pid_});
   while (serve_load()) {
     if (taken_.kept.capacity() > kMaxIdleBuffer) taken_.kept = Buffer();
   }
@@ -80,6 +80,7 @@ bool Receiver::serve_load() {
   if (!receive_load()) return false;
   // Not at the connection, after which a process may still change its user or its name.
   if (!process_) process_ = describe_process(pid_);
+  taken_.load.ref.pid = pid_;
   taken_.load.process = *process_;
   taken_.load.time = now();
   if (!take_from_process()) return send(bytes_of(Answer::kRepeat));
@@ -105,7 +106,7 @@ bool Receiver::take_from_process() {
     }
     if (part.is_in_place) module.digest = remote_.hash(part.address, module.size);
     if (part.is_in_place && !module.digest) return false;
-    const bool needed = !module.digest || handler_.needs_bytes(*module.digest, load.time);
+    const bool needed = !module.digest || handler_.needs_bytes(load.ref, *module.digest, load.time);
     taken_.needs_caller = taken_.needs_caller || needed;
     if (!module.digest) continue;
     // A process that gave up waiting has counted the load as lost, and may have reused the memory.
@@ -135,7 +136,8 @@ bool Receiver::find_in_file(LoadedModule& module, Part& part) {
   if (mapping) part.in_file = unpatched_.find(*mapping, part.address, module.size);
   if (!mapping || !part.in_file) return false;
   if (mode_ == protocol::Mode::kEnforce)
-    backing_files_.hash_ahead(part.in_file->file, handler_.may_be_generator(mapping->path));
+    backing_files_.hash_ahead(part.in_file->file,
+                              handler_.may_be_generator(taken_.load.ref, mapping->path));
   module.origin = Origin::kMapping;
   module.path = std::move(mapping->path);
   return true;

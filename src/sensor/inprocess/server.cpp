@@ -49,7 +49,6 @@ void Server::run() {
     }
     if (Clock::now() < next_beat) continue;
     next_beat = Clock::now() + kBeat;
-    handler_.wait_for_output();
     ++files_.board().heartbeat;
     tick_();
   }

@@ -5,8 +5,8 @@
 
 #include "baseline/diff.h"
 #include "baseline/records.h"
+#include "pipeline/read_record.h"
 #include "target.h"
-#include "verdict/judge.h"
 
 namespace cuwarden::fuzz {
 namespace {
@@ -26,16 +26,21 @@ std::string sealed(std::string bytes) {
   return std::move(bytes.append(bytes_of(frame)).append(bytes_of(digest)));
 }
 
+Verdict verdict_on(const Judge& judge, const Digest& digest, const ModuleRecord& record) {
+  const auto contents = [&](Traits) { return share(record); };
+  return judge.judge({digest, {}, Time{}, contents}).value_or(Verdict());
+}
+
 // Judges each module as it is, and as a stranger with changed code, which needs explaining.
 void judge_modules(const Judge& judge, const Baseline& baseline) {
   for (auto [digest, record] : baseline.modules) {
-    judge.by_digest(digest, Time{});
-    judge.by_contents(Digest{}, record, Time{});
+    verdict_on(judge, digest, record);
+    verdict_on(judge, Digest{}, record);
     for (ImageIdentity& image : record.images) {
       image.code = sha256(bytes_of(image.code));
       if (image.code2) image.code2 = sha256(bytes_of(*image.code2));
     }
-    const Verdict verdict = judge.by_contents(sha256(bytes_of(digest)), record, Time{});
+    const Verdict verdict = verdict_on(judge, sha256(bytes_of(digest)), record);
     check(verdict.kind != VerdictKind::kKnown && verdict.kind != VerdictKind::kEquivalent,
           "changed code is not trusted");
   }
@@ -60,8 +65,8 @@ void run(Bytes input) {
   if (!file) return;
   const Judge judge({std::make_shared<const BaselineFile>(std::move(*file))});
   // A sealed file is used before anyone has read it through.
-  judge.by_contents(Digest{}, ModuleRecord{}, Time{});
-  const auto whole = judge.baselines().front()->read_whole();
+  verdict_on(judge, Digest{}, {});
+  const auto whole = judge.baselines().files().front()->read_whole();
   if (!whole) return;
   judge_modules(judge, *whole);
   compare_with_part(*whole);

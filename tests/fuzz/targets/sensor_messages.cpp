@@ -18,18 +18,19 @@ Bytes process_memory;
 
 class Handler : public LoadHandler {
  public:
-  bool needs_bytes(const Digest& digest, Time /*time*/) override { return digest[0] % 2 == 0; }
+  bool needs_bytes(const ProcessRef& /*process*/, const Digest& digest, Time /*time*/) override {
+    return digest[0] % 2 == 0;
+  }
   bool needs_every_origin() const override { return false; }
-  void on_gap(Gap /*gap*/) override {}
-  void wait_for_output() override {}
+  void on_gap(const ProcessRef& /*process*/, Gap /*gap*/) override {}
 
-  bool on_load(const Load& load) override {
+  Answer on_load(Load load) override {
     for (const LoadedModule& module : load.modules) {
       check(module.digest || !module.fault.empty(), "a module has a digest or a fault");
-      check(!module.bytes || module.digest == sha256(*module.bytes),
+      check(!module.bytes || module.digest == sha256(module.bytes().value_or("")),
             "the digest is that of the bytes that are judged");
     }
-    return load.modules.size() == 1;
+    return load.modules.size() == 1 ? Answer::kAllow : Answer::kRefuse;
   }
 };
 

@@ -1,0 +1,136 @@
+#include "baseline/baseline_set.h"
+
+#include "base/text.h"
+#include "baseline/comparison.h"
+
+namespace cuwarden {
+
+using Kind = Listing::Kind;
+
+BaselineSet::BaselineSet(std::vector<SharedBaseline> files) : files_(std::move(files)) {
+  Serials serials;
+  for (const auto& file : files_) serials.note(file->header());
+  std::erase_if(files_, [&](const auto& file) { return !serials.check(file->header()); });
+  for (const auto& file : files_) {
+    for (const Revocation& revocation : file->revocations()) {
+      const Listing revoked{
+          .kind = Kind::kRevoked, .baseline = file.get(), .revocation = &revocation};
+      revoked_modules_.emplace(revocation.module, revoked);
+      for (const Digest& code : revocation.code) revoked_code_.emplace(code, revoked);
+      for (const Digest& code : revocation.code2) revoked_code_.emplace(code, revoked);
+      // It may have been revoked by its digest alone, in a baseline that did not have it.
+      for (const auto& other : files_) {
+        const ModuleRecord* record = other->find(revocation.module);
+        if (record == nullptr) continue;
+        for (const Digest& code : record->code_digests()) revoked_code_.emplace(code, revoked);
+      }
+    }
+  }
+}
+
+std::map<std::string, std::vector<SharedBaseline>> BaselineSet::by_workload() const {
+  std::map<std::string, std::vector<SharedBaseline>> groups;
+  for (const auto& file : files_) groups[file->header().workload].push_back(file);
+  return groups;
+}
+
+std::string BaselineSet::describe_workloads() const {
+  std::set<std::string> names;
+  for (const auto& file : files_) names.insert(file->header().workload);
+  return join(names, " + ");
+}
+
+Listing BaselineSet::look_up(const Digest& digest, const ModuleRecord* contents, Time time,
+                             const BaselineFile* only) const {
+  if (const auto revoked = revocation_of(digest, contents)) return *revoked;
+  Listing listed;
+  for (const auto& file : files_) {
+    const ModuleRecord* record = file->find(digest);
+    if (record == nullptr) continue;
+    if (const auto revoked = revocation_of(digest, record)) return *revoked;
+    if (listed.kind == Kind::kTrusted || (only != nullptr && only != file.get())) continue;
+    listed = {record->is_trusted_at(time) ? Kind::kTrusted : Kind::kExpired, false, file.get(),
+              record};
+  }
+  if (listed.kind == Kind::kTrusted || contents == nullptr) return listed;
+  const Listing rebuilt = look_up_code(*contents, time, only);
+  return rebuilt.kind == Kind::kTrusted || listed.kind == Kind::kAbsent ? rebuilt : listed;
+}
+
+std::optional<Listing> BaselineSet::revocation_of(const Digest& digest,
+                                                  const ModuleRecord* record) const {
+  const auto find = [](const Revocations& table, const Digest& key) {
+    const auto found = table.find(key);
+    return found != table.end() ? std::optional(found->second) : std::nullopt;
+  };
+  std::optional<Listing> revoked = find(revoked_modules_, digest);
+  if (revoked || record == nullptr || revoked_code_.empty()) return revoked;
+  for (const ImageIdentity& image : record->images) {
+    revoked = find(revoked_code_, image.code);
+    if (!revoked && image.code2) revoked = find(revoked_code_, *image.code2);
+    if (!revoked && image.code2) {
+      prepare();
+      revoked = find(revoked_rebuilds_, *image.code2);
+    }
+    if (!revoked) continue;
+    revoked->revoked_image = &image;
+    break;
+  }
+  return revoked;
+}
+
+// The best that any module does for it.
+Listing BaselineSet::look_up_image(const ImageIdentity& image, Time time,
+                                   const BaselineFile* only) const {
+  Listing best;
+  for (const Digest& code : image.code_digests()) {
+    for (auto [entry, end] = images_.equal_range(code); entry != end; ++entry) {
+      const ListedImage& listed = entry->second;
+      if ((only != nullptr && only != listed.baseline) || !vouches_for(*listed.image, image))
+        continue;
+      const Kind kind = revocation_of(*listed.module, listed.record) ? Kind::kOnlyInRevokedModules
+                        : listed.record->is_trusted_at(time)         ? Kind::kTrusted
+                                                                     : Kind::kExpired;
+      if (kind == Kind::kOnlyInRevokedModules && best.kind != Kind::kAbsent) continue;
+      best = {kind, true, listed.baseline, listed.record};
+      if (kind == Kind::kTrusted) return best;
+    }
+  }
+  return best;
+}
+
+// The worst of its images.
+Listing BaselineSet::look_up_code(const ModuleRecord& module, Time time,
+                                  const BaselineFile* only) const {
+  prepare();
+  Listing worst;
+  bool names_code = false;
+  for (const ImageIdentity& image : module.images) {
+    const Listing listing = look_up_image(image, time, only);
+    if (listing.kind == Kind::kAbsent) return listing;
+    // An image without code is alike across unrelated modules, and says little about the source.
+    if (listing.kind > worst.kind || (listing.kind == worst.kind && !names_code)) {
+      worst = listing;
+      names_code = image.holds_code;
+    }
+  }
+  return worst;
+}
+
+void BaselineSet::prepare() const {
+  std::call_once(images_indexed_, [this] {
+    for (const auto& file : files_) {
+      file->for_each_module([&](const Digest& digest, const ModuleRecord& record) {
+        for (const ImageIdentity& image : record.images) {
+          for (const Digest& code : image.code_digests())
+            images_.emplace(code, ListedImage{file.get(), &digest, &record, &image});
+          const auto revoked = revoked_code_.find(image.code);
+          if (image.code2 && revoked != revoked_code_.end())
+            revoked_rebuilds_.emplace(*image.code2, revoked->second);
+        }
+      });
+    }
+  });
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "baseline/editions.h"
+
+namespace cuwarden {
+
+// What a set of baselines says of one module.
+struct Listing {
+  enum class Kind {
+    kAbsent,
+    // From best to worst:
+    kTrusted,
+    kExpired,               // Only approvals that have run out list it.
+    kOnlyInRevokedModules,  // Its images are not revoked, but every module that has them is.
+    kRevoked,
+  };
+
+  Kind kind = Kind::kAbsent;
+  bool is_by_code = false;  // The baseline has other bytes with the same code.
+  const BaselineFile* baseline = nullptr;
+  const ModuleRecord* record = nullptr;
+  const Revocation* revocation = nullptr;
+  const ImageIdentity* revoked_image = nullptr;  // Null if the module's own digest is revoked.
+};
+
+// Baselines that count together: the one definition of what is trusted and what is revoked. It does
+// no I/O, and threads may share it.
+class BaselineSet {
+ public:
+  // It leaves out the editions that another of them replaces.
+  explicit BaselineSet(std::vector<SharedBaseline> files);
+
+  const std::vector<SharedBaseline>& files() const { return files_; }
+  // Each workload's own files.
+  std::map<std::string, std::vector<SharedBaseline>> by_workload() const;
+  // "train", or "base + train".
+  std::string describe_workloads() const;
+
+  // Without `contents` it finds no rebuilds, and knows the module's images only if it lists them.
+  // With `only`, no other file's modules count, though all revocations do.
+  Listing look_up(const Digest& digest, const ModuleRecord* contents, Time time,
+                  const BaselineFile* only = nullptr) const;
+  bool is_revoked(const Digest& digest) const { return revoked_modules_.contains(digest); }
+  bool has_revoked_code() const { return !revoked_code_.empty(); }
+  // Does now what the first search for a rebuild would have to.
+  void prepare() const;
+
+ private:
+  struct ListedImage {
+    const BaselineFile* baseline;
+    const Digest* module;
+    const ModuleRecord* record;
+    const ImageIdentity* image;
+  };
+  using Revocations = std::unordered_map<Digest, Listing, DigestHash>;
+
+  std::optional<Listing> revocation_of(const Digest& digest, const ModuleRecord* record) const;
+  Listing look_up_image(const ImageIdentity& image, Time time, const BaselineFile* only) const;
+  Listing look_up_code(const ModuleRecord& module, Time time, const BaselineFile* only) const;
+
+  std::vector<SharedBaseline> files_;
+  Revocations revoked_modules_;
+  Revocations revoked_code_;
+
+  // Built at first need, so that a clean run never pays for them.
+  mutable std::once_flag images_indexed_;
+  mutable std::unordered_multimap<Digest, ListedImage, DigestHash> images_;
+  // The code2 digests of images that are revoked by their code1 digest alone.
+  mutable Revocations revoked_rebuilds_;
+};
+
+}  // namespace cuwarden

@@ -1,0 +1,65 @@
+#include "baseline/editions.h"
+
+#include "base/tell.h"
+
+namespace cuwarden {
+
+void Serials::note(const BaselineHeader& header) {
+  if (header.serial && check(header)) highest[{header.workload, header.release}] = *header.serial;
+}
+
+Status Serials::check(const BaselineHeader& header) const {
+  const auto found = highest.find({header.workload, header.release});
+  if (found == highest.end() || header.serial.value_or(0) >= found->second) return Ok{};
+  return fail("its serial, {}, is older than serial {} of the same workload and release",
+              header.serial.value_or(0), found->second);
+}
+
+Result<SignedBaseline> open_signed(const std::string& path, const TrustedKeys& keys) {
+  // Read once, so that the bytes that are parsed are those whose signature was checked.
+  std::string bytes = TRY(read_baseline_bytes(path));
+  return parse_signed(path, std::move(bytes), keys.empty() ? "" : TRY(read_signature(path)), keys);
+}
+
+Result<SignedBaseline> parse_signed(const std::string& path, std::string bytes,
+                                    std::string signature, const TrustedKeys& keys) {
+  if (!keys.empty()) TRY(keys.signer_of(bytes, signature).about(path));
+  BaselineFile file = TRY(BaselineFile::parse(std::move(bytes), path).about(path));
+  return SignedBaseline{std::make_shared<const BaselineFile>(std::move(file)),
+                        std::move(signature)};
+}
+
+Result<std::vector<SharedBaseline>> open_baselines(const std::vector<std::string>& paths,
+                                                   const std::vector<std::string>& key_paths) {
+  const TrustedKeys keys = TRY(TrustedKeys::read(key_paths));
+  std::vector<SharedBaseline> baselines;
+  Serials serials;
+  for (const std::string& path : paths)
+    serials.note(baselines.emplace_back(TRY(open_signed(path, keys)).file)->header());
+  for (const SharedBaseline& baseline : baselines) {
+    if (const Status latest = serials.check(baseline->header()); !latest) {
+      tell(fmt::format("warning: {} is not used: {}", baseline->path(), latest.error().message));
+      continue;
+    }
+    if (const Status current = check_not_expired(*baseline); !current) {
+      if (!keys.empty()) return current.error();
+      tell("warning: " + current.error().message);
+    }
+    warn_if_incomplete(*baseline);
+  }
+  return baselines;
+}
+
+Status check_not_expired(const BaselineFile& baseline) {
+  const BaselineHeader& header = baseline.header();
+  if (!header.expires || !header.has_expired(now())) return Ok{};
+  return fail("{}: it expired at {}", baseline.path(), time_text(*header.expires));
+}
+
+void warn_if_incomplete(const BaselineFile& baseline) {
+  if (baseline.header().incomplete.empty()) return;
+  tell(fmt::format("warning: {} is incomplete: {}", baseline.path(),
+                   shorten(join(baseline.header().incomplete, "; "), 400)));
+}
+
+}  // namespace cuwarden

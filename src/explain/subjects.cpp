@@ -1,0 +1,81 @@
+#include "explain/subjects.h"
+
+#include <thread>
+
+#include "alerts/finding.h"
+#include "pipeline/file_check.h"
+
+namespace cuwarden {
+namespace {
+
+Result<std::vector<Subject>> subjects_in_store(const std::string& prefix, AlertReader& store) {
+  std::vector<Subject> subjects;
+  for (auto& [id, seen] : TRY(store.sightings(prefix))) {
+    const Alert alert = TRY(store.alert(id));
+    subjects.push_back({std::move(seen), alert.kind, alert.workload, id});
+  }
+  return subjects;
+}
+
+}  // namespace
+
+Result<std::vector<Subject>> subjects_of_digest(const std::string& prefix, AlertReader& store,
+                                                KnownBaselines& baselines) {
+  std::vector<Subject> subjects = TRY(subjects_in_store(prefix, store));
+  std::map<Digest, ModuleFacts> matches;
+  for (const Subject& subject : subjects) matches[subject.seen.module.digest.value_or(Digest{})];
+  const auto add_matches = [&](const NamedBaseline&, const BaselineFile& baseline,
+                               const BaselineSet&) {
+    for (const Revocation& revocation : baseline.revocations()) {
+      if (digest_text(revocation.module).starts_with(prefix))
+        matches.try_emplace(revocation.module, ModuleFacts{revocation.module});
+    }
+    baseline.for_each_module([&](const Digest& digest, const ModuleRecord& record) {
+      if (digest_text(digest).starts_with(prefix))
+        matches[digest] = {digest, record.format, record.size};
+    });
+  };
+  if (subjects.empty()) baselines.for_each(add_matches);
+  if (matches.empty()) {
+    return fail(
+        "no alert in {} has the module {}, nor has any known baseline; name its store with "
+        "--state, or give the file that holds it",
+        store.folder(), prefix);
+  }
+  if (matches.size() > 1) {
+    return fail("{} digests start with {}, such as {} and {}; give more digits", matches.size(),
+                prefix, digest_text(matches.begin()->first), digest_text(matches.rbegin()->first));
+  }
+  if (subjects.empty()) subjects.push_back({{.module = matches.begin()->second}});
+  return subjects;
+}
+
+Result<std::vector<Subject>> subjects_of_file(const std::string& path, bool prefers_alerts,
+                                              AlertReader& store, KnownBaselines& baselines) {
+  const std::vector<SharedBaseline> in_use = baselines.in_use();
+  // Against an empty baseline, a scan still reads each module and looks for traits.
+  const Judge judge(in_use.empty() ? std::vector{TRY(as_file({{.workload = "none"}}))} : in_use);
+  // This takes about as long as reading a large module.
+  const std::jthread indexer([&judge] { judge.prepare_for_mismatch(); });
+  const CheckedFiles checked = TRY(check_files({.paths = {path}}, judge));
+  if (!checked.unread.empty())
+    return fail("cannot read {}: {}", checked.unread.front().path, checked.unread.front().message);
+  std::vector<Subject> subjects;
+  for (const FileEvent& event : checked.events) {
+    if (prefers_alerts && event.module.digest) {
+      auto recorded = TRY(subjects_in_store(digest_text(*event.module.digest), store));
+      if (!recorded.empty()) {
+        subjects.push_back(std::move(recorded.front()));
+        continue;
+      }
+    }
+    Subject& subject = subjects.emplace_back(Subject{seen_module(event.module, event.verdict)});
+    if (!in_use.empty() || event.verdict.kind == VerdictKind::kUnreadable)
+      subject.kind = name_of(event.verdict.kind);
+    if (!in_use.empty()) subject.workload = event.verdict.workload;
+  }
+  if (subjects.empty()) return fail("{}: it holds no GPU code", path);
+  return subjects;
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,131 @@
+#include <span>
+
+#include "model/event_codec.h"
+
+namespace cuwarden {
+namespace {
+
+// A module can have thousands of kernels, and log pipelines drop long lines.
+constexpr size_t kMaxListedKernels = 32;
+
+void write_kernels(JsonLine& line, std::string_view name, const std::vector<std::string>& kernels,
+                   uint64_t omitted) {
+  if (kernels.empty()) return;
+  line.object(name, [&] {
+    line.field("count", kernels.size() + omitted);
+    line.values("names", std::span(kernels).first(std::min(kernels.size(), kMaxListedKernels)));
+  });
+}
+
+void write_process(JsonLine& line, const Process& process) {
+  line.object("process", [&] {
+    line.field("pid", process.pid);
+    if (process.start_time) line.field("start_time", time_text(*process.start_time));
+    line.field_unless_empty("exe", process.exe);
+    if (process.uid) line.field("uid", *process.uid);
+  });
+  if (const auto& pod = process.pod) {
+    line.object("pod", [&] {
+      line.field_unless_empty("namespace", pod->name_space).field_unless_empty("name", pod->name);
+      line.field_unless_empty("uid", pod->uid).field_unless_empty("owner", pod->owner);
+    });
+  }
+  write_container(line, process.container);
+}
+
+void write_verdict(JsonLine& line, const Verdict& verdict) {
+  line.field("workload", verdict.workload).field("baseline", digest_text(verdict.baseline));
+  line.field("verdict", name_of(verdict.kind)).field("reason", verdict.reason);
+}
+
+void write_evidence(JsonLine& line, const Verdict& verdict) {
+  write_kernels(line, "kernels", verdict.kernels, verdict.omitted.kernels);
+  if (!verdict.traits.empty()) {
+    line.objects(
+        "mining_traits",
+        std::span(verdict.traits).first(std::min(verdict.traits.size(), kMaxListedKernels)),
+        [&](const MiningTrait& trait) {
+          line.field("kernel", trait.kernel).field("sign", trait.sign);
+        });
+  }
+  if (verdict.generator) line.field("generator", digest_text(*verdict.generator));
+  line.field_unless_empty("generator_kind", verdict.generator_kind);
+  if (!verdict.nearest) return;
+  line.object("nearest", [&] {
+    line.field("digest", digest_text(*verdict.nearest));
+    line.field_unless_empty("path", verdict.nearest_path);
+    write_kernels(line, "changed", verdict.changes.changed, verdict.omitted.changed);
+    write_kernels(line, "added", verdict.changes.added, verdict.omitted.added);
+    write_kernels(line, "removed", verdict.changes.removed, verdict.omitted.removed);
+  });
+}
+
+void write_module(JsonLine& line, const ModuleFacts& module) {
+  if (module.digest) line.field("digest", digest_text(*module.digest));
+  line.field("format", name_of(module.format)).field("size", module.size);
+  if (module.origin) line.field("origin", name_of(*module.origin));
+  line.field_unless_empty("path", module.path);
+}
+
+void write_body(JsonLine& line, const LoadEvent& load) {
+  line.field("type", "load").field("load_id", load.load_id).field("api", load.api);
+  write_verdict(line, load.verdict);
+  line.field("action", name_of(load.action));
+  line.object("module", [&] { write_module(line, load.module); });
+  write_process(line, load.process);
+  line.field_unless_empty("caller", load.caller);
+  if (load.alert != 0) line.field("alert", load.alert);
+  write_evidence(line, load.verdict);
+}
+
+void write_body(JsonLine& line, const FileEvent& file) {
+  line.field("type", "file");
+  write_verdict(line, file.verdict);
+  line.object("module", [&] {
+    write_module(line, file.module);
+    line.field("offset", file.offset);
+    line.field_unless_empty("package", file.package).field_unless_empty("version", file.version);
+  });
+  write_evidence(line, file.verdict);
+}
+
+void write_body(JsonLine& line, const Gap& gap) {
+  line.field("type", name_of(gap.kind)).field_unless_empty("workload", gap.workload);
+  line.field("reason", gap.reason).field_unless_empty("path", gap.path);
+  if (gap.kind == GapKind::kLost) line.field("count", gap.count);
+  if (gap.module) {
+    line.field("load_id", gap.load_id).field("api", gap.api);
+    line.object("module", [&] { write_module(line, *gap.module); });
+  }
+  if (gap.module || gap.action != Action::kAllowed) line.field("action", name_of(gap.action));
+  if (gap.process) write_process(line, *gap.process);
+  if (gap.alert != 0) line.field("alert", gap.alert);
+}
+
+void write_body(JsonLine& line, const Notice& notice) {
+  line.field("type", notice.type).field("status", notice.status).flag("fault", notice.is_fault);
+  line.field_unless_empty("workload", notice.workload).field("reason", notice.reason);
+  line.field_unless_empty("path", notice.path);
+}
+
+}  // namespace
+
+void write_container(JsonLine& line, const Container& container) {
+  if (container.id.empty()) return;
+  line.object("container", [&] {
+    line.field("id", container.id).field_unless_empty("name", container.name);
+    line.field_unless_empty("image", container.image);
+    line.field_unless_empty("image_digest", container.image_digest);
+    if (container.is_unverified) line.flag("unverified", true);
+  });
+}
+
+std::string encode_event(const Event& event) {
+  JsonLine line;
+  line.field("schema", kEventSchema).field("host", event.host).field("run_id", event.run_id);
+  line.field("seq", event.seq).field("time", time_text(event.time));
+  std::visit([&](const auto& body) { write_body(line, body); }, event.body);
+  return line.finish();
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <shared_mutex>
+
+#include "alerts/alert_store.h"
+#include "base/fair_queue.h"
+#include "output/outputs.h"
+#include "pipeline/contents.h"
+#include "policy/declarations.h"
+#include "sensor/load_handler.h"
+
+namespace cuwarden {
+
+// Takes each load through identify, decide and act on the sensor's thread. Explaining, storing and
+// publishing follow on other threads, in each job's own order, and hold up no decision.
+class Pipeline : public LoadHandler {
+ public:
+  // All in which `run` and the agent differ. The functions are called from many threads.
+  struct Setup {
+    std::function<Declaration(const ProcessRef&)> identify;
+    // Null if the workload has no usable baseline.
+    std::function<std::shared_ptr<const Judge>(const std::string& workload)> judge_for;
+    // Stops a process that must not go on, and says how.
+    std::function<Result<Action>(const ProcessRef&)> enforce;
+    // Hears of a fault of cuwarden's own.
+    std::function<void(Notice)> notify;
+    bool needs_every_origin = false;
+  };
+
+  Pipeline(Setup setup, ContentReader& contents, AlertStore& store, Outputs& outputs);
+
+  void on_gpu_process(const ProcessRef& process) override;
+  Answer on_load(Load load) override;
+  void on_gap(const ProcessRef& process, Gap gap) override;
+  void on_notice(Notice notice) override { setup_.notify(std::move(notice)); }
+  bool needs_bytes(const ProcessRef& process, const Digest& digest, Time time) override;
+  bool needs_every_origin() const override { return setup_.needs_every_origin; }
+  bool may_be_generator(const ProcessRef& process, std::string_view path) override;
+
+  // Acts on no more loads, and reports all that it has decided: with no explanation, if that takes
+  // longer than `patience`. So no kill goes unrecorded.
+  void finish(std::chrono::seconds patience);
+
+ private:
+  struct Report;
+
+  Observation observe(Report& report, size_t module, bool may_fetch_bytes);
+  Action act(const ProcessRef& process);
+  void queue(uint64_t lane, const std::shared_ptr<Report>& report);
+  void explain_and_publish(const std::shared_ptr<Report>& report);
+  void publish(Report& report, std::vector<Verdict> explained);
+  uint64_t alert_from(const Result<uint64_t>& recorded);
+
+  const Setup setup_;
+  ContentReader& contents_;
+  AlertStore& store_;
+  Outputs& outputs_;
+  std::atomic<bool> is_store_failing_{false};
+
+  std::shared_mutex acting_;  // Shared from an action until its report is queued.
+  bool is_finished_ = false;
+
+  std::mutex mutex_;
+  std::condition_variable published_;
+  std::map<uint64_t, std::shared_ptr<Report>> unpublished_;  // In order of arrival.
+  uint64_t last_report_ = 0;
+  FairQueue reporters_;  // Last, as it waits for its work when it ends.
+};
+
+}  // namespace cuwarden
