@@ -169,15 +169,20 @@ std::string ModuleDifference::describe(size_t kernel_count) const {
     parts.push_back("the baseline's module has no " + shorten(join(new_images, " or "), 100));
   }
   if (functions) parts.emplace_back("device functions differ");
-  if (order) parts.emplace_back("the same code is in another order, so its data was not compared");
-  if (functions_or_order)
-    parts.emplace_back("the order of the kernels or a device function differs");
+  if (order)
+    parts.emplace_back("the same code is in a different order, so the data was not compared");
+  if (functions_or_order) {
+    parts.emplace_back(
+        "the order of the kernels or a device function differs (the baseline is too old to tell "
+        "which)");
+  }
   if (directives) parts.emplace_back("the PTX version, a directive or a declaration differs");
   if (attributes) parts.emplace_back("launch attributes, relocations or symbols differ");
   if (data) parts.emplace_back("data differs");
   if (settings) parts.emplace_back("compile options or flags differ");
-  if (opaque) parts.emplace_back("an image that has no canonical form differs");
-  return parts.empty() ? "its images hold other sets of kernels" : join(parts, "; ");
+  if (opaque) parts.emplace_back("an image differs that can only be compared byte for byte");
+  return parts.empty() ? "the same kernels are divided differently among the images"
+                       : join(parts, "; ");
 }
 
 }  // namespace cuwarden

@@ -25,7 +25,8 @@ size_t common_start(Bytes left, Bytes right) {
 
 std::string how_they_differ(const Section& before, const Section& after) {
   if (before.size != after.size || before.data.size() != after.data.size()) {
-    return fmt::format("{}, where the original has {}", counted(after.size, "byte"), before.size);
+    return fmt::format("the section has {} instead of {}", counted(after.size, "byte"),
+                       before.size);
   }
   uint64_t bytes = 0;
   uint64_t bits = 0;
@@ -75,7 +76,10 @@ Status compare_cubins(const std::string& image, Bytes original, Bytes bytes, Byt
       const std::string title = stable_name(section.title);
       const auto found = old_sections.lower_bound(title);
       if (found == old_sections.end() || found->first != title) {
-        if (is_contents) note(changes, {image, title, "", 0, "the original has no such section"});
+        if (is_contents) {
+          note(changes,
+               {image, title, "", 0, "the module has a section that the original lacks: " + title});
+        }
         continue;
       }
       const Section& old = *old_sections.extract(found).mapped();
@@ -102,9 +106,10 @@ Status compare_ptx(const std::string& image, Bytes original, Bytes bytes, ByteCh
   const std::string after = stable_name(TRY(strip_ptx(up_to_nul(bytes))).text);
   if (before == after) return Ok{};
   const size_t offset = common_start(before, after);
-  note(changes, {.image = image,
-                 .what = fmt::format("first at `{}`, where the original has `{}`",
-                                     line_around(after, offset), line_around(before, offset))});
+  note(changes,
+       {.image = image,
+        .what = fmt::format("the first line that differs is `{}`, where the original has `{}`",
+                            line_around(after, offset), line_around(before, offset))});
   return Ok{};
 }
 
@@ -123,8 +128,14 @@ Result<ByteChanges> byte_changes(Bytes original, Bytes module) {
     if (found == unpaired.end() || found->first != name) continue;
     const FatbinEntry& old = *unpaired.extract(found).mapped();
     if (old.stored == image.stored) continue;
-    if (image.format == Format::kOther || image.format != old.format) {
-      note(changes, {.image = name, .what = "it differs, and cannot be looked into"});
+    if (image.format != old.format) {
+      note(changes,
+           {.image = name, .what = "the image is in a different format from the original"});
+      continue;
+    }
+    if (image.format == Format::kOther) {
+      note(changes,
+           {.image = name, .what = "the image differs, and cuwarden cannot parse its format"});
       continue;
     }
     const Bytes before = TRY(old_unpacker.unpack(old.compression, old.stored, old.unpacked_size));

@@ -7,26 +7,27 @@ namespace cuwarden {
 const CauseWords& words_for(Cause cause) {
   static constexpr std::array<CauseWords, 12> kWords = {{
       {"mining_traits", "mining traits",
-       "Code that is not in the baseline looks like a proof-of-work search. Honest hashing and "
-       "encryption can look the same."},
-      {"revoked", "revoked code", "Code was loaded that somebody had forbidden."},
+       "Code that is not in the baseline looks like cryptocurrency mining (proof of work). "
+       "Legitimate hashing and encryption can look the same."},
+      {"revoked", "revoked code", "A job loaded code that a baseline has revoked."},
       {"tampering_or_rebuild", "tampering or a rebuild",
-       "Code resembles a module of the baseline, but something that runs differs. A patch, a "
-       "rebuild and an upgrade that has no baseline yet all look like this."},
+       "The module resembles one in the baseline, but its code, data or settings differ. A patch, "
+       "a rebuild and an upgrade that has no baseline yet all look like this."},
       {"new_code", "new code",
-       "Code that the baseline has nothing like. It may be a new library or extension, code "
+       "The baseline has no similar module. The code may be a new library or extension, code "
        "compiled at run time, or injected code."},
       {"unreadable", "unreadable code",
-       "Something was handed to the driver that could not be read, and so was not checked."},
+       "cuwarden could not read or parse a module, so the module was not checked."},
       {"undeclared", "no usable baseline",
        "GPU code was loaded by a workload that has no usable baseline, and so was not checked."},
-      {"uncovered", "GPU use that no sensor saw",
-       "A process was out of the sensor's reach, so whatever it loaded was not checked."},
-      {"lost", "loads without a verdict", "Some loads were counted, but not checked."},
-      {"wrong_declaration", "a wrong declaration",
+      {"uncovered", "GPU use that was not watched",
+       "cuwarden could not watch a process, so the code that the process loaded was not checked."},
+      {"lost", "loads without a verdict",
+       "cuwarden counted some module loads, but could not check them."},
+      {"wrong_declaration", "a wrong workload declaration",
        "The code belongs to the baseline of another workload. The job may have declared the wrong "
-       "one, or may use software that its own baseline does not have yet."},
-      {"expired_approval", "an approval that has run out",
+       "workload, or may use software that its own baseline does not have yet."},
+      {"expired_approval", "an expired approval",
        "The code was approved for a limited time, which has ended."},
       {"update", "an update",
        "The code belongs to another baseline of the same workload, so the software and the "

@@ -95,13 +95,13 @@ Html coverage(const Report& report) {
                                        alert.acknowledged ? ", acknowledged" : "", alert.reason));
   }
   if (report.dropped != 0) {
-    items +=
-        tag("li", fmt::format("The store was full, and dropped {} that nobody had acknowledged.",
-                              counted(report.dropped, "alert")));
+    items += tag(
+        "li", fmt::format("The alert store was full, and dropped {} that nobody had acknowledged.",
+                          counted(report.dropped, "alert")));
   }
   for (const std::string& fault : report.baseline_faults) items += tag("li", capitalised(fault));
   return tag("h2", "Coverage gaps") +
-         (items.markup().empty() ? tag("p", "None was recorded.") : tag("ul", items)) +
+         (items.markup().empty() ? tag("p", "No gap was recorded.") : tag("ul", items)) +
          tag("p", "faint",
              "Only findings are stored, so this page says nothing of a job or a host that cuwarden "
              "was not watching.");

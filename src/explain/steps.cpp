@@ -29,7 +29,7 @@ class Adviser {
       case Cause::kMiningTraits:
         find_process();
         inspect();
-        decide("if nobody can account for it, forbid it", "revoke");
+        decide("if nobody can account for the module, revoke it", "revoke");
         break;
       case Cause::kRevoked:
       case Cause::kUnreadable:
@@ -42,10 +42,10 @@ class Adviser {
       case Cause::kNewCode:
         inspect();
         advise_on_compiling();
-        decide("if its owner vouches for it, add it", "approve");
+        decide("if the job's owner confirms that the module belongs, approve it", "approve");
         break;
       case Cause::kExpiredApproval:
-        decide("if it is still needed, approve it again", "approve");
+        decide("if the module is still needed, approve it again", "approve");
         break;
       case Cause::kUpdate:
       case Cause::kWrongDeclaration:
@@ -79,7 +79,7 @@ class Adviser {
   void inspect() {
     const std::string& file = it_.evidence.empty() ? it_.seen.module.path : it_.evidence;
     if (!file.empty())
-      add("see all that it holds", "cuwarden inspect --kernels " + file_word(file));
+      add("list the module's images and kernels", "cuwarden inspect --kernels " + file_word(file));
   }
 
   void decide(std::string purpose, std::string_view verb) {
@@ -91,20 +91,21 @@ class Adviser {
     add(std::move(purpose),
         fmt::format("cuwarden baseline {} {} {} --reason REASON", verb, to_edit_, module));
     if (is_signed_)
-      add("COPY is your own copy of " + baseline_ + "; sign it, and publish it",
+      add(baseline_ + " is signed, so edit a COPY of it; then sign and publish the copy",
           "cuwarden baseline sign COPY --key KEY");
   }
 
   void advise_on_compiling() {
     if (it_.has_triton_marks) {
-      add("it looks like Triton's work; if the job's shapes vary, trust what its Triton compiles",
+      add("the module looks compiled by Triton; if tensor shapes vary, approve Triton as a "
+          "generator",
           fmt::format(
               "cuwarden baseline approve {} --generator SITE_PACKAGES/triton --reason REASON",
               to_edit_));
     }
     // Triton's kernels are also loaded by path, from its cache.
     if (it_.has_triton_marks || it_.seen.module.origin == Origin::kMemory) {
-      add("if the job compiles it at run time, learn it from a run that you trust",
+      add("if the job compiles the module at run time, learn it from a run that you trust",
           fmt::format("cuwarden learn --workload {} -o {} --append -- COMMAND", workload(),
                       to_edit_));
     }
@@ -115,7 +116,7 @@ class Adviser {
     const std::string& path = it_.seen.module.path;
     if (on_disk == OnDisk::kOnlyInMemory) {
       find_process();
-      return decide("if the job has no reason to patch its own code, forbid it", "revoke");
+      return decide("if the job has no reason to patch its own code, revoke the module", "revoke");
     }
     if (on_disk == OnDisk::kFileDiffers && !path.empty() && it_.alert != 0) {
       add("see what else differs in the file",
@@ -125,28 +126,30 @@ class Adviser {
                                           it_.alert == 0 ? " --baseline " + baseline_ : "");
     if (it_.nearest && it_.nearest->original.empty() && it_.was_read)
       add("find the changed bytes, with a copy of the original file", again + " --original FILE");
-    add("if it may be an upgrade, scan a copy of the new release that you trust, and ask again",
+    add("if this may be an upgrade, scan a trusted copy of the new release, and explain again",
         fmt::format(
             "cuwarden scan PATH --workload {} -o new.baseline && {} --baseline new.baseline",
             workload(), again));
     // Triton reuses a kernel's name for another shape, which looks like a change.
     if (it_.has_triton_marks) advise_on_compiling();
-    decide("if its owner vouches for the change, add it", "approve");
+    decide("if the job's owner confirms the change, approve the module", "approve");
   }
 
   void advise_on_holder(const NamedBaseline& other) {
     if (!it_.baseline) {
-      return add("see the baseline that has it, and declare its workload if that is the right one",
-                 "cuwarden baseline show " + file_word(other.file));
+      return add(
+          "see the baseline that has the module, and declare its workload if that fits the job",
+          "cuwarden baseline show " + file_word(other.file));
     }
     const std::string both = file_word(it_.baseline->file) + " " + file_word(other.file);
     add(it_.cause == Cause::kUpdate
-            ? "see what changed between the two"
-            : fmt::format("compare the two, and declare {} if that is the right one",
+            ? "see what changed between the two baselines"
+            : fmt::format("compare the two baselines, and declare workload {} if that fits the job",
                           other.workload),
         "cuwarden baseline diff " + both);
     if (it_.cause == Cause::kUpdate)
-      add("accept both during a rollout", "cuwarden baseline merge " + both + " -o both.baseline");
+      add("accept both releases during a rollout",
+          "cuwarden baseline merge " + both + " -o both.baseline");
   }
 
   const Explanation& it_;
@@ -177,7 +180,7 @@ void suggest_steps(Analysis& analysis, const std::string& state_flag) {
   }
   if (!alert.acknowledged) {
     analysis.steps.push_back(
-        {"once it is dealt with",
+        {"once the alert is dealt with, acknowledge it",
          fmt::format("cuwarden alerts ack {} --note NOTE{}", alert.id, state_flag)});
   }
 }

@@ -66,16 +66,20 @@ void add_process(Facts& facts, const SeenProcess& seen) {
   const Container& container = process.container;
   words = {container.id.substr(0, 12), container.name, container.image, container.image_digest};
   std::erase(words, "");
-  if (container.is_unverified && !words.empty()) words.emplace_back("as its tenant describes it");
+  if (container.is_unverified && !words.empty())
+    words.emplace_back("unverified: a tenant could have written this");
   facts.add("container", join(words, ", "));
   if (const auto& pod = process.pod) {
-    facts.add("pod",
-              pod->name_space + "/" + pod->name + (pod->owner.empty() ? "" : ", of " + pod->owner));
+    facts.add("pod", pod->name_space + "/" + pod->name +
+                         (pod->owner.empty() ? "" : ", owned by " + pod->owner));
   }
 }
 
 std::string change_text(const ByteChange& change) {
   if (change.section.empty()) return fmt::format("{}: {}", change.image, change.what);
+  // A message that names its section is about all of that section, so it needs no offset.
+  if (change.what.ends_with(": " + change.section))
+    return fmt::format("{}: {}", change.image, shorten(change.what, kMaxListSize));
   std::string_view section = change.section;
   const bool is_kernel = consume(section, ".text.");
   const std::string place =
@@ -104,7 +108,7 @@ void add_nearest(Facts& facts, const Explanation& explanation, const Nearest& ne
     facts.add("where", "and " + counted(more, "more place"));
   constexpr std::array<std::string_view, 4> kVerdicts = {"not checked", "the file differs too",
                                                          "only the copy in memory differs",
-                                                         "no file is known to have it"};
+                                                         "no file to compare with"};
   facts.add("on disk", fmt::format("{}: {}", kVerdicts.at(static_cast<size_t>(nearest.on_disk)),
                                    nearest.on_disk_detail));
 }
@@ -118,9 +122,10 @@ void add_contents(Facts& facts, const Explanation& explanation) {
                                  shorten(join(explanation.images, ", "), kMaxListSize)));
   if (!explanation.nearest || !explanation.nearest->difference)
     facts.list("kernels", explanation.kernels, kernel_text);
-  facts.add("toolchain", explanation.toolchains.empty()
-                             ? "it names none"
-                             : join(explanation.toolchains, ", ") + ", by its own account");
+  facts.add("toolchain",
+            explanation.toolchains.empty()
+                ? "the module names no compiler"
+                : join(explanation.toolchains, ", ") + " (as the module states; not verified)");
 }
 
 }  // namespace
@@ -147,7 +152,7 @@ std::vector<Fact> facts_of(const Analysis& analysis) {
     if (analysis.explanations.empty())
       facts.add("reason", (alert->path.empty() ? "" : alert->path + ": ") + alert->reason);
     std::string counts = counted(alert->count, "finding");
-    if (modules != 0) counts += ", of " + counted(modules, "module");
+    if (modules != 0) counts += ", for " + counted(modules, "module");
     if (alert->process_count != 0) {
       counts +=
           fmt::format(", in {}{}", alert->process_count < kMaxListedProcesses ? "" : "at least ",
@@ -158,7 +163,7 @@ std::vector<Fact> facts_of(const Analysis& analysis) {
     facts.add("count", counts);
     if (alert->unlisted != 0) {
       facts.add("count", counted(alert->unlisted, "finding") +
-                             " came after the list of modules was full, and cannot be explained");
+                             " cannot be explained: the alert's list of modules was already full");
     }
     const std::string first = clock_text(alert->first_seen);
     const std::string last = clock_text(alert->last_seen);
@@ -187,8 +192,9 @@ std::vector<Fact> facts_of(const Analysis& analysis) {
   };
   const auto& shown = analysis.explanations;
   if (shown.size() < modules && std::any_of(shown.begin(), shown.end(), is_known_by_code))
-    facts.add("note",
-              "those not shown were looked up by digest alone; --all compares their code too");
+    facts.add(
+        "note",
+        "the modules not shown were looked up by digest only; --all also compares their code");
   const auto changed = analysis.causes.find(Cause::kTamperingOrRebuild);
   if (changed != analysis.causes.end() && changed->second > kFewModules) {
     facts.add("note",
@@ -211,7 +217,7 @@ std::vector<Fact> facts_of(const Explanation& explanation) {
   facts.list("revoked", explanation.revokers, [](const std::string& words) { return words; });
   facts.list("known in", explanation.holders, [](const Holder& holder) {
     const std::string source = source_text(holder.source);
-    return baseline_text(holder.baseline) + (holder.by_code ? ", by its code" : "") +
+    return baseline_text(holder.baseline) + (holder.by_code ? ", as an equivalent build" : "") +
            (source.empty() ? "" : ", from " + source);
   });
   facts.list("mining?", seen.traits, [](const MiningTrait& trait) {

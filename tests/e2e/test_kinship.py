@@ -49,7 +49,7 @@ def test_kernels_in_another_order(cuwarden, build):
     first, second = WORK % ("least", "fminf"), WORK % ("most", "fmaxf")
     cuwarden.scan(build("trusted", first + second)).succeeded()
     assert outcome(cuwarden, build("reordered", second + first)) == (
-        "modified: the same code is in another order, so its data was not compared"
+        "modified: the same code is in a different order, so the data was not compared"
     )
 
 

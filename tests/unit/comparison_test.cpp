@@ -76,11 +76,12 @@ TEST(Reason, TellsAnotherOrderFromOtherFunctions) {
   const std::string trusted = module_of(function + first + second);
   const std::string reordered = module_of(second + function + first);
   EXPECT_EQ(outcome(trusted, reordered),
-            "modified: the same code is in another order, so its data was not compared");
+            "modified: the same code is in a different order, so the data was not compared");
   EXPECT_EQ(outcome(trusted, module_of(replaced(function, "ret", "trap") + second + first)),
             "modified: device functions differ");
   EXPECT_EQ(judge({without_newer_fields(baseline_of({trusted}))}, reordered).reason,
-            "the order of the kernels or a device function differs");
+            "the order of the kernels or a device function differs (the baseline is too old to "
+            "tell which)");
 }
 
 TEST(Reason, SaysOnlyDataWhereNothingElseDiffers) {
