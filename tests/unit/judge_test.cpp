@@ -84,6 +84,25 @@ TEST(Judge, ARevocationInAnyBaselineWins) {
   EXPECT_EQ(verdict.reason, "its sm_90 ptx was revoked by security: a miner");
 }
 
+TEST(Judge, ARevokedModuleVouchesForNothing) {
+  const Entry cubin{fixture("sm_90.cubin")};
+  Baseline baseline = baseline_of({fatbin({cubin, ptx_entry("k")})});
+  baseline.revocations.insert({sha256("another"), {code_of(ptx({"k"}))}, "security", "a miner"});
+  EXPECT_EQ(judge({baseline}, cubin.image).reason,
+            "its code is listed only as part of a revoked module");
+  EXPECT_EQ(judge({baseline, baseline_of({fatbin({cubin})})}, cubin.image).kind,
+            VerdictKind::kEquivalent);
+}
+
+TEST(Judge, AHigherSerialReplacesOnlyItsOwnRelease) {
+  Baseline earlier = baseline_of({ptx({"k"})});
+  Baseline later = baseline_of({});
+  later.header.serial = 1;
+  EXPECT_EQ(judge({earlier, later}, ptx({"k"})).kind, VerdictKind::kUnknown);
+  earlier.header.release = "other";
+  EXPECT_EQ(judge({earlier, later}, ptx({"k"})).kind, VerdictKind::kKnown);
+}
+
 TEST(Judge, AnApprovalRunsOutForTheModuleAndItsRebuilds) {
   const Time end = must(parse_time("2030-01-01"));
   Baseline baseline = baseline_of({ptx({"k"})});
