@@ -60,19 +60,25 @@ Status QueuedSink::write(const Event& event) {
     return Ok{};
   }
   weight_ += weight_of(queue_.emplace_back(event));
+  ++queued_;
   has_work_.notify_one();
   return Ok{};
 }
 
 bool QueuedSink::flush(std::chrono::seconds patience) {
   std::unique_lock lock(mutex_);
-  const bool owes_report = unreported_loss_ != 0 && !is_failing_;
-  const uint64_t goal = attempts_ + queue_.size() + (is_writing_ ? 1 : 0) + (owes_report ? 1 : 0);
-  while (attempts_ < goal) {
-    if (!progressed_.wait_for(lock, patience,
-                              [this, seen = attempts_] { return attempts_ != seen; }))
-      return false;
-  }
+  const auto wait_until = [&](const auto& is_done) {
+    while (!is_done()) {
+      const auto has_moved = [this, seen = attempts_] { return attempts_ != seen; };
+      if (!progressed_.wait_for(lock, patience, has_moved)) return false;
+    }
+    return true;
+  };
+  if (!wait_until([this, goal = queued_] { return queued_attempts_ >= goal; })) return false;
+  // The report of a loss gets one more chance.
+  const uint64_t goal = attempts_ + (is_writing_ ? 1 : 0) + (unreported_loss_ != 0 ? 1 : 0);
+  if (dropped_ != 0)
+    wait_until([&] { return attempts_ >= goal || (!is_writing_ && unreported_loss_ == 0); });
   return dropped_ == 0;
 }
 
@@ -100,6 +106,7 @@ void QueuedSink::work() {
     is_writing_ = false;
     is_failing_ = !written;
     ++attempts_;
+    queued_attempts_ += reports_loss ? 0 : 1;
     if (!written) {
       unreported_loss_ += modules_in(event);
       last_dropped_ = {event.host, event.run_id};

@@ -40,7 +40,9 @@ class QueuedSink : public Sink {
   std::condition_variable progressed_;
   std::deque<Event> queue_;
   size_t weight_ = 0;
+  uint64_t queued_ = 0;
   uint64_t attempts_ = 0;         // Writes that have ended, well or not.
+  uint64_t queued_attempts_ = 0;  // Of those, the ones that were no report of a loss.
   uint64_t unreported_loss_ = 0;  // In modules.
   Event last_dropped_;            // Without its body.
   bool is_writing_ = false;
