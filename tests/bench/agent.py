@@ -5,31 +5,19 @@ import re
 import signal
 import statistics
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from loads import fatbin_of_size
-from measure import BUILD, DRIVER, INPUTS, PROGRAM, ROOT, Command, Row, run, seconds
-from running_agent import RunningAgent, inside, own_cgroup
+from measure import BUILD, DRIVER, INPUTS, PROGRAM, ROOT, Row, latency, run, seconds
+from running_agent import RunningAgent, client, inside, own_cgroup
 from scans import ENVIRONMENT, scan
 
 SIZES = [4 << 10, 64 << 10, 1 << 20, 10 << 20]
 SAMPLES = 200
 KILLS = 300
 RATE = 10_000
-
-
-def client(code: str, *arguments: str | Path) -> Command:
-    return [sys.executable, "-c", f"from client import *\nimport time\n{code}", *arguments]
-
-
-def latency(what: str, samples: list[float]) -> Row:
-    median, worst = statistics.median(samples), statistics.quantiles(samples, n=100)[98]
-    text = f"{1000 * worst:.1f} ms at the 99th percentile, median {1000 * median:.1f} ms"
-    text += f", slowest {1000 * max(samples):.0f} ms"
-    return Row(what, text, "100 ms", worst <= 0.1)
 
 
 def delays(cgroup: Path, baselines: Path, modules: list[Path]) -> Iterator[Row]:

@@ -4,18 +4,21 @@ import sys
 import tempfile
 from pathlib import Path
 
-import agent
 import explanations
 import job
+import kills
 import loads
 import pods
 import scans
 import traits
 
+import agent
+
 BENCHMARKS = {
     "job": job.measure,
     "loads": loads.measure,
     "agent": agent.measure,
+    "kill": kills.measure,
     "scans": scans.measure,
     "traits": traits.measure,
     "explain": explanations.measure,

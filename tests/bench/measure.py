@@ -29,6 +29,13 @@ class Row:
         return f"| {self.what} | {self.measured} | {self.target} | {outcome} |"
 
 
+def latency(what: str, samples: list[float]) -> Row:
+    median, worst = statistics.median(samples), statistics.quantiles(samples, n=100)[98]
+    text = f"{1000 * worst:.1f} ms at the 99th percentile, median {1000 * median:.1f} ms"
+    text += f", slowest {1000 * max(samples):.0f} ms"
+    return Row(what, text, "100 ms", worst <= 0.1)
+
+
 def run(command: Command, statuses: Sequence[int] = (0,), cwd: Path | None = None) -> str:
     done = subprocess.run(command, capture_output=True, text=True, cwd=cwd, check=False)
     if done.returncode not in statuses:

@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -31,6 +32,10 @@ def own_cgroup() -> Iterator[Path]:
 def inside(cgroup: Path, command: Command) -> Command:
     enter = 'echo $$ >"$0/cgroup.procs" && exec "$@"'
     return ["sh", "-c", enter, cgroup, "env", *CLIENT_VARIABLES, *command]
+
+
+def client(code: str, *arguments: str | Path) -> Command:
+    return [sys.executable, "-c", f"from client import *\nimport time\n{code}", *arguments]
 
 
 class RunningAgent:
