@@ -83,7 +83,8 @@ def open_select(agent):
 
 def holds_a_large_module(worker):
     with contextlib.suppress(OSError, KeyError):
-        return own_memory(worker) > 64 << 20
+        # One that is still root is just starting, and shares the agent's memory.
+        return not status_of(worker)["Uid"].startswith("0") and own_memory(worker) > 64 << 20
     return False
 
 
