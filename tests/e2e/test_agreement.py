@@ -46,10 +46,11 @@ class Module:
     codes: tuple  # Empty if it is unreadable.
     is_bare: bool = False
 
-    def vouches_for(self, code, other):
+    def has_only_code_of(self, others):
         """A fatbin entry's settings count, except that none bear on a bare cubin."""
-        fits = self.is_bare == other.is_bare or (other.is_bare and code.is_cubin)
-        return code in self.codes and fits
+        is_bare_cubin = self.is_bare and self.codes[0].is_cubin
+        alike = [other for other in others if is_bare_cubin or other.is_bare == self.is_bare]
+        return {*self.codes} <= {code for other in alike for code in other.codes}
 
     @property
     def families(self):
@@ -98,13 +99,10 @@ class Model:
             if names_code or module in self.described
             for code in module.codes
         }
-        trusted = [
-            (module, listing)
-            for module, listing in listings
-            if any(listing.sources.values()) and not self.is_revoked(module)
-        ]
-        self.trusted = {module for module, _ in trusted}
-        self.vouchers = {module for module, listing in trusted if listing.has_images}
+        in_force = [pair for pair in listings if any(pair[1].sources.values())]
+        self.listed = {module for module, _ in in_force}
+        self.lapsed = {module for module, _ in listings} - self.listed
+        self.listed_with_code = {module for module, listing in in_force if listing.has_images}
 
     def is_revoked(self, module, sees_code=True):
         return module in self.revoked or (sees_code and bool(self.revoked_code & {*module.codes}))
@@ -115,15 +113,21 @@ class Model:
             return {"revoked"}
         if not module.codes:
             return {"unreadable"}
-        if module in self.trusted:
+        if module in self.listed:
             return {"known"}
-        if all(any(v.vouches_for(code, module) for v in self.vouchers) for code in module.codes):
+        if module.has_only_code_of([m for m in self.listed_with_code if not self.is_revoked(m)]):
             return {"equivalent"}
         is_generated = (
             by_generator
             and any(baseline.has_generator for baseline in self.current)
             and not any(baseline.revokes_generator for baseline in self.current)
         )
+        unrevoked = [m for m in self.described if not self.is_revoked(m)]
+        if module in self.lapsed or module.has_only_code_of(unrevoked):
+            return {"generated" if is_generated else "unknown"}
+        # Not even a generator vouches for what is left of a revoked module.
+        if module.has_only_code_of(self.described):
+            return {"unknown"}
         has_relative = any(module.families & other.families for other in self.described)
         return {"generated" if is_generated else "unknown", *["modified"] * has_relative}
 
