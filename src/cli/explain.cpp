@@ -32,7 +32,8 @@ Result<Analysis> triage(const ExplainOptions& options, AlertReader& store,
 Result<int> explain(const ExplainOptions& options) {
   const bool is_file = access(options.target.c_str(), F_OK) == 0;
   AlertReader store = TRY((is_file ? open_alerts_if_readable : open_alerts)(options.state));
-  KnownBaselines baselines = TRY(KnownBaselines::of(options.baselines, store));
+  KnownBaselines baselines =
+      TRY(KnownBaselines::of(TRY(open_baselines(options.baselines, {})), store));
   ExplainerOptions how = explainer_options(options.state);
   if (options.all) how.modules = kAllModules;
   for (const std::string& original : options.originals) TRY(open_regular_file(original));

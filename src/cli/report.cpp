@@ -25,7 +25,8 @@ Result<int> report(const ReportOptions& options) {
   const bool to_file = options.output != "-";
   if (to_file) TRY(check_replaceable(options.output));
   AlertReader store = TRY(open_alerts(options.state));
-  KnownBaselines baselines = TRY(KnownBaselines::of(options.baselines, store));
+  KnownBaselines baselines =
+      TRY(KnownBaselines::of(TRY(open_baselines(options.baselines, {})), store));
   Explainer explainer(store, baselines, explainer_options(options.state));
 
   Report page{.time = now(), .folder = store.folder(), .filter = describe(options.filter)};

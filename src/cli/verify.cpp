@@ -38,7 +38,11 @@ Result<int> replay(const VerifyOptions& options, const BaselineSet& baselines, O
                 recorded.of_others == 0 ? "" : "; choose another with --workload");
   }
   AlertReader store = TRY(open_alerts_if_readable(options.state));
-  KnownBaselines earlier = TRY(KnownBaselines::of(options.previous, store));
+  std::vector<SharedBaseline> previous;
+  previous.reserve(options.previous.size());
+  for (const std::string& path : options.previous)
+    previous.push_back(TRY(open_signed(path, {})).file);
+  KnownBaselines earlier = TRY(KnownBaselines::of(previous, store));
   size_t unsure = 0;
   for (auto& [workload, events] : recorded.modules) {
     unsure += Replayer(Judge(groups[workload]), store, earlier).judge_again(events);

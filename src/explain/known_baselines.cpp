@@ -8,12 +8,12 @@ constexpr uint64_t kMaxKeptBytes = 128 << 20;
 
 }  // namespace
 
-Result<KnownBaselines> KnownBaselines::of(const std::vector<std::string>& paths,
+Result<KnownBaselines> KnownBaselines::of(const std::vector<SharedBaseline>& named,
                                           AlertReader& store) {
   KnownBaselines known;
   std::set<Digest> digests;
-  for (const std::string& path : paths) {
-    auto file = std::make_shared<const BaselineFile>(TRY(BaselineFile::open(path)));
+  for (const SharedBaseline& file : named) {
+    const std::string& path = file->path();
     if (!digests.insert(file->digest()).second) continue;
     const BaselineHeader& header = file->header();
     known.entries_.push_back({.name = {file->digest(), path, path, header.workload, header.release},

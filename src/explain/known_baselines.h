@@ -14,7 +14,7 @@ class KnownBaselines {
   using Visitor =
       std::function<void(const NamedBaseline&, const BaselineFile&, const BaselineSet&)>;
 
-  static Result<KnownBaselines> of(const std::vector<std::string>& paths, AlertReader& store);
+  static Result<KnownBaselines> of(const std::vector<SharedBaseline>& named, AlertReader& store);
 
   void for_each(const Visitor& visit);
   // Null if it is not at hand.

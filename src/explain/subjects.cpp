@@ -4,6 +4,7 @@
 
 #include "alerts/finding.h"
 #include "pipeline/file_check.h"
+#include "pipeline/read_record.h"
 
 namespace cuwarden {
 namespace {
@@ -15,6 +16,27 @@ Result<std::vector<Subject>> subjects_in_store(const std::string& prefix, AlertR
     subjects.push_back({std::move(seen), alert.kind, alert.workload, id});
   }
   return subjects;
+}
+
+// A baseline's record of a module stands in for its bytes.
+Subject subject_of_listed(const Digest& digest, const ModuleFacts& module,
+                          KnownBaselines& baselines) {
+  const std::vector<SharedBaseline> in_use = baselines.in_use();
+  for (const SharedBaseline& baseline : in_use) {
+    const ModuleRecord* listed = baseline->find(digest);
+    if (listed == nullptr) continue;
+    const auto contents = [&](Traits) -> Contents {
+      auto details = baseline->details_of({digest});
+      if (listed->is_digest_only() || !details) return nullptr;
+      ModuleRecord record = *listed;
+      record.detail = std::move(details->at(digest));
+      return share(std::move(record));
+    };
+    if (const auto verdict = Judge(in_use).judge({digest, {}, now(), contents}))
+      return {seen_module(module, *verdict), std::string(name_of(verdict->kind)),
+              verdict->workload};
+  }
+  return {{.module = module}};
 }
 
 }  // namespace
@@ -46,7 +68,9 @@ Result<std::vector<Subject>> subjects_of_digest(const std::string& prefix, Alert
     return fail("{} digests start with {}, such as {} and {}; give more digits", matches.size(),
                 prefix, digest_text(matches.begin()->first), digest_text(matches.rbegin()->first));
   }
-  if (subjects.empty()) subjects.push_back({{.module = matches.begin()->second}});
+  if (subjects.empty())
+    subjects.push_back(
+        subject_of_listed(matches.begin()->first, matches.begin()->second, baselines));
   return subjects;
 }
 

@@ -4,6 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+import agent
 import explanations
 import job
 import kills
@@ -11,8 +12,6 @@ import loads
 import pods
 import scans
 import traits
-
-import agent
 
 BENCHMARKS = {
     "job": job.measure,
