@@ -91,7 +91,7 @@ Status Agent::open_store() {
   const Status opened = store_.open();
   if (opened) return Ok{};
   const Error& error = opened.error();
-  if (!is_disk_full(error) && error.number != EIO && error.number != EBUSY) return error;
+  if (!is_disk_full(error) && error.number != EIO) return error;
   outputs_.publish(
       fault("alerts_failed", "findings will be stored once that is possible: " + error.message));
   return Ok{};

@@ -230,7 +230,9 @@ bool BaselineFolder::publish() {
   const std::vector<SharedBaseline> before = in_use();
   if (current != before) {
     std::map<std::string, std::shared_ptr<const Judge>> judges;
-    for (auto& [workload, files] : BaselineSet(current).by_workload()) {
+    std::map<std::string, std::vector<SharedBaseline>> by_workload;
+    for (const SharedBaseline& file : current) by_workload[file->header().workload].push_back(file);
+    for (auto& [workload, files] : by_workload) {
       auto judge = judge_for(workload);
       const bool is_same = judge && judge->baselines().files() == files;
       judges[workload] = is_same ? judge : std::make_shared<const Judge>(std::move(files));

@@ -20,11 +20,11 @@ constexpr size_t kMaxSources = 4096;
 constexpr auto kFlushInterval = 250ms;
 constexpr auto kEndOfBurst = 10s;
 constexpr auto kTidyInterval = 1h;
-// A little longer than a write waits for another process's lock.
-constexpr auto kStuckDiskLimit = 6s;
+// Twice as long as a write waits for another process's lock.
+constexpr auto kStuckDiskLimit = 10s;
 
-Error stuck() {
-  return fail("the state folder does not answer");
+Result<uint64_t> without_number(const Status& status) {
+  return status ? Result<uint64_t>(0) : status.error();
 }
 
 std::string place_of(const BaselineFile& baseline) {
@@ -51,21 +51,44 @@ AlertStore::~AlertStore() {
     is_closing_ = true;
   }
   wake_.notify_one();
-  if (background_.joinable()) background_.join();
+  if (writer_.joinable()) writer_.join();
 }
 
 Status AlertStore::open() {
-  const std::lock_guard disk_lock(disk_mutex_);
-  const Status written = write([](StateFolder&) { return Ok{}; }, Waiting::kSomeSeconds);
-  return state_ ? Ok{} : written;
+  TRY(on_writer([this] {
+    const Status written = write([](StateFolder&) { return Ok{}; }, Waiting::kSomeSeconds);
+    return without_number(state_ ? Ok{} : written);
+  }));
+  return Ok{};
 }
 
-Result<uint64_t> AlertStore::record(const LoadEvent& finding, std::optional<Bytes> bytes) {
-  return record(finding_of(finding, bytes, host_));
+Result<uint64_t> AlertStore::record(const LoadEvent& finding, std::optional<Bytes> bytes,
+                                    std::shared_ptr<const void> owner) {
+  if (auto alert = gather_if_due(finding_of(finding, bytes, host_))) return *alert;
+  return on_writer([this, finding, bytes, kept = std::move(owner)] {
+    return write_now(finding_of(finding, bytes, host_));
+  });
 }
 
 Result<uint64_t> AlertStore::record(const Gap& gap) {
-  return record(finding_of(gap, host_));
+  if (auto alert = gather_if_due(finding_of(gap, host_))) return *alert;
+  return on_writer([this, gap] { return write_now(finding_of(gap, host_)); });
+}
+
+Result<uint64_t> AlertStore::on_writer(Job job) {
+  std::unique_lock lock(mutex_);
+  try {
+    if (!writer_.joinable()) writer_ = thread_without_signals([this] { work(); });
+    auto result = jobs_.emplace_back(std::move(job)).get_future();
+    wake_.notify_one();
+    lock.unlock();
+    if (result.wait_for(kStuckDiskLimit) == std::future_status::ready) return result.get();
+  } catch (const std::exception& error) {
+    return fail("there is no memory or no thread to write with: {}", error.what());
+  }
+  lock.lock();
+  is_failing_ = true;
+  return last_fault_ = {"the state folder does not answer", EIO};
 }
 
 // Null if there are too many.
@@ -80,40 +103,28 @@ AlertStore::Source* AlertStore::source_of(const Finding& finding) {
   return &entry->second;
 }
 
-Result<uint64_t> AlertStore::record(const Finding& finding) {
-  std::unique_lock lock(mutex_);
-  Source* source = source_of(finding);
-  const auto gather = [&] {
-    uint64_t no_room = 0;
-    source->gathered.add(finding, host_, source->wants_evidence ? room_ : no_room);
-  };
-  if (source != nullptr && source->writes >= kWritesBeforeGathering && !is_failing_ &&
-      !(source->wants_evidence && finding.bytes && finding.bytes->size() > room_)) {
-    gather();
-    return source->alert;
-  }
-  lock.unlock();
-  bool wants_evidence = true;
-  Result<uint64_t> alert = write_now(finding, wants_evidence);
-  lock.lock();
-  source = source_of(finding);
-  if (source == nullptr) return alert;
-  if (!alert) {
-    gather();
-    return alert;
-  }
-  if (source->gathered.count == 0 || source->alert == 0) source->alert = *alert;
-  ++source->writes;
-  source->wants_evidence = wants_evidence;
-  return alert;
+void AlertStore::gather(const Finding& finding, Source& source) {
+  uint64_t no_room = 0;
+  source.gathered.add(finding, host_, source.wants_evidence ? room_ : no_room);
 }
 
-Result<uint64_t> AlertStore::write_now(const Finding& finding, bool& wants_evidence) {
-  const std::unique_lock disk_lock(disk_mutex_, is_failing_ ? 10ms : kStuckDiskLimit);
-  if (!disk_lock) {
-    is_failing_ = true;
-    return stuck();
+std::optional<Result<uint64_t>> AlertStore::gather_if_due(const Finding& finding) {
+  const std::lock_guard lock(mutex_);
+  Source* source = source_of(finding);
+  if (is_failing_ && (is_writing_ || !jobs_.empty())) {
+    if (source != nullptr) gather(finding, *source);
+    return last_fault_;
   }
+  if (source == nullptr || source->writes < kWritesBeforeGathering || is_failing_ ||
+      (source->wants_evidence && finding.bytes && finding.bytes->size() > room_)) {
+    return std::nullopt;
+  }
+  gather(finding, *source);
+  return source->alert;
+}
+
+Result<uint64_t> AlertStore::write_now(const Finding& finding) {
+  bool wants_evidence = true;
   Batch batch;
   uint64_t no_room = 0;
   batch.add(finding, host_, no_room);
@@ -127,32 +138,35 @@ Result<uint64_t> AlertStore::write_now(const Finding& finding, bool& wants_evide
     wants_evidence = !TRY(writer.has_enough_evidence(alert));
     return Ok{};
   };
-  TRY(write(work, usual_waiting()));
+  const Status written = write(work, usual_waiting());
+  const std::lock_guard lock(mutex_);
+  Source* source = source_of(finding);
+  if (!written && source != nullptr) gather(finding, *source);
+  TRY(written);
+  if (source == nullptr) return alert;
+  if (source->gathered.count == 0 || source->alert == 0) source->alert = alert;
+  ++source->writes;
+  source->wants_evidence = wants_evidence;
   return alert;
 }
 
 Status AlertStore::write(const std::function<Status(StateFolder&)>& work, Waiting waiting) {
-  if (!background_.joinable()) {
-    try {
-      background_ = thread_without_signals([this] { work_in_background(); });
-    } catch (const std::system_error&) {
-      // `flush` still writes what is gathered.
-    }
-  }
   Status written = try_to_write(work, waiting);
   if (!written && written.error().number == kDamagedDatabase && on_set_aside_) {
     state_.reset();
     const auto aside = StateFolder::set_aside(*folder_);
     if (aside) {
       on_set_aside_(*aside);
-      are_baselines_kept_ = false;
+      kept_baselines_.clear();
       for (Source& source : unwritten_) source.alert = 0;
       const std::lock_guard lock(mutex_);
       for (auto& [key, source] : sources_) source.alert = source.writes = 0;
     }
     written = aside ? try_to_write(work, waiting) : aside.error();
   }
+  const std::lock_guard lock(mutex_);
   is_failing_ = !written;
+  if (!written) last_fault_ = written.error();
   return written;
 }
 
@@ -165,23 +179,28 @@ Status AlertStore::try_to_write(const std::function<Status(StateFolder&)>& work,
     state_ = std::move(opened);
   }
   StateFolder& state = *state_;
+  std::unique_lock lock(mutex_);
+  const std::vector<SharedBaseline> baselines = baselines_;
+  lock.unlock();
   const auto all = [&]() -> Status {
-    for (size_t i = 0; i < baselines_.size() && !are_baselines_kept_; ++i) {
-      const BaselineFile& baseline = *baselines_[i];
+    for (size_t i = 0; i < baselines.size() && baselines != kept_baselines_; ++i) {
+      const BaselineFile& baseline = *baselines[i];
       TRY(keep_baseline(state, limits_, place_of(baseline), baseline.digest(), baseline.bytes()));
     }
     return work(state);
   };
   TRY(state.write(all, waiting));
-  are_baselines_kept_ = true;
+  kept_baselines_ = baselines;
   return Ok{};
 }
 
 Status AlertStore::flush() {
-  const std::unique_lock disk_lock(disk_mutex_, kStuckDiskLimit);
-  if (!disk_lock) return stuck();
-  if (!unwritten_.empty()) TRY(write_gathered(Waiting::kSomeSeconds));
-  return write_gathered(Waiting::kSomeSeconds);
+  if (const std::lock_guard lock(mutex_); !writer_.joinable()) return Ok{};
+  TRY(on_writer([this]() -> Result<uint64_t> {
+    if (!unwritten_.empty()) TRY(write_gathered(Waiting::kSomeSeconds));
+    return without_number(write_gathered(Waiting::kSomeSeconds));
+  }));
+  return Ok{};
 }
 
 Status AlertStore::write_gathered(Waiting waiting) {
@@ -225,18 +244,20 @@ Status AlertStore::write_gathered(Waiting waiting) {
 }
 
 void AlertStore::use_baselines(std::vector<SharedBaseline> baselines) {
-  const std::unique_lock disk_lock(disk_mutex_, kStuckDiskLimit);
-  if (!disk_lock) return;
-  baselines_ = std::move(baselines);
-  are_baselines_kept_ = false;
+  {
+    const std::lock_guard lock(mutex_);
+    baselines_ = std::move(baselines);
+    if (!writer_.joinable() || is_failing_) return;
+  }
   // If this fails, the next write keeps them.
-  if (state_) (void)write([](StateFolder&) { return Ok{}; }, usual_waiting());
+  (void)on_writer(
+      [this] { return without_number(write([](StateFolder&) { return Ok{}; }, usual_waiting())); });
 }
 
 void AlertStore::tidy() {
   const auto work = [&](StateFolder& state) -> Status {
     state.restore_reserve();
-    for (const SharedBaseline& baseline : baselines_) {
+    for (const SharedBaseline& baseline : kept_baselines_) {
       TRY(state.database.run("UPDATE baselines SET last_seen = ? WHERE digest = ? AND path = ?",
                              {now(), digest_text(baseline->digest()), place_of(*baseline)}));
     }
@@ -245,21 +266,32 @@ void AlertStore::tidy() {
   (void)write(work, usual_waiting());
 }
 
-void AlertStore::work_in_background() {
+void AlertStore::work() {
   auto next_tidy = Clock::now() + kTidyInterval;
-  for (bool is_idle = false;;) {
-    {
-      std::unique_lock lock(mutex_);
-      if (is_idle)
-        wake_.wait_until(lock, next_tidy, [&] { return is_closing_ || !sources_.empty(); });
-      if (wake_.wait_for(lock, kFlushInterval, [&] { return is_closing_; })) return;
+  auto next_flush = Clock::now();
+  for (std::unique_lock lock(mutex_); !is_closing_; is_writing_ = false) {
+    wake_.wait_until(lock, next_tidy, [this] {
+      return is_closing_ || !jobs_.empty() || !sources_.empty() || !unwritten_.empty();
+    });
+    wake_.wait_until(lock, next_flush, [this] { return is_closing_ || !jobs_.empty(); });
+    std::packaged_task<Result<uint64_t>()> job;
+    if (!jobs_.empty()) {
+      job = std::move(jobs_.front());
+      jobs_.pop_front();
     }
-    const std::lock_guard disk_lock(disk_mutex_);
-    // The next finding reports a fault that lasts.
-    is_idle = static_cast<bool>(write_gathered(usual_waiting()));
-    if (Clock::now() < next_tidy) continue;
-    tidy();
-    next_tidy = Clock::now() + kTidyInterval;
+    is_writing_ = true;
+    lock.unlock();
+    if (job.valid()) std::exchange(job, {})();
+    if (Clock::now() >= next_flush) {
+      // The next finding reports a fault that lasts.
+      (void)write_gathered(usual_waiting());
+      next_flush = Clock::now() + kFlushInterval;
+    }
+    if (Clock::now() >= next_tidy) {
+      tidy();
+      next_tidy = Clock::now() + kTidyInterval;
+    }
+    lock.lock();
   }
 }
 

@@ -2,6 +2,8 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <deque>
+#include <future>
 #include <thread>
 #include <unordered_map>
 
@@ -23,13 +25,16 @@ class AlertStore {
   // With `on_set_aside` it replaces a damaged database, and tells where the old one went.
   explicit AlertStore(Result<std::string> folder, StoreLimits limits = {},
                       std::function<void(const std::string&)> on_set_aside = {});
+  // Waits for a write that is under way.
   ~AlertStore();
 
   // Otherwise the folder is not touched before the first finding.
   Status open();
 
-  // These give the alert's number, or why it has none yet. `bytes` are the module's.
-  Result<uint64_t> record(const LoadEvent& finding, std::optional<Bytes> bytes);
+  // These give the alert's number, or why it has none yet. They wait some seconds at most. `bytes`
+  // are the module's, and `owner` keeps them valid for a write that takes longer.
+  Result<uint64_t> record(const LoadEvent& finding, std::optional<Bytes> bytes,
+                          std::shared_ptr<const void> owner = {});
   Result<uint64_t> record(const Gap& gap);
 
   // Notes where they are and keeps copies, for `explain`. Earlier ones may now expire.
@@ -50,12 +55,17 @@ class AlertStore {
     Batch gathered;
   };
 
-  Result<uint64_t> record(const Finding& finding);
-  Result<uint64_t> write_now(const Finding& finding, bool& wants_evidence);
-  Source* source_of(const Finding& finding);
-  void work_in_background();
+  using Job = std::function<Result<uint64_t>()>;
 
-  // These need `disk_mutex_`.
+  std::optional<Result<uint64_t>> gather_if_due(const Finding& finding);
+  Result<uint64_t> on_writer(Job job);
+  // These need `mutex_`.
+  Source* source_of(const Finding& finding);
+  void gather(const Finding& finding, Source& source);
+
+  // These run on the writer, the only thread that touches the disk.
+  void work();
+  Result<uint64_t> write_now(const Finding& finding);
   Status write(const std::function<Status(StateFolder&)>& work, Waiting waiting);
   Status try_to_write(const std::function<Status(StateFolder&)>& work, Waiting waiting);
   Status write_gathered(Waiting waiting);
@@ -68,18 +78,21 @@ class AlertStore {
   std::string host_;
   std::atomic<bool> is_failing_{false};
 
-  std::timed_mutex disk_mutex_;  // Taken before `mutex_`, where both are.
+  // The writer's own:
   std::optional<StateFolder> state_;
-  std::vector<SharedBaseline> baselines_;
-  bool are_baselines_kept_ = false;
+  std::vector<SharedBaseline> kept_baselines_;
   std::vector<Source> unwritten_;  // Taken from `sources_` by a write that failed.
 
   std::mutex mutex_;
   std::unordered_map<std::string, Source> sources_;
   uint64_t room_;  // For the bytes of gathered modules.
+  std::vector<SharedBaseline> baselines_;
+  std::deque<std::packaged_task<Result<uint64_t>()>> jobs_;
+  bool is_writing_ = false;
+  Error last_fault_;
   bool is_closing_ = false;
   std::condition_variable wake_;
-  std::thread background_;  // Started at first need.
+  std::thread writer_;  // Started at first need.
 };
 
 }  // namespace cuwarden

@@ -65,13 +65,12 @@ Result<Database> Database::open(const std::string& path, Waiting waiting) {
 Error Database::fault() {
   const int code = sqlite3_errcode(connection_.get());
   disk_failed_ = code == SQLITE_FULL || code == SQLITE_IOERR || code == SQLITE_CANTOPEN;
-  if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB) return damaged();
+  const std::string_view words = sqlite3_errmsg(connection_.get());
+  if (code == SQLITE_CORRUPT || code == SQLITE_NOTADB || words == "unsupported file format")
+    return damaged();
   const int number = disk_failed_ ? sqlite3_system_errno(connection_.get()) : 0;
   if (number != 0 && code != SQLITE_FULL) return system_error(path_, number);
-  return {fmt::format("{}: {}", path_, sqlite3_errmsg(connection_.get())), code == SQLITE_BUSY
-                                                                               ? EBUSY
-                                                                           : disk_failed_ ? ENOSPC
-                                                                                          : 0};
+  return {fmt::format("{}: {}", path_, words), EIO};
 }
 
 Error Database::damaged() const {

@@ -101,8 +101,11 @@ Result<std::string> absolute_path(const std::string& folder) {
 Result<uint64_t> format_of(StateFolder& state) {
   const uint64_t version = TRY(state.database.number("PRAGMA user_version"));
   if (version <= kFormatVersion) return version;
-  return fail("{}: its alerts are in format {}, and this release knows format {}; upgrade cuwarden",
-              state.path, version, kFormatVersion);
+  return Error{
+      fmt::format(
+          "{}: its alerts are in format {}, and this release knows format {}; upgrade cuwarden",
+          state.path, version, kFormatVersion),
+      EIO};
 }
 
 Result<StateFolder> connect(const std::string& path, Waiting waiting) {

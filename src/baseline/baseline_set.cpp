@@ -12,6 +12,7 @@ BaselineSet::BaselineSet(std::vector<SharedBaseline> files) : files_(std::move(f
   for (const auto& file : files_) serials.note(file->header());
   std::erase_if(files_, [&](const auto& file) { return !serials.check(file->header()); });
   for (const auto& file : files_) {
+    workloads_.insert(file->header().workload);
     for (const Revocation& revocation : file->revocations()) {
       const Listing revoked{
           .kind = Kind::kRevoked, .baseline = file.get(), .revocation = &revocation};
@@ -28,16 +29,8 @@ BaselineSet::BaselineSet(std::vector<SharedBaseline> files) : files_(std::move(f
   }
 }
 
-std::map<std::string, std::vector<SharedBaseline>> BaselineSet::by_workload() const {
-  std::map<std::string, std::vector<SharedBaseline>> groups;
-  for (const auto& file : files_) groups[file->header().workload].push_back(file);
-  return groups;
-}
-
 std::string BaselineSet::describe_workloads() const {
-  std::set<std::string> names;
-  for (const auto& file : files_) names.insert(file->header().workload);
-  return join(names, " + ");
+  return join(workloads_, " + ");
 }
 
 Listing BaselineSet::look_up(const Digest& digest, const ModuleRecord* contents, Time time,

@@ -33,8 +33,7 @@ class BaselineSet {
   explicit BaselineSet(std::vector<SharedBaseline> files);
 
   const std::vector<SharedBaseline>& files() const { return files_; }
-  // Each workload's own files.
-  std::map<std::string, std::vector<SharedBaseline>> by_workload() const;
+  const std::set<std::string>& workloads() const { return workloads_; }
   // "train", or "base + train".
   std::string describe_workloads() const;
 
@@ -61,6 +60,7 @@ class BaselineSet {
   Listing look_up_code(const ModuleRecord& module, Time time, const BaselineFile* only) const;
 
   std::vector<SharedBaseline> files_;
+  std::set<std::string> workloads_;
   Revocations revoked_modules_;
   Revocations revoked_code_;
 

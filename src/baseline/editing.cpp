@@ -137,7 +137,14 @@ Status update_baseline(const std::string& path, const Labels& labels,
   if (auto& serial = baseline.header.serial; serial && !labels.serial && ++*serial == 0)
     return fail("{}: its serial cannot be raised any further; give it a new --release and --serial",
                 path);
-  return save_baseline(path, labels, baseline);
+  TRY(save_baseline(path, labels, baseline));
+  if (baseline.header.serial != file->header().serial) {
+    tell(
+        fmt::format("its serial is now {}, so any baseline of the same workload and release with a "
+                    "lower one stops applying",
+                    baseline.header.serial.value_or(0)));
+  }
+  return Ok{};
 }
 
 Status check_not_revoked(const Digest& digest, const ModuleRecord& record,
@@ -153,10 +160,15 @@ Status check_not_revoked(const Digest& digest, const ModuleRecord& record,
 Status save_baseline(const std::string& path, const Labels& labels, Baseline& baseline) {
   TRY(apply(labels, baseline.header));
   const std::string bytes = TRY(encode_baseline(baseline));
-  bool outdates_signature = false;
-  if (exists(signature_path(path))) {
-    const auto old = read_baseline_bytes(path);
-    outdates_signature = !old || *old != bytes;
+  const auto old = BaselineFile::open(path);
+  const bool outdates_signature = exists(signature_path(path)) && (!old || old->bytes() != bytes);
+  Serials serials;
+  if (old) serials.note(old->header());
+  if (const Status latest = serials.check(baseline.header); !latest) {
+    tell(
+        fmt::format("warning: an agent that has seen the old {} will refuse the new one: {}; "
+                    "choose a higher one with --serial",
+                    path, latest.error().message));
   }
   TRY(write_atomically(path, bytes));
   if (outdates_signature)

@@ -38,7 +38,9 @@ Result<std::vector<SharedBaseline>> open_baselines(const std::vector<std::string
     serials.note(baselines.emplace_back(TRY(open_signed(path, keys)).file)->header());
   for (const SharedBaseline& baseline : baselines) {
     if (const Status latest = serials.check(baseline->header()); !latest) {
-      tell(fmt::format("warning: {} is not used: {}", baseline->path(), latest.error().message));
+      tell(fmt::format("warning: {} is not used{}: {}", baseline->path(),
+                       baseline->revocations().empty() ? "" : ", nor are its revocations",
+                       latest.error().message));
       continue;
     }
     if (const Status current = check_not_expired(*baseline); !current) {

@@ -29,6 +29,14 @@ Result<int> merge_baselines(const MergeOptions& options) {
           R"(the baselines belong to the workloads "{}" and "{}"; name the result's with --workload)",
           merged.header.workload, other.header.workload);
     }
+    if (merged.header.workload == other.header.workload &&
+        merged.header.release == other.header.release &&
+        merged.header.serial != other.header.serial) {
+      tell(
+          fmt::format("warning: {} has another serial of the same release, so the result trusts "
+                      "again what the later edition withdrew",
+                      options.baselines[i]));
+    }
     merge_labels(merged.header, other.header);
     merged.absorb(std::move(other));
   }

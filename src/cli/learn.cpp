@@ -24,7 +24,7 @@ Result<int> learn(const LearnOptions& options) {
   TRY(outputs.add_for_command(std::nullopt, Outputs::Writing::kQueued));
   Learner learner(outputs);
   const Watched watched = TRY(watch_command(options.command, protocol::Mode::kLearn, learner));
-  outputs.flush();
+  outputs.flush_terminal();
   if (!watched.ending.start_error.empty()) return pass_on(watched.ending);
 
   Baseline learned = learner.take();

@@ -27,11 +27,8 @@ Result<int> verify_files(const VerifyOptions& options, const Judge& judge, Outpu
 }
 
 Result<int> replay(const VerifyOptions& options, const BaselineSet& baselines, Outputs& outputs) {
-  // As under the agent, a workload has only its own baselines, unless the user says otherwise.
-  auto groups = baselines.by_workload();
-  if (options.workload) groups = {{*options.workload, baselines.files()}};
-  std::set<std::string> workloads;
-  for (const auto& [workload, files] : groups) workloads.insert(workload);
+  const std::set<std::string> workloads =
+      options.workload ? std::set{*options.workload} : baselines.workloads();
   RecordedEvents recorded = TRY(read_recorded_events(options.events, workloads));
   if (recorded.count == 0) {
     return fail("there is no event of the workload {} to replay{}", join(workloads, " or "),
@@ -44,8 +41,13 @@ Result<int> replay(const VerifyOptions& options, const BaselineSet& baselines, O
     previous.push_back(TRY(open_signed(path, {})).file);
   KnownBaselines earlier = TRY(KnownBaselines::of(previous, store));
   size_t unsure = 0;
-  for (auto& [workload, events] : recorded.modules) {
-    unsure += Replayer(Judge(groups[workload]), store, earlier).judge_again(events);
+  for (auto& [own, events] : recorded.modules) {
+    // A load has only the baselines of its own workloads, unless the user says otherwise.
+    std::vector<SharedBaseline> files;
+    for (const SharedBaseline& file : baselines.files()) {
+      if (options.workload || own.contains(file->header().workload)) files.push_back(file);
+    }
+    unsure += Replayer(Judge(files), store, earlier).judge_again(events);
     for (LoadEvent& event : events) outputs.publish(std::move(event));
   }
   for (Gap& gap : recorded.gaps) outputs.publish(std::move(gap));

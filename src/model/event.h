@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 
@@ -26,8 +27,9 @@ struct LoadEvent {
   ModuleFacts module;
   Verdict verdict;
   Action action = Action::kAllowed;
-  std::string caller;  // The file that made the call, where that is known.
-  uint64_t alert = 0;  // 0 unless it is stored.
+  std::string caller;               // The file that made the call, where that is known.
+  uint64_t alert = 0;               // 0 unless it is stored.
+  std::set<std::string> workloads;  // Where the baselines of several judged it together.
 };
 
 // One module in a file, with its verdict.

@@ -73,9 +73,11 @@ std::optional<EventBody> read_body(const JsonObject& line) {
   const Action action =
       value_named<Action>(line.optional_text("action"), kActionNames).value_or(Action::kAllowed);
   if (type == "load") {
-    return LoadEvent{number_in(line, "load_id"), text_in(line, "api"),    read_process(line),
-                     read_module(line),          read_verdict(line),      action,
-                     text_in(line, "caller"),    number_in(line, "alert")};
+    const std::vector<std::string> workloads = line.optional_texts("workloads");
+    return LoadEvent{
+        number_in(line, "load_id"), text_in(line, "api"),     read_process(line),
+        read_module(line),          read_verdict(line),       action,
+        text_in(line, "caller"),    number_in(line, "alert"), {workloads.begin(), workloads.end()}};
   }
   if (type == "file") {
     const JsonObject module = line.object("module");

@@ -70,7 +70,7 @@ void write_module(JsonLine& line, const ModuleFacts& module) {
 void write_body(JsonLine& line, const LoadEvent& load) {
   line.field("type", "load").field("load_id", load.load_id).field("api", load.api);
   write_verdict(line, load.verdict);
-  line.field("action", name_of(load.action));
+  line.values_unless_empty("workloads", load.workloads).field("action", name_of(load.action));
   line.object("module", [&] { write_module(line, load.module); });
   write_process(line, load.process);
   line.field_unless_empty("caller", load.caller);

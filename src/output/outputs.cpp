@@ -1,8 +1,8 @@
 #include "output/outputs.h"
 
 #include <sys/utsname.h>
+#include <unistd.h>
 
-#include "base/tell.h"
 #include "gpucode/demangle.h"
 #include "output/json_sink.h"
 #include "output/queued_sink.h"
@@ -11,12 +11,23 @@
 namespace cuwarden {
 namespace {
 
-constexpr std::chrono::seconds kStallLimit(3);
+constexpr std::chrono::seconds kStallLimit(5);
 
 // A command line is for the alert store, and would only weigh on the queues.
 void drop_evidence(Process& process) {
   process.command = std::vector<std::string>();
   process.parents = std::vector<Ancestor>();
+}
+
+void say(Sink& terminal, std::string message) {
+  (void)terminal.write({.time = now(), .body = Notice{.reason = std::move(message)}});
+}
+
+bool is_standard_error(const std::string& path) {
+  struct stat named {};
+  struct stat stream {};
+  return stat(path.c_str(), &named) == 0 && fstat(STDERR_FILENO, &stream) == 0 &&
+         named.st_dev == stream.st_dev && named.st_ino == stream.st_ino;
 }
 
 }  // namespace
@@ -34,15 +45,29 @@ void Outputs::add(std::shared_ptr<Sink> sink) {
 }
 
 Status Outputs::add_for_command(const std::optional<std::string>& events_path, Writing writing) {
-  std::vector<std::shared_ptr<Sink>> sinks;
-  if (events_path) sinks.push_back(TRY(JsonSink::open(*events_path)));
-  sinks.push_back(std::make_shared<TerminalSink>(demangle));
-  for (std::shared_ptr<Sink>& sink : sinks) {
-    if (writing == Writing::kQueued)
-      sink = TRY(QueuedSink::start(sink, [](const Error& fault) { tell(fault.message); }));
-    add(sink);
+  terminal_ = std::make_shared<TerminalSink>(demangle);
+  if (writing == Writing::kQueued)
+    terminal_ = TRY(QueuedSink::start(terminal_, [](const Error&) {}));
+  if (events_path) {
+    std::shared_ptr<Sink> json = TRY(JsonSink::open(*events_path));
+    const auto complain = [terminal = terminal_](const Error& fault) {
+      say(*terminal, fault.message);
+    };
+    if (writing == Writing::kQueued) json = TRY(QueuedSink::start(json, complain));
+    add(json);
+    does_terminal_take_events_ =
+        is_standard_error(*events_path == "-" ? "/dev/stdout" : *events_path);
   }
+  add(terminal_);
   return Ok{};
+}
+
+void Outputs::tell(std::string message) {
+  say(*terminal_, std::move(message));
+}
+
+void Outputs::flush_terminal() {
+  terminal_->flush(does_terminal_take_events_ ? kStallLimit : std::chrono::years(1));
 }
 
 void Outputs::publish(EventBody body, const Sink* except) {
@@ -65,7 +90,8 @@ bool Outputs::flush() {
   const auto sinks = sinks_;
   bool is_whole = !has_failed_;
   lock.unlock();
-  for (const auto& sink : sinks) is_whole = sink->flush(kStallLimit) && is_whole;
+  for (const auto& sink : sinks)
+    is_whole = (sink == terminal_ || sink->flush(kStallLimit)) && is_whole;
   return is_whole;
 }
 

@@ -90,6 +90,7 @@ std::string TerminalSink::describe(const Gap& gap) {
 }
 
 std::string TerminalSink::describe(const Notice& notice) {
+  if (notice.type.empty()) return headline(notice.reason);
   return headline(fmt::format("{} {}: {}{}", notice.type, notice.status,
                               notice.path.empty() ? "" : notice.path + ": ", notice.reason));
 }

@@ -6,10 +6,13 @@ namespace {
 // A job that makes new modules without end must not make this process grow without end.
 constexpr size_t kMaxGenerationBytes = 32 << 20;
 constexpr size_t kEntrySize = 512;
-constexpr size_t kLargestSmallModule = 1 << 20;
+constexpr size_t kSizeClasses = 3;
+constexpr size_t kLargestSmall = 1 << 20;
+constexpr size_t kLargestMiddling = 16 << 20;
 // The largest real module takes a few seconds.
 constexpr std::chrono::seconds kWorkerTimeLimit(60);
-constexpr int kNicenessOfLongWork = 10;
+// Mild, or a busy machine would push a search past the time limit.
+constexpr int kNicenessOfLongSearches = 3;
 
 size_t size_of(const Result<ModuleRecord>& contents) {
   if (!contents) return 0;
@@ -26,10 +29,13 @@ size_t size_of(const Result<ModuleRecord>& contents) {
 }  // namespace
 
 Status ContentReader::start_workers() {
-  for (const size_t with_traits : {0, 1}) {
-    const std::string job(with_traits != 0 ? kReadWithTraitsJob : kReadJob);
-    large_.at(with_traits).workers.emplace(job, kWorkerTimeLimit, kNicenessOfLongWork);
-    TRY(small_.at(with_traits).workers.emplace(job, kWorkerTimeLimit).warm_up());
+  for (size_t i = 0; i < readers_.size(); ++i) {
+    const bool finds_traits = i >= kSizeClasses;
+    const bool is_small = i % kSizeClasses == 0;
+    WorkerPool& pool = readers_.at(i).workers.emplace(
+        std::string(finds_traits ? kReadWithTraitsJob : kReadJob), kWorkerTimeLimit,
+        finds_traits && !is_small ? kNicenessOfLongSearches : 0);
+    if (is_small) TRY(pool.warm_up());
   }
   return Ok{};
 }
@@ -54,8 +60,10 @@ Contents ContentReader::read(const Digest& digest, Traits traits,
 }
 
 Contents ContentReader::parse(Bytes bytes, Traits traits, Contents& kept) {
-  Readers& readers =
-      (bytes.size() > kLargestSmallModule ? large_ : small_).at(static_cast<size_t>(traits));
+  const size_t size_class = bytes.size() <= kLargestSmall      ? 0
+                            : bytes.size() <= kLargestMiddling ? 1
+                                                               : 2;
+  Readers& readers = readers_.at(size_class + (traits == Traits::kFind ? kSizeClasses : 0));
   const ByteBudget::Share place = readers.places.take(1);
   if (!readers.workers) return kept = share(read_record(bytes, traits));
   const WorkerPool::Answer answer = readers.workers->ask(bytes);

@@ -9,8 +9,8 @@
 
 namespace cuwarden {
 
-// Reads loaded modules, each only once even when all ranks of a job load it together. A small
-// module never waits for a large one, nor a decision for a search for mining traits.
+// Reads loaded modules, each only once even when all ranks of a job load it together. A module
+// never waits for a much larger one, nor for a search for mining traits that it does not need.
 class ContentReader {
  public:
   // From now on it leaves the parsing to workers.
@@ -37,10 +37,14 @@ class ContentReader {
   std::shared_ptr<Entry> entry_for(const Digest& digest);
   Contents parse(Bytes bytes, Traits traits, Contents& kept);
 
-  // Without traits, and with. A reader of a large module may unpack over 100 MB, and the job needs
-  // the cores too.
-  std::array<Readers, 2> small_{{{ByteBudget(8)}, {ByteBudget(4)}}};
-  std::array<Readers, 2> large_{{{ByteBudget(4)}, {ByteBudget(2)}}};
+  // For small, middling and large modules, without traits and then with. A reader of a large module
+  // may unpack over 100 MB, and the job needs the cores too.
+  std::array<Readers, 6> readers_{{{ByteBudget(8)},
+                                   {ByteBudget(4)},
+                                   {ByteBudget(4)},
+                                   {ByteBudget(4)},
+                                   {ByteBudget(2)},
+                                   {ByteBudget(2)}}};
   std::mutex mutex_;
   Generations<Digest, std::shared_ptr<Entry>, DigestHash> cache_;
   size_t young_bytes_ = 0;

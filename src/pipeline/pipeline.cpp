@@ -7,8 +7,8 @@ namespace {
 constexpr unsigned kMaxReporters = 32;
 // Up to this many trusted loads wait behind findings without taking the sensor's memory.
 constexpr size_t kMaxReportsWithoutLease = 16384;
-// A little longer than the store waits for its lock.
-constexpr std::chrono::seconds kStoreLimit(7);
+// A little longer than the store makes anyone wait.
+constexpr std::chrono::seconds kStoreLimit(12);
 constexpr uint64_t kPreparationLane = uint64_t{1} << 62;
 
 uint64_t lane_of(const ProcessRef& process) {
@@ -192,7 +192,13 @@ void Pipeline::publish(Report& report, std::vector<Verdict> explained) {
       event.verdict.reason += "; cuwarden had to report it before it could explain it";
     if (event.module.format == Format::kOther && decision.listing.record != nullptr)
       event.module.format = decision.listing.record->format;
-    if (!decision.is_trusted()) event.alert = alert_from(store_.record(event, report.bytes[i]));
+    if (!decision.is_trusted()) {
+      auto owner =
+          report.bytes[i] ? std::make_shared<const LoadedModule>(load.modules[i]) : nullptr;
+      event.alert = alert_from(store_.record(event, report.bytes[i], std::move(owner)));
+    }
+    if (const auto& all = report.judge->baselines().workloads(); all.size() > 1)
+      event.workloads = all;
     outputs_.publish(std::move(event));
   }
   for (Gap& gap : report.gaps) {

@@ -32,7 +32,7 @@ class Pipeline : public LoadHandler {
   void on_gpu_process(const ProcessRef& process) override;
   Answer on_load(Load load) override;
   void on_gap(const ProcessRef& process, Gap gap) override;
-  void on_notice(Notice notice) override { setup_.notify(std::move(notice)); }
+  void on_notice(const Notice& notice) override { setup_.notify(notice); }
   bool needs_bytes(const ProcessRef& process, const Digest& digest, Time time) override;
   bool needs_every_origin() const override { return setup_.needs_every_origin; }
   bool may_be_generator(const ProcessRef& process, std::string_view path) override;

@@ -25,8 +25,8 @@ class Collector {
   RecordedEvents recorded;
 
  private:
-  bool is_wanted(const std::string& workload) {
-    const bool wanted = workloads_.contains(workload);
+  bool is_wanted(const std::set<std::string>& own) {
+    const bool wanted = std::ranges::find_first_of(own, workloads_) != own.end();
     ++(wanted ? recorded.count : recorded.of_others);
     return wanted;
   }
@@ -35,15 +35,15 @@ class Collector {
     const ModuleFacts& module = event.module;
     const Verdict& verdict = event.verdict;
     const std::string& detail = module.digest ? event.caller : verdict.reason;
-    if (!is_wanted(verdict.workload) ||
-        !modules_.emplace(verdict.workload, module.digest, module.origin, detail, verdict.generator)
-             .second) {
+    const auto own = event.workloads.empty() ? std::set{verdict.workload} : event.workloads;
+    if (!is_wanted(own) ||
+        !modules_.emplace(own, module.digest, module.origin, detail, verdict.generator).second) {
       return;
     }
     // Those belong to the recorded verdict.
     event.action = Action::kAllowed;
     event.alert = 0;
-    recorded.modules[verdict.workload].push_back(std::move(event));
+    recorded.modules[own].push_back(std::move(event));
   }
 
   void take_gap(Gap gap) {
@@ -55,7 +55,7 @@ class Collector {
                           {.reason = gap.reason, .workload = gap.workload}});
     }
     // A gap that names no workload may have hidden these workloads' loads.
-    if (!gap.workload.empty() && !is_wanted(gap.workload)) return;
+    if (!gap.workload.empty() && !is_wanted({gap.workload})) return;
     if (gap.module) gap.reason = "a module was loaded with no workload";
     const auto [place, is_new] =
         gaps_.try_emplace({gap.kind, gap.reason + gap.path}, recorded.gaps.size());
@@ -66,8 +66,8 @@ class Collector {
 
   const std::set<std::string>& workloads_;
   // All on which a verdict can depend.
-  std::set<std::tuple<std::string, std::optional<Digest>, std::optional<Origin>, std::string,
-                      std::optional<Digest>>>
+  std::set<std::tuple<std::set<std::string>, std::optional<Digest>, std::optional<Origin>,
+                      std::string, std::optional<Digest>>>
       modules_;
   std::map<std::pair<GapKind, std::string>, size_t> gaps_;
 };

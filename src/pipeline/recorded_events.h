@@ -9,7 +9,7 @@ namespace cuwarden {
 
 // What logs hold of some workloads, with each event that repeats another left out.
 struct RecordedEvents {
-  std::map<std::string, std::vector<LoadEvent>> modules;  // By workload.
+  std::map<std::set<std::string>, std::vector<LoadEvent>> modules;  // By their workloads.
   std::vector<Gap> gaps;
   uint64_t count = 0;
   uint64_t of_others = 0;

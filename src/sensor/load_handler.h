@@ -22,7 +22,7 @@ class LoadHandler {
   virtual Answer on_load(Load load) = 0;
   // `process` is empty where the gap concerns none, or one that could not be looked at.
   virtual void on_gap(const ProcessRef& process, Gap gap) = 0;
-  virtual void on_notice(Notice /*notice*/) {}
+  virtual void on_notice(const Notice& /*notice*/) {}
 
   // A sensor that must take its evidence while the caller waits can spare itself work with these.
   // False where the digest is enough.

@@ -251,3 +251,49 @@ def test_run_judges_and_ends_though_its_events_are_not_read(real, stalled_pipe, 
     assert result.status == 125
     assert shares_stderr or "some events could not be written" in result.err
     assert [(alert["kind"], alert["denied"]) for alert in real.alerts()] == [("unknown", 1)]
+
+
+def test_run_ends_on_a_stalled_pipe_though_its_store_fails_too(real, stalled_pipe):
+    real.scan(GOOD).succeeded()
+    real.state.mkdir()
+    (real.state / "alerts.db").write_bytes(b"\xff" * 8192)
+    command = loading(*[GOOD] * 100, FOREIGN)
+    options = ["--baseline", real.baseline, "--events", stalled_pipe]
+    with open(stalled_pipe, "w") as pipe:
+        run = real.start([PROGRAM, "run", *options, "--", *command], stderr=pipe)
+    assert real.finish(run).status == 125
+
+
+def test_run_waits_for_a_slow_reader_of_standard_error_alone(real):
+    real.scan(GOOD).succeeded()
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    run = real.start(real.run_line(loading(FOREIGN)), stderr=writer)
+    os.close(writer)
+    with pytest.raises(subprocess.TimeoutExpired):
+        run.wait(7)
+    with open(reader) as stream:
+        assert stream.read().endswith("1 unknown; 1 finding\n")
+    assert real.finish(run).status == 0
+
+
+def test_a_disk_that_hangs_costs_no_kill_and_no_event(agent):
+    agent.start(*ENFORCING)
+    # Opening it for the first evidence waits for a reader.
+    os.mkfifo(agent.state / "evidence/draft")
+    for file in (FOREIGN, MODEL):
+        assert_killed(agent, file)
+    wait_for_kills(kills_in_events, agent, FOREIGN, MODEL)
+    assert "does not answer" in agent.wait_for_notice("agent", "alerts_failed")["reason"]
+    with open(agent.state / "evidence/draft", "rb") as draft:
+        assert draft.read() == FOREIGN.read_bytes()
+    wait_for_kills(kills_in_alerts, agent, FOREIGN, MODEL)
+
+
+@pytest.mark.parametrize(("offset", "status"), [(47, "alerts_set_aside"), (60, "alerts_failed")])
+def test_no_header_of_the_store_keeps_the_agent_from_starting(agent, offset, status):
+    agent.start(*ENFORCING).stop()
+    with open(agent.state / "alerts.db", "r+b") as file:
+        os.pwrite(file.fileno(), b"\x09", offset)
+    assert agent.start(*ENFORCING).wait_for_notice("agent", status)["fault"]
+    assert_killed(agent, FOREIGN)

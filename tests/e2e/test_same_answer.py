@@ -289,3 +289,24 @@ def test_a_deleted_baseline_stays_deleted_and_its_serial_stays_known(stopped, pu
     publisher.publish(publisher.edition(MODEL, 1))
     assert stopped.start(*TRAIN, trust="key.pub").verdict_on(MODEL) != "known"
     assert "serial" in stopped.wait_for_notice("baseline", "refused")["reason"]
+
+
+def test_the_replay_of_a_run_with_several_workloads_uses_them_together(real):
+    base, train = scan(real, "base", GOOD, workload="base"), scan(real, "train", MODEL)
+    events = run(real, [MODEL, FOREIGN], base, train).events
+    assert [event["workloads"] for event in events] == [["base", "train"]] * 2
+    real.write("log", "".join(json.dumps(event) + "\n" for event in events))
+    edit(real, "revoke", base, MODEL).succeeded()
+    edit(real, "approve", train, FOREIGN).succeeded()
+    assert run(real, [MODEL, FOREIGN], base, train).verdicts == ["revoked", "known"]
+    assert replay(real, base, train).verdicts == ["revoked", "known"]
+
+
+def test_no_serial_is_lowered_or_passed_over_in_silence(cuwarden):
+    first = scan(cuwarden, "first", GOOD, MODEL, "--serial", "1")
+    second = scan(cuwarden, "second", GOOD, "--serial", "2")
+    assert "serial is now 3" in edit(cuwarden, "revoke", second, FOREIGN).succeeded().err
+    merged = cuwarden("baseline", "merge", first, second, "-o", "both").succeeded()
+    assert "trusts again what the later edition withdrew" in merged.err
+    assert "will refuse" in edit(cuwarden, "revoke", second, MODEL, "--serial", "1").err
+    assert "will refuse" in cuwarden("scan", GOOD, "--workload", "train", "-o", first).err

@@ -32,13 +32,21 @@ TEST(EventCodec, LosesNoFieldOfAnyType) {
                         sha256("nearest"),
                         "/lib/b.so",
                         {many, {"new"}, many}};
-  for (const EventBody& body : std::vector<EventBody>{
-           LoadEvent{3, "cuModuleLoad", process, module, verdict, Action::kKilled, "/lib/c.so", 4},
-           LoadEvent{}, FileEvent{module, 64, "torch", "2.6.0", verdict},
-           Gap{GapKind::kUndeclared, "why", process, "/a", 0, "train", module, 3, "cuModuleLoad",
-               Action::kKilled, 4},
-           Gap{.kind = GapKind::kLost, .count = 12},
-           Notice{"baseline", "refused", "why", "/a", "train", true}}) {
+  for (const EventBody& body :
+       std::vector<EventBody>{LoadEvent{3,
+                                        "cuModuleLoad",
+                                        process,
+                                        module,
+                                        verdict,
+                                        Action::kKilled,
+                                        "/lib/c.so",
+                                        4,
+                                        {"base", "train"}},
+                              LoadEvent{}, FileEvent{module, 64, "torch", "2.6.0", verdict},
+                              Gap{GapKind::kUndeclared, "why", process, "/a", 0, "train", module, 3,
+                                  "cuModuleLoad", Action::kKilled, 4},
+                              Gap{.kind = GapKind::kLost, .count = 12},
+                              Notice{"baseline", "refused", "why", "/a", "train", true}}) {
     const std::string line = encode_event({"node", "run", 5, now(), body});
     EXPECT_EQ(encode_event(must(decoded(line))), line);
   }
