@@ -1,8 +1,5 @@
 #include "sensor/inprocess/library/capture.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include "base/module_extent.h"
 #include "sensor/inprocess/library/connection.h"
 #include "sensor/inprocess/library/settings.h"
@@ -46,7 +43,7 @@ class Transfer {
       : connection_(connection), load_(load), repeat_(repeat) {}
 
   bool send() {
-    if (load_.is_path) return send_file();
+    if (load_.file != nullptr) return send_file(*load_.file);
     cw_wrapper wrapper{};
     if (!probe_.read(load_.input, wrapper.magic) || wrapper.magic != CW_WRAPPER_MAGIC) {
       return send_module(load_.input, true);
@@ -75,7 +72,7 @@ class Transfer {
     part.site = load_.site;
     part.fault = fault;
     part.api = load_.api;
-    part.is_path = load_.is_path ? 1 : 0;
+    part.is_path = load_.file != nullptr ? 1 : 0;
     part.is_last = last ? 1 : 0;
     return part;
   }
@@ -108,31 +105,11 @@ class Transfer {
     return connection_.send(part, part.has_bytes != 0 ? std::string_view(start, extent.size) : "");
   }
 
-  // Opened here, where the path means what it will mean to the driver.
-  bool send_file() {
-    if (load_.input == 0) return send_fault(CW_FAULT_NULL);
-    const std::string_view path =
-        readable_string(pointer_to<const char>(load_.input), protocol::kMaxPathSize);
-    if (path.data() == nullptr) return send_fault(CW_FAULT_UNMAPPED);
-
-    PartHeader part = header(CW_FAULT_NONE, true);
-    part.path_size = static_cast<uint32_t>(path.size());
-    struct stat status {};
-    long fd = call(SYS_stat, path.data(), &status);
-    // Opening a FIFO or a device could block, or take the bytes that the driver is after.
-    if (fd == 0 && !S_ISREG(status.st_mode)) {
-      part.fault = CW_FAULT_NOT_REGULAR;
-      return connection_.send(part, path);
-    }
-    if (fd == 0) fd = call(SYS_open, path.data(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
-    if (fd < 0) {
-      part.fault = CW_FAULT_NO_FILE;
-      part.error_number = static_cast<int32_t>(-fd);
-      return connection_.send(part, path);
-    }
-    const bool sent = connection_.send(part, path, static_cast<int>(fd));
-    call(SYS_close, fd);
-    return sent;
+  bool send_file(const PathFile& file) {
+    PartHeader part = header(file.fault(), true);
+    part.path_size = static_cast<uint32_t>(file.path().size());
+    if (file.fault() == CW_FAULT_NO_FILE) part.error_number = -file.descriptor();
+    return connection_.send(part, file.path(), file.descriptor());
   }
 
   Connection& connection_;

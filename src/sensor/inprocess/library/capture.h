@@ -2,14 +2,15 @@
 
 #include <cstdint>
 
+#include "sensor/inprocess/library/path_file.h"
 #include "sensor/inprocess/protocol.h"
 
 namespace cuwarden::sensor {
 
 struct HookedCall {
   uint8_t api;
-  bool is_path;
-  uintptr_t input;  // Not to be trusted to point anywhere.
+  const PathFile* file;  // Null unless the call takes a path.
+  uintptr_t input;       // Not to be trusted to point anywhere.
   uintptr_t driver_address;
   protocol::CallSite site;
 };

@@ -125,16 +125,30 @@ Entry real_entry(size_t index, size_t hook) {
 }
 
 // A frame starts with the caller's frame pointer, and the return address follows.
-[[gnu::noinline]] bool may_load(size_t index, size_t hook, Word first, Word second, Word frame) {
+[[gnu::noinline]] bool may_load(size_t index, size_t hook, Word first, Word second, Word frame,
+                                const PathFile* file = nullptr) {
   Driver& driver = drivers[index];
   const LoadInput input = kLoadCalls[hook].input;
   const Word* saved = pointer_to<const Word>(frame);
   if (settings().mode == protocol::Mode::kLearn) note_gpus(driver);
   return report_load({static_cast<uint8_t>(hook),
-                      input == LoadInput::kPathSecond,
+                      file,
                       input == LoadInput::kModuleFirst ? first : second,
                       driver.real[hook],
                       {saved[1], address_of(saved + 1), saved[0]}});
+}
+
+// The file stays open for the driver, so here the hook cannot end in a tail call.
+[[gnu::noinline]] int load_by_path(size_t index, size_t hook, const std::array<Word, 8>& with,
+                                   Word frame) {
+  const PathFile file(with[1]);
+  const bool enforces = settings().mode == protocol::Mode::kEnforce;
+  if (!may_load(index, hook, with[0], with[1], frame, &file) ||
+      (enforces && !file.check_unchanged()))
+    return kCudaErrorNotPermitted;
+  const int result = real_entry(index, hook)(with[0], file.path_for_driver(), with[2], with[3],
+                                             with[4], with[5], with[6], with[7]);
+  return file.check_unchanged() || !enforces ? result : kCudaErrorNotPermitted;
 }
 
 [[gnu::noinline]] void take_over_result(size_t index, size_t hook, Word first, Word second) {
@@ -152,7 +166,11 @@ template <size_t kIndex>
 int hook_entry(Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h) {
   constexpr size_t kDriver = kIndex / kHookCount;
   constexpr size_t kHook = kIndex % kHookCount;
-  if constexpr (kHook < kLoadCount) {
+  if constexpr (kHook < kLoadCount &&
+                kLoadCalls[kHook % kLoadCount].input == LoadInput::kPathSecond) {
+    return load_by_path(kDriver, kHook, {a, b, c, d, e, f, g, h},
+                        address_of(__builtin_frame_address(0)));
+  } else if constexpr (kHook < kLoadCount) {
     if (!may_load(kDriver, kHook, a, b, address_of(__builtin_frame_address(0))))
       return kCudaErrorNotPermitted;
     // A tail call, so that an agent on the same machine sees the true caller too.
