@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -106,6 +107,18 @@ std::vector<Ancestor> read_ancestors(pid_t parent) {
   return ancestors;
 }
 
+bool is_file_of(const Mapping& mapping, int fd) {
+  struct stat status {};
+  if (fstat(fd, &status) != 0 || status.st_ino != mapping.inode) return false;
+  if (status.st_dev == mapping.device) return true;
+  // Overlayfs and Btrfs show another device for a file than for a mapping of it.
+  void* page = mmap(nullptr, 1, PROT_READ, MAP_PRIVATE, fd, 0);
+  if (page == MAP_FAILED) return false;
+  const auto own = MemoryMap(getpid()).find(reinterpret_cast<uintptr_t>(page));
+  munmap(page, 1);
+  return own && own->device == mapping.device;
+}
+
 }  // namespace
 
 std::string proc_path(pid_t pid, std::string_view file) {
@@ -148,11 +161,12 @@ std::optional<ProcessStatus> read_status(pid_t pid) {
   const size_t name_start = text->find('(') + 1;
   const size_t name_end = text->rfind(')');
   const auto fields = split(std::string_view(*text).substr(name_end + 1), " ");
-  if (fields.size() < 20) return std::nullopt;
+  if (fields.size() < 26) return std::nullopt;
   // A leader that has ended before its other threads is shown as a zombie too.
   return ProcessStatus{
       parse_number<pid_t>(fields[1]).value_or(0), parse_number<uint64_t>(fields[19]).value_or(0),
-      fields[0] == "Z" && fields[17] == "1", text->substr(name_start, name_end - name_start)};
+      fields[0] == "Z" && fields[17] == "1", text->substr(name_start, name_end - name_start),
+      parse_number<uint64_t>(fields[25]).value_or(0)};
 }
 
 bool is_running(pid_t pid, uint64_t start_ticks) {
@@ -225,12 +239,9 @@ std::string mapped_file_path(pid_t pid, const Mapping& mapping) {
 FileDescriptor open_mapped_file(pid_t pid, const Mapping& mapping) {
   auto file = open_regular_file(mapped_file_path(pid, mapping));
   if (file) return std::move(*file);
-  // Devices are not compared, since overlayfs and Btrfs show another one here than in the mapping.
   for (const std::string& root : {proc_path(pid, "root"), std::string()}) {
     auto named = open_regular_file(root + mapping.path);
-    struct stat status {};
-    if (named && fstat(named->get(), &status) == 0 && status.st_ino == mapping.inode)
-      return std::move(*named);
+    if (named && is_file_of(mapping, named->get())) return std::move(*named);
   }
   return {};
 }

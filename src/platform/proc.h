@@ -14,6 +14,7 @@ struct ProcessStatus {
   uint64_t start_ticks = 0;
   bool is_zombie = false;
   std::string name;
+  uint64_t stack_start = 0;  // Each exec picks another. It is 0 if the process is out of reach.
 };
 
 std::string proc_path(pid_t pid, std::string_view file);

@@ -49,7 +49,7 @@ void CallerFiles::sweep() {
 
 Result<Digest> CallerFiles::digest_of(const HostProcess& process, const HostFile& file) {
   const FileDescriptor opened = TRY(open(process, file));
-  const auto digest = digests_.of(opened.get());
+  const auto digest = digests_.of(opened.get(), key_of(process));
   if (!digest || !is_same(opened, file)) return fail("it changed while it was read");
   return *digest;
 }

@@ -1,8 +1,6 @@
 #include "sensor/inprocess/backing_files.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/statfs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -33,19 +31,6 @@ constexpr uint64_t kOfFile = 1ULL << 61;
 
 bool operator==(const timespec& left, const timespec& right) {
   return left.tv_sec == right.tv_sec && left.tv_nsec == right.tv_nsec;
-}
-
-// On tmpfs, FUSE or a network, a file can change while its times stay.
-bool is_local(uint64_t type) {
-  constexpr uint64_t kZfs = 0x2FC12FC1;
-  return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
-         type == F2FS_SUPER_MAGIC || type == kZfs || type == SQUASHFS_MAGIC ||
-         type == EROFS_SUPER_MAGIC_V1 || type == OVERLAYFS_SUPER_MAGIC;
-}
-
-// These show another device for a mapping than for the file.
-bool has_several_devices(uint64_t type) {
-  return type == BTRFS_SUPER_MAGIC || type == OVERLAYFS_SUPER_MAGIC;
 }
 
 Error changed() {
@@ -130,12 +115,7 @@ void BackingFiles::hash_ahead(const std::shared_ptr<BackingFile>& file, bool is_
 std::shared_ptr<BackingFile> BackingFiles::open(pid_t pid, const Mapping& mapping) {
   FileDescriptor file = open_mapped_file(pid, mapping);
   struct stat status {};
-  struct statfs system {};
-  if (fstat(file.get(), &status) != 0 || fstatfs(file.get(), &system) != 0 ||
-      !is_local(system.f_type) ||
-      (status.st_dev != mapping.device && !has_several_devices(system.f_type))) {
-    return nullptr;
-  }
+  if (fstat(file.get(), &status) != 0 || !shows_every_change(file.get())) return nullptr;
   // Writing through a mapping moves the time only once for each page, so it must be an old one.
   const auto changed_at = std::chrono::seconds(status.st_ctim.tv_sec) +
                           std::chrono::nanoseconds(status.st_ctim.tv_nsec);

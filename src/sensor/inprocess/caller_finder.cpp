@@ -2,7 +2,6 @@
 
 #include "model/generator.h"
 #include "platform/call_stack.h"
-#include "platform/file_digests.h"
 #include "platform/mapped_file.h"
 
 namespace cuwarden {
@@ -12,10 +11,6 @@ constexpr size_t kMaxOpenFiles = 64;
 constexpr size_t kStackStep = 2048;
 constexpr size_t kCompareStep = 1 << 20;
 constexpr std::string_view kDeletedMark = " (deleted)";
-
-std::optional<Digest> digest_of(const FileDescriptor& file) {
-  return FileDigests::of_this_process().of(file.get());
-}
 
 bool holds_bytes_of(const RemoteMemory& memory, const Mapping& mapping, Bytes file) {
   Bytes rest = file.substr(std::min(mapping.offset, file.size()), mapping.end - mapping.start);
@@ -35,10 +30,18 @@ bool holds_bytes_of(const RemoteMemory& memory, const Mapping& mapping, Bytes fi
 
 }  // namespace
 
+CallerFinder::CallerFinder(pid_t pid, MemoryMap& map, const RemoteMemory& memory)
+    : pid_(pid),
+      user_(pid, read_status(pid).value_or(ProcessStatus{}).start_ticks),
+      map_(map),
+      memory_(memory) {}
+
 Caller CallerFinder::find(const protocol::CallSite& site) {
   const auto mapping = map_.find(site.return_address);
   if (!mapping || mapping->path.empty()) return {};
-  return {mapping->path, [file = open(*mapping)] { return digest_of(*file); }};
+  return {mapping->path, [file = open(*mapping), user = user_] {
+            return FileDigests::of_this_process().of(file->get(), user);
+          }};
 }
 
 void CallerFinder::add_frames(Caller& caller, const protocol::CallSite& site) {
@@ -69,10 +72,11 @@ void CallerFinder::add_libraries(Caller& caller) {
     if (mapping.is_executable && is_compiler_library(mapping.path))
       libraries.emplace_back(mapping.path, open(mapping));
   }
-  caller.library_digest = [libraries](std::string_view library, Digest wanted) {
+  caller.library_digest = [libraries, user = user_](std::string_view library, Digest wanted) {
     std::optional<Digest> found;
     for (const auto& [path, file] : libraries) {
-      if (found != wanted && is_library(path, library)) found = digest_of(*file);
+      if (found != wanted && is_library(path, library))
+        found = FileDigests::of_this_process().of(file->get(), user);
     }
     return found;
   };

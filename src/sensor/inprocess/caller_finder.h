@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "model/load.h"
+#include "platform/file_digests.h"
 #include "platform/proc.h"
 #include "sensor/inprocess/protocol.h"
 #include "sensor/inprocess/remote_memory.h"
@@ -14,8 +15,7 @@ namespace cuwarden {
 // and are hashed later, if at all.
 class CallerFinder {
  public:
-  CallerFinder(pid_t pid, MemoryMap& map, const RemoteMemory& memory)
-      : pid_(pid), map_(map), memory_(memory) {}
+  CallerFinder(pid_t pid, MemoryMap& map, const RemoteMemory& memory);
 
   // Gives `path` and `digest`.
   Caller find(const protocol::CallSite& site);
@@ -29,6 +29,7 @@ class CallerFinder {
   FileDescriptor open_identical_copy(const Mapping& mapping) const;
 
   pid_t pid_;
+  FileDigests::User user_;
   MemoryMap& map_;
   const RemoteMemory& memory_;
   std::map<std::tuple<dev_t, uint64_t, uint64_t>, File> files_;
