@@ -90,6 +90,14 @@ def standin(tmp_path):
 
 
 @pytest.fixture
+def temporary():
+    """For TMPDIR. A run as root passes over one that other users cannot enter."""
+    with tempfile.TemporaryDirectory() as name:
+        os.chmod(name, 0o755)
+        yield Path(name)
+
+
+@pytest.fixture
 def public(driver):
     """A folder that any user can reach, with the program, a client and the real driver."""
     need_root()

@@ -106,7 +106,7 @@ def stop(process):
     os.waitid(os.P_PID, process.pid, os.WSTOPPED)
 
 
-def start_paused(warden, *flags):
+def start_paused(warden, temporary, *flags):
     """Starts a workload that loads, waits for a line of input, and loads again."""
     code = f"""
         import signal, subprocess
@@ -116,15 +116,15 @@ def start_paused(warden, *flags):
         print(*[load(read("{GOOD}")) for _ in range(20)], flush=True)
         subprocess.run(["true"], check=True)
     """
-    warden.trust(GOOD).env["TMPDIR"] = str(warden.folder)
+    warden.trust(GOOD).env["TMPDIR"] = str(temporary)
     process = warden.start(warden.run_line(python(code), *flags))
     assert process.stdout.readline() == "0\n"
     return process
 
 
 @pytest.mark.parametrize(("flags", "answer"), [([], 0), (["--enforce"], NOT_PERMITTED)])
-def test_the_workload_outlives_a_killed_cuwarden(simulated, flags, answer):
-    process = start_paused(simulated, *flags)
+def test_the_workload_outlives_a_killed_cuwarden(simulated, temporary, flags, answer):
+    process = start_paused(simulated, temporary, *flags)
     process.kill()
     process.wait()
     result = simulated.finish(process, "go\n")
@@ -153,8 +153,8 @@ def test_memory_that_was_reused_after_a_stall_is_not_judged(simulated):
     assert (result.verdicts, [gap["type"] for gap in result.gaps]) == (["known"], ["lost"])
 
 
-def test_a_stopped_cuwarden_loses_loads_and_says_so(simulated):
-    process = start_paused(simulated, "--error-exitcode", "9")
+def test_a_stopped_cuwarden_loses_loads_and_says_so(simulated, temporary):
+    process = start_paused(simulated, temporary, "--error-exitcode", "9")
     stop(process)
     print("go", file=process.stdin, flush=True)
     answers = process.stdout.readline().split()

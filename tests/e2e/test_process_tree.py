@@ -196,17 +196,15 @@ def test_a_shell_started_by_the_c_library_after_clearing_the_environment(simulat
     assert result.verdicts == ["unknown"] * 6
 
 
-def test_a_job_that_empties_its_temporary_folder(simulated, tmp_path_factory):
-    temporary = tmp_path_factory.mktemp("t")
+def test_a_job_that_empties_its_temporary_folder(simulated, temporary):
     simulated.trust(GOOD).env["TMPDIR"] = str(temporary)
     script = f"rm -r {temporary}/cuwarden-*; {CLIENT} {FOREIGN}"
     result = simulated.run(["sh", "-c", script], "--enforce")
     assert (result.answers, result.gaps) == ([800] * 6, [])
 
 
-def test_a_sandbox_that_hides_the_sensor_is_a_finding(simulated, tmp_path_factory):
+def test_a_sandbox_that_hides_the_sensor_is_a_finding(simulated, temporary):
     need_root()
-    temporary = tmp_path_factory.mktemp("t")
     simulated.trust(GOOD).env["TMPDIR"] = str(temporary)
     script = f"mount -t tmpfs own {temporary}; {CLIENT} {GOOD}"
     result = simulated.run(["unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script])

@@ -156,8 +156,7 @@ def test_signals_reach_the_command_once(simulated):
     os.close(inside)
 
 
-def test_leaves_no_files_behind(simulated, tmp_path_factory):
-    temporary = tmp_path_factory.mktemp("t")
+def test_leaves_no_files_behind(simulated, temporary):
     simulated.trust(GOOD).env["TMPDIR"] = str(temporary)
     assert simulated.run(["sh", "-c", f"ls {temporary}; kill $$"]).out.startswith("cuwarden-")
     assert list(temporary.iterdir()) == []

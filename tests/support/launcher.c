@@ -1,5 +1,6 @@
 // launcher HOW PROGRAM ARGUMENT starts a program with an empty environment, through the function
-// of the C library that HOW names. With "none" it only exits.
+// of the C library that HOW names. With "none" it only exits, and with "as-nobody" it changes user
+// and keeps the environment.
 
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -13,6 +14,7 @@ int main(int argc, char** argv) {
   if (argc != 4) return argc == 2 && strcmp(argv[1], "none") == 0 ? 0 : 2;
   const char* how = argv[1];
   char** command = argv + 2;
+  if (strcmp(how, "as-nobody") == 0) return setuid(65534) != 0 || execv(command[0], command) != 0;
   // The program still has to find its driver.
   char* driver_folder = getenv("LD_LIBRARY_PATH");
   static char* kept[2];

@@ -22,6 +22,11 @@ bool runs_as_another_user(pid_t pid) {
   return stat(proc_path(pid, "").c_str(), &status) == 0 && status.st_uid != geteuid();
 }
 
+// The sensor does not see what such a helper starts. Stock jobs run these, which start nothing.
+bool may_change_user(std::string_view helper) {
+  return !helper.ends_with("(setuid)") && helper.find("/ldconfig") == std::string_view::npos;
+}
+
 }  // namespace
 
 void Coverage::tick() {
@@ -73,29 +78,36 @@ void Coverage::take_note(const protocol::Note& note) {
   } else if (note.kind == protocol::NoteKind::kUnhooked) {
     saw_unhooked_ = true;
     report(text, describe_process(note.pid));
+  } else if (may_change_user(text) && files_.may_be_out_of_reach()) {
+    report(text +
+               " may have changed to a user who cannot reach the sensor; set TMPDIR to a folder "
+               "that all users can enter",
+           describe_process(note.pid));
   } else {
     unentered_.insert(text);
   }
 }
 
 void Coverage::look_at_processes() {
-  std::unordered_set<pid_t> settled;
-  std::unordered_set<pid_t> closed;
+  std::set<Program> settled;
+  std::set<Program> closed;
   for (const pid_t pid : descendants_.list()) {
-    if (settled_.contains(pid)) {
-      settled.insert(pid);
+    const ProcessStatus status = read_status(pid).value_or(ProcessStatus{});
+    const Program program(pid, status.start_ticks, status.stack_start);
+    if (settled_.contains(program)) {
+      settled.insert(program);
     } else if (const auto mappings = read_mappings(pid)) {
       if (!maps(*mappings, "/libcuda.so")) continue;
-      settled.insert(pid);
+      settled.insert(program);
       // A process that ends while it is read gives only the first part of its mappings.
       const auto again = maps(*mappings, files_.board_name()) ? mappings : read_mappings(pid);
       if (!again || again->empty() || maps(*again, files_.board_name())) continue;
       report("a process has opened the CUDA driver without the sensor", describe_process(pid));
     } else if (geteuid() != 0 && runs_as_another_user(pid)) {
       // Only one that lasts: the driver itself briefly runs the setuid nvidia-modprobe.
-      closed.insert(pid);
-      if (!closed_at_last_look_.contains(pid)) continue;
-      settled.insert(pid);
+      closed.insert(program);
+      if (!closed_at_last_look_.contains(program)) continue;
+      settled.insert(program);
       report("a process has become another user, as with sudo; its loads are not checked",
              describe_process(pid));
     }

@@ -2,7 +2,7 @@
 
 #include <bitset>
 #include <set>
-#include <unordered_set>
+#include <tuple>
 
 #include "sensor/inprocess/descendants.h"
 #include "sensor/inprocess/run_files.h"
@@ -26,6 +26,9 @@ class Coverage {
   const std::set<std::string>& unentered() const { return unentered_; }
 
  private:
+  // A pid, its start time and its stack, so that what follows an exec is looked at afresh.
+  using Program = std::tuple<pid_t, uint64_t, uint64_t>;
+
   void read_board();
   void take_note(const protocol::Note& note);
   void look_at_processes();
@@ -41,8 +44,8 @@ class Coverage {
   std::bitset<std::tuple_size_v<decltype(protocol::Board::notes)>> notes_read_;
   std::set<std::string> gpus_;
   std::set<std::string> unentered_;
-  std::unordered_set<pid_t> settled_;
-  std::unordered_set<pid_t> closed_at_last_look_;
+  std::set<Program> settled_;
+  std::set<Program> closed_at_last_look_;
 };
 
 }  // namespace cuwarden

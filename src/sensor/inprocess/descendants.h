@@ -2,7 +2,8 @@
 
 #include <sys/types.h>
 
-#include <unordered_set>
+#include <cstdint>
+#include <unordered_map>
 #include <vector>
 
 namespace cuwarden {
@@ -18,8 +19,9 @@ class Descendants {
 
  private:
   // Remembered, so that a look costs little on a machine with thousands of other processes.
-  std::unordered_set<pid_t> outsiders_;
-  std::unordered_set<pid_t> inherited_;
+  // Each pid has the inode of its folder in /proc, which the next process with that pid does not.
+  std::unordered_map<pid_t, ino_t> outsiders_;
+  std::unordered_map<pid_t, uint64_t> inherited_;  // With their start times.
 };
 
 }  // namespace cuwarden

@@ -63,6 +63,7 @@ struct Board {
   std::array<Route, 2> routes;
   FileId library_file;
   FileId board_file;
+  uint64_t parent_capabilities;  // The route through /proc is closed to a process with fewer.
   std::atomic<int32_t> command_pid;
   std::atomic<uint32_t> command_entered;
   std::atomic<uint64_t> heartbeat;  // Moves while the parent can work.

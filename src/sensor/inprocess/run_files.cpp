@@ -1,10 +1,15 @@
 #include "sensor/inprocess/run_files.h"
 
+#include <linux/capability.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <unistd.h>
+
+#include <algorithm>
+#include <filesystem>
 
 #include "base/text.h"
 #include "sensor/inprocess/library_image.h"
@@ -30,13 +35,36 @@ Status check_executable(const std::string& path) {
   return Ok{};
 }
 
+uint64_t own_capabilities() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> sets{};
+  syscall(SYS_capget, &header, sets.data());
+  return uint64_t{sets[1].permitted} << 32 | sets[0].permitted;
+}
+
+// Whether every user that the job can become may enter the folder.
+bool stays_in_reach(const std::string& folder) {
+  if ((own_capabilities() & 1U << CAP_SETUID) == 0) return true;
+  std::error_code error;
+  std::filesystem::path above;
+  for (const auto& name : std::filesystem::canonical(folder, error)) {
+    struct stat status {};
+    above /= name;
+    if (stat(above.c_str(), &status) != 0 || (status.st_mode & S_IXOTH) == 0) return false;
+  }
+  return !error;
+}
+
 }  // namespace
 
 Result<std::unique_ptr<RunFiles>> RunFiles::create(protocol::Mode mode) {
   const char* preferred = getenv("TMPDIR");
+  std::array<const char*, 5> folders = {
+      preferred != nullptr && *preferred == '/' ? preferred : "/tmp", "/tmp", "/var/tmp",
+      "/dev/shm", ""};
+  std::ranges::stable_partition(folders, stays_in_reach);
   Error first_error;
-  for (const char* folder : {preferred != nullptr && *preferred == '/' ? preferred : "/tmp", "/tmp",
-                             "/var/tmp", "/dev/shm", ""}) {
+  for (const char* folder : folders) {
     std::unique_ptr<RunFiles> files(new RunFiles);
     const Status ready = files->set_up(folder, mode);
     if (ready) return files;
@@ -50,6 +78,10 @@ RunFiles::~RunFiles() {
   if (board_ != nullptr) munmap(board_, sizeof *board_);
   for (const std::string& path : to_remove_) unlink(path.c_str());
   if (!folder_.empty()) rmdir(folder_.c_str());
+}
+
+bool RunFiles::may_be_out_of_reach() const {
+  return !stays_in_reach(folder_);
 }
 
 Status RunFiles::set_up(const std::string& parent_folder, protocol::Mode mode) {
@@ -72,6 +104,7 @@ Status RunFiles::set_up(const std::string& parent_folder, protocol::Mode mode) {
   board_->parent_secret = parent_secret_;
   board_->library_file = library.id;
   board_->board_file = board.id;
+  board_->parent_capabilities = own_capabilities();
   for (size_t i = 0; i < board_->routes.size(); ++i) {
     fill(board_->routes.at(i).library, library.paths.at(i));
     fill(board_->routes.at(i).settings, fmt::format("{}={}{}", protocol::kSettingsVariable,

@@ -21,6 +21,8 @@ class RunFiles {
   protocol::Board& board() const { return *board_; }
   // Part of the board's path, by which it can be told among a process's mappings.
   const std::string& board_name() const { return board_name_; }
+  // Whether the job may change to a user who cannot reach these files.
+  bool may_be_out_of_reach() const;
   const std::vector<FileDescriptor>& listeners() const { return listeners_; }
   const protocol::Secret& sensor_secret() const { return sensor_secret_; }
   const protocol::Secret& parent_secret() const { return parent_secret_; }

@@ -8,7 +8,7 @@
 namespace cuwarden::sensor {
 
 // The way by which a new program can reach the sensor from here, if there is one. A job may have
-// emptied its temporary folder, or have mounted another over it.
+// emptied its temporary folder, have mounted another over it, or have changed user.
 const protocol::Route* find_route();
 
 bool has_route(char* const* environment, const protocol::Route* route);

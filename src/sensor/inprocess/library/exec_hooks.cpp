@@ -36,8 +36,14 @@ const protocol::Route* route_for_child() {
   const protocol::Route* route = find_route();
   if (route == nullptr) {
     post_note(protocol::NoteKind::kUnhooked,
-              "a program was started where the sensor's files are out of reach, as in a sandbox; "
+              "a program was started where the sensor's files are out of reach, as in a sandbox or "
+              "as another user; "
               "its loads were not checked");
+  } else if (call(SYS_geteuid) != call(SYS_getuid) || call(SYS_getegid) != call(SYS_getgid)) {
+    // The loader takes that for a setuid program, and ignores LD_AUDIT.
+    post_note(protocol::NoteKind::kUnhooked,
+              "a program was started with an effective user or group that is not the real one; its "
+              "loads were not checked");
   }
   return route;
 }
