@@ -123,6 +123,7 @@ def test_a_kill_does_not_wait_for_the_neighbours_large_modules(agent):
             time.sleep(0.01)
         assert stopped
         assert_killed(agent, FOREIGN)
+        assert_killed(agent, agent.warden.write("padded.ptx", NEW.read_text() + "//\n" * (1 << 20)))
         assert all(status_of(worker)["State"].startswith("T") for worker in stopped)
         assert all(neighbour.poll() is None for neighbour in neighbours)
 
