@@ -21,6 +21,11 @@ while kill -0 $! && ! grep -q ready log; do sleep 1; done
 for module in modules/*; do
   sh -c 'echo $$ >/sys/fs/cgroup/job/cgroup.procs && ./client $0 && ./client $0 map' $module
 done >/dev/null
+job() { sh -c 'echo $$ >/sys/fs/cgroup/job/cgroup.procs && ./client $0' $1 >/dev/null; }
+kill -STOP $!
+ln -s modules/4.fatbin link && job link && ln -sf modules/1.fatbin link
+for round in 1 2 3 4; do job link; done
+kill -CONT $!
 kill $! && wait
 tail -n 30 log; cat events
 poweroff -f
@@ -66,4 +71,6 @@ def test_the_probes_work_on_linux_6_1(real, tmp_path):
     events = [json.loads(line) for line in console.splitlines() if line.startswith('{"schema"')]
     seen = [event.get("verdict", event["type"]) for event in events if "status" not in event]
     # Each of the six calls, and then one from a mapping.
-    assert seen == ["known"] * 21 + ["unknown"] * 7, console[-3000:]
+    assert seen[:28] == ["known"] * 21 + ["unknown"] * 7, console[-3000:]
+    # Through a link that was turned afterwards, and then more than the ring has room for.
+    assert seen[28:] == ["unknown"] * 6 + ["known"] * 24, console[-3000:]

@@ -22,7 +22,7 @@ TEST(Assembler, GivesUpOnACopyOnlyAfterAWholeRoundWithoutAPiece) {
 
   assembler.give_up_on_stalled();
   ASSERT_EQ(finished.size(), 1);
-  EXPECT_TRUE(finished.front().is_lost);
+  EXPECT_TRUE(finished.front().loss);
 
   assembler.take(piece);
   EXPECT_EQ(finished.size(), 1);

@@ -69,7 +69,7 @@ void Assembler::give_up_on_stalled() {
   std::vector<uint64_t> stalled;
   for (auto& [id, module] : unfinished_) {
     if (std::exchange(module.has_moved, false)) continue;
-    module.capture.is_lost = true;
+    module.capture.loss = CW_LOSS_STALLED;
     stalled.push_back(id);
   }
   for (const uint64_t id : stalled) finish(id);
@@ -83,20 +83,21 @@ void Assembler::take_module(const cw_module_record& record) {
   Capture capture{record};
   capture.process = process(record.process);
   capture.file = look_up(files_, record.file);
-  if (record.is_left_in_file == 0) capture.caller = look_up(files_, record.caller);
+  if (record.origin == CW_ORIGIN_MEMORY) capture.caller = look_up(files_, record.caller);
   capture.stack = look_up(stacks_, record.load_id);
-  capture.is_lost =
-      !capture.process || record.api >= kLoadCalls.size() || unfinished_.contains(record.id);
-  if (capture.is_lost || record.fault != CW_FAULT_NONE) return output_.finish(std::move(capture));
+  const bool needs_file = record.is_left_in_file != 0 || record.origin == CW_ORIGIN_PATH;
+  // What is missing had no room in the ring, or came too long ago.
+  if (!capture.process || record.api >= kLoadCalls.size() || unfinished_.contains(record.id) ||
+      (needs_file && !capture.file && record.fault == CW_FAULT_NONE)) {
+    capture.loss = CW_LOSS_NO_ROOM;
+  }
+  if (capture.loss || record.fault != CW_FAULT_NONE) return output_.finish(std::move(capture));
   if (record.repeats != 0) return take_repeat(std::move(capture));
-  if (record.may_be_repeated != 0) {
+  if (record.may_be_repeated != 0 || record.is_left_in_file != 0) {
     capture.first = firsts_.put(record.id, std::make_shared<FirstCopy>());
     weight_ += kFirstCopyWeight;
   }
-  if (record.is_left_in_file != 0) {
-    capture.is_lost = !capture.file || !capture.first;
-    return output_.finish(std::move(capture));
-  }
+  if (record.is_left_in_file != 0) return output_.finish(std::move(capture));
   capture.copy = std::make_shared<ModuleCopy>();
   output_.pin(capture.copy);
   unfinished_[record.id].capture = std::move(capture);
@@ -104,7 +105,7 @@ void Assembler::take_module(const cw_module_record& record) {
 
 void Assembler::take_repeat(Capture capture) {
   capture.first = look_up(firsts_, capture.record.repeats);
-  capture.is_lost = !capture.first;
+  if (!capture.first) capture.loss = CW_LOSS_NO_ROOM;
   if (const auto first = unfinished_.find(capture.record.repeats); first != unfinished_.end()) {
     first->second.repeats.push_back(std::move(capture));
   } else {
@@ -125,7 +126,7 @@ void Assembler::take_piece(const cw_piece_record& piece, Bytes bytes) {
     case CW_PIECE_MORE:
       return;
     case CW_PIECE_LAST:
-      record.size = module.received;
+      if (record.is_hashed == 0) record.size = module.received;
       break;
     case CW_PIECE_TRUNCATED:
       record.fault = CW_FAULT_TRUNCATED;
@@ -137,7 +138,7 @@ void Assembler::take_piece(const cw_piece_record& piece, Bytes bytes) {
       module.capture.is_cancelled = true;
       break;
     default:
-      module.capture.is_lost = true;
+      module.capture.loss = CW_LOSS_NO_ROOM;
   }
   finish(piece.module);
 }
@@ -145,7 +146,7 @@ void Assembler::take_piece(const cw_piece_record& piece, Bytes bytes) {
 void Assembler::finish(uint64_t id) {
   Unfinished module = std::move(unfinished_.extract(id).mapped());
   Capture& capture = module.capture;
-  if (capture.is_lost || capture.is_cancelled || capture.record.fault != CW_FAULT_NONE) {
+  if (capture.loss || capture.is_cancelled || capture.record.fault != CW_FAULT_NONE) {
     capture.copy = nullptr;
     capture.first = nullptr;
   }

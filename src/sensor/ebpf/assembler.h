@@ -21,7 +21,7 @@ struct FirstCopy {
 struct Capture {
   cw_module_record record{};  // With its final size, fault and charge.
   bool is_cancelled = false;
-  bool is_lost = false;  // Unless it is, there is a process.
+  std::optional<cw_loss> loss;  // Unless it is lost, there is a process.
   std::shared_ptr<const HostProcess> process;
   std::shared_ptr<const HostFile> file;
   std::shared_ptr<const HostFile> caller;

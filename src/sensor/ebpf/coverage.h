@@ -27,6 +27,7 @@ class HostCoverage {
   std::vector<pid_t> list_device_holders();
   // Gives those that are new, whose mappings deserve a fresh look before the next call.
   std::vector<pid_t> check_device_holders(const std::vector<pid_t>& pids);
+  bool maps_probed_driver(pid_t pid);
   void sweep();
   // Waits briefly for reports that are on their way.
   void finish() { reports_.wait_until_idle(std::chrono::seconds(5)); }
@@ -35,7 +36,6 @@ class HostCoverage {
   using ProcessId = std::pair<pid_t, uint64_t>;
 
   std::string_view why_loads_may_be_missed(const MappingEvent& event, uint64_t probed_since);
-  bool maps_probed_driver(pid_t pid);
 
   Probes& probes_;
   MappingWatch& watch_;

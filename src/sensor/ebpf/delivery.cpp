@@ -68,27 +68,37 @@ Delivery::Delivery(Probes& probes, TenantFiles& files, CallerFiles& callers, Loa
 template <class T>
 Result<T> Delivery::without_hanging(const HostProcess& process, std::function<Result<T>()> work) {
   const uint64_t lane = process.ref.cgroup_id;
-  if (tenant_io_.waiting_in(lane) != 0) return fail("its file system does not answer");
+  if (const std::lock_guard lock(mutex_); stalled_cgroups_.contains(lane))
+    return fail("its file system does not answer");
   auto task = std::make_shared<std::packaged_task<Result<T>()>>(std::move(work));
   auto result = task->get_future();
   tenant_io_.post(lane, [task] { (*task)(); });
   if (result.wait_for(kTenantIoLimit) == std::future_status::ready) return result.get();
-  // This waits for as long as the work hangs, so that more is refused at once.
-  tenant_io_.post(lane, [] {});
+  // More is refused at once for as long as this work hangs.
+  const std::lock_guard lock(mutex_);
+  stalled_cgroups_.insert(lane);
+  tenant_io_.post(lane, [this, lane] {
+    const std::lock_guard recovered(mutex_);
+    stalled_cgroups_.erase(lane);
+  });
   return fail("its file system does not answer");
 }
 
-std::shared_ptr<PathLoad> Delivery::prepare(const Capture& capture) {
-  if (capture.record.origin != CW_ORIGIN_PATH || !capture.copy) return nullptr;
-  auto path = std::make_shared<PathLoad>(capture, atomically(probes_.shared().boot_time), files_);
-  // The module's turn may come after the job has deleted the file.
+std::shared_ptr<PathLoad> Delivery::prepare(const Capture& capture, bool is_new_process) {
+  const bool has_path = capture.record.origin == CW_ORIGIN_PATH && capture.copy;
+  auto path = has_path ? std::make_shared<PathLoad>(capture, probes_, files_) : nullptr;
   const uint64_t lane = capture.process->ref.cgroup_id;
-  if (openers_.waiting_in(lane) < kMaxWaitingToOpen)
-    openers_.post(lane, [path] { path->open_early(); });
+  if ((path || is_new_process) && openers_.waiting_in(lane) < kMaxWaitingToOpen) {
+    openers_.post(lane, [this, path, process = capture.process] {
+      files_.hold_root_of(*process);
+      if (path) path->open_early();
+    });
+  }
   return path;
 }
 
-bool Delivery::deliver(const Capture& capture, const std::shared_ptr<PathLoad>& path) {
+std::optional<cw_loss> Delivery::deliver(const Capture& capture,
+                                         const std::shared_ptr<PathLoad>& path) {
   const cw_module_record& record = capture.record;
   const uint64_t time = atomically(probes_.shared().boot_time) + record.time;
   Load load{.api = kLoadCalls.at(record.api).name,
@@ -105,13 +115,25 @@ bool Delivery::deliver(const Capture& capture, const std::shared_ptr<PathLoad>& 
 
   if (record.fault != CW_FAULT_NONE) {
     module.fault = fault_text(static_cast<cw_fault>(record.fault));
-  } else if (!(path                  ? take_path(capture, path, *charged, module)
-               : capture.copy        ? take_copy(capture, module)
-               : record.repeats != 0 ? take_repeat(capture, module)
-                                     : take_from_file(capture, module))) {
-    return false;
+  } else if (path) {
+    if (!take_path(capture, path, *charged, module)) return CW_LOSS_TOO_LARGE;
+  } else if (capture.copy) {
+    if (!(record.is_hashed != 0 ? take_digest(capture, module) : take_copy(capture, module)))
+      return CW_LOSS_NO_WORKER;
+  } else if (!take_repeat(capture, module) && !take_from_file(capture, module)) {
+    return CW_LOSS_FILE_GONE;
   }
-  return handler_.on_load(std::move(load)) != LoadHandler::Answer::kUnchecked;
+  const auto loss = std::make_shared<std::atomic<cw_loss>>(CW_LOSS_NO_WORKER);
+  if (module.bytes && (!capture.copy || record.is_hashed != 0)) {
+    const cw_loss gone = capture.copy || module.is_repeat ? CW_LOSS_MEMORY_GONE : CW_LOSS_FILE_GONE;
+    module.bytes = [read = std::move(module.bytes), loss, gone] {
+      const auto bytes = read();
+      if (!bytes) *loss = gone;
+      return bytes;
+    };
+  }
+  if (handler_.on_load(std::move(load)) == LoadHandler::Answer::kUnchecked) return loss->load();
+  return std::nullopt;
 }
 
 bool Delivery::take_copy(const Capture& capture, LoadedModule& module) {
@@ -132,7 +154,18 @@ bool Delivery::take_copy(const Capture& capture, LoadedModule& module) {
   return true;
 }
 
+bool Delivery::take_digest(const Capture& capture, LoadedModule& module) {
+  const std::string hashed = capture.copy->start(sizeof(cw_hashed_module));
+  module.digest = read_at<Digest>(hashed, offsetof(cw_hashed_module, digest));
+  if (!module.digest) return false;
+  module.size = capture.record.size;
+  module.format = format_of(Bytes(hashed).substr(offsetof(cw_hashed_module, start)));
+  module.bytes = read_from_caller(capture, *module.digest);
+  return true;
+}
+
 bool Delivery::take_from_file(const Capture& capture, LoadedModule& module) {
+  if (!capture.file) return false;
   const auto read = [this, process = capture.process, file = capture.file](FilePart part) {
     return callers_.read(*process, *file, part);
   };
@@ -141,7 +174,7 @@ bool Delivery::take_from_file(const Capture& capture, LoadedModule& module) {
       *capture.process, [=, first = capture.first] { return hash_in_pieces(read, whole, *first); });
   if (!hashed || !take_repeat(capture, module)) return false;
   module.is_repeat = false;
-  module.bytes = read_again(capture, [=] { return read(whole); });
+  module.bytes = read_again(capture, *module.digest, [=] { return read(whole); });
   return true;
 }
 
@@ -152,33 +185,39 @@ bool Delivery::take_repeat(const Capture& capture, LoadedModule& module) {
   module.size = capture.record.size;
   module.format = capture.first->format;
   module.is_repeat = true;
-  module.bytes = read_again(capture, [pid = capture.process->process.pid, record = capture.record] {
-    return read_memory(pid, record.address, record.size);
-  });
+  module.bytes = read_from_caller(capture, *module.digest);
   return true;
 }
 
-std::function<std::optional<Bytes>()> Delivery::read_again(const Capture& capture,
+std::function<std::optional<Bytes>()> Delivery::read_from_caller(const Capture& capture,
+                                                                 Digest digest) {
+  return read_again(capture, digest, [pid = capture.process->process.pid, record = capture.record] {
+    return read_memory(pid, record.address, record.size);
+  });
+}
+
+std::function<std::optional<Bytes>()> Delivery::read_again(const Capture& capture, Digest digest,
                                                            std::function<Result<Kept>()> read) {
-  return [this, capture, read = std::move(read), share = ByteBudget::Share(),
-          kept = Kept()]() mutable -> std::optional<Bytes> {
-    if (kept) return kept->bytes();
-    // A small module must not wait behind its neighbours' large ones.
-    const uint64_t size = capture.record.size;
-    if (!share && size > kFilePieceSize) share = whole_reads_.take(size);
-    const auto copy = without_hanging<Kept>(*capture.process, read);
-    if (!copy || sha256((*copy)->bytes()) != capture.first->digest) return std::nullopt;
-    kept = *copy;
-    return kept->bytes();
-  };
+  return
+      [this, process = capture.process, size = capture.record.size, digest, read = std::move(read),
+       share = ByteBudget::Share(), kept = Kept()]() mutable -> std::optional<Bytes> {
+        if (kept) return kept->bytes();
+        // A small module must not wait behind its neighbours' large ones.
+        if (!share && size > kFilePieceSize) share = whole_reads_.take(size);
+        const auto copy = without_hanging<Kept>(*process, read);
+        if (!copy || sha256((*copy)->bytes()) != digest) return std::nullopt;
+        kept = *copy;
+        return kept->bytes();
+      };
 }
 
 bool Delivery::take_path(const Capture& capture, const std::shared_ptr<PathLoad>& path,
                          Charge& charged, LoadedModule& module) {
   const HostProcess& process = *capture.process;
   const auto size = without_hanging<uint64_t>(process, [path] { return path->size(); });
-  // It takes as much room as a module from memory would.
-  if (size && !charged.add(*size)) return false;
+  if (size && cw_is_too_large(probes_.shared().capacity, *size) != 0) return false;
+  // It takes as much room as a module from memory would, or else waits for its turn.
+  const auto share = size && !charged.add(*size) ? whole_reads_.take(*size) : nullptr;
   const auto kept =
       size ? without_hanging<Kept>(process, [path] { return path->read(); }) : size.error();
   module.path = path->path();
@@ -190,7 +229,7 @@ bool Delivery::take_path(const Capture& capture, const std::shared_ptr<PathLoad>
   module.digest = sha256(bytes);
   module.size = bytes.size();
   module.format = format_of(bytes);
-  module.bytes = [buffer = *kept] { return buffer->bytes(); };
+  module.bytes = [buffer = *kept, share] { return buffer->bytes(); };
   return true;
 }
 

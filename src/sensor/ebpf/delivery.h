@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "base/byte_budget.h"
 #include "base/fair_queue.h"
 #include "sensor/ebpf/assembler.h"
@@ -17,20 +19,23 @@ class Delivery {
  public:
   Delivery(Probes& probes, TenantFiles& files, CallerFiles& callers, LoadHandler& handler);
 
-  // Starts to open the file of a path-based load, without waiting. It gives null for any other.
-  std::shared_ptr<PathLoad> prepare(const Capture& capture);
-  // Returns false if the module counts as lost. Its charge is refunded once the handler is done.
-  bool deliver(const Capture& capture, const std::shared_ptr<PathLoad>& path);
+  // Starts, without waiting, to secure what may be gone by the module's turn: its process's mounts,
+  // and the file of a path-based load. It gives null for any other load.
+  std::shared_ptr<PathLoad> prepare(const Capture& capture, bool is_new_process);
+  // Gives the cause if the module is lost. Its charge is refunded once the handler is done.
+  std::optional<cw_loss> deliver(const Capture& capture, const std::shared_ptr<PathLoad>& path);
 
  private:
   using Kept = std::shared_ptr<Buffer>;
 
   bool take_copy(const Capture& capture, LoadedModule& module);
+  bool take_digest(const Capture& capture, LoadedModule& module);
   bool take_from_file(const Capture& capture, LoadedModule& module);
   bool take_repeat(const Capture& capture, LoadedModule& module);
   // The bytes of a module that was not copied, read at the first call and checked by their digest.
-  std::function<std::optional<Bytes>()> read_again(const Capture& capture,
+  std::function<std::optional<Bytes>()> read_again(const Capture& capture, Digest digest,
                                                    std::function<Result<Kept>()> read);
+  std::function<std::optional<Bytes>()> read_from_caller(const Capture& capture, Digest digest);
   bool take_path(const Capture& capture, const std::shared_ptr<PathLoad>& path, Charge& charged,
                  LoadedModule& module);
   Caller caller_of(const Capture& capture);
@@ -43,6 +48,8 @@ class Delivery {
   CallerFiles& callers_;
   LoadHandler& handler_;
   ByteBudget whole_reads_;  // For modules that were not copied, and so take no room in the ring.
+  std::mutex mutex_;
+  std::set<uint64_t> stalled_cgroups_;
   FairQueue openers_;
   FairQueue tenant_io_;
 };

@@ -110,7 +110,7 @@ void Discovery::look_at(const MappingEvent& event) {
   if (!region) return look_at_ended(event);
   if (is_ordinary(key_of(region->file))) {
     // The address may hold another file by now.
-    if (region->file.number == event.inode) mark_ordinary(key_of(event), true);
+    if (region->file.number == event.inode) skip_like_events(event, region->file);
     return;
   }
   if (const auto probed = drivers_.find(region->file)) {
@@ -130,7 +130,7 @@ void Discovery::look_at_ended(const MappingEvent& event) {
   if (!process && (!watch_.is_exact() || probes_.is_unwatched(event.pid))) return;
   if (auto file = open_by_path(open_host_root(), event)) {
     if (const auto identity = probes_.identify(file->get())) {
-      if (is_ordinary(key_of(*identity))) return mark_ordinary(key_of(event), true);
+      if (is_ordinary(key_of(*identity))) return skip_like_events(event, *identity);
       if (const auto probed = drivers_.find(*identity)) {
         return coverage_.on_driver_mapped(event, process, *probed);
       }
@@ -140,7 +140,7 @@ void Discovery::look_at_ended(const MappingEvent& event) {
   const LibraryKind kind = kind_by_name(event.path);
   if (kind == LibraryKind::kOpenCl) coverage_.report_opencl(event, process);
   if (kind != LibraryKind::kDriver) return;
-  const auto probed = drivers_.find_by_number(event.inode);
+  const auto probed = drivers_.find_by_number(event.device, event.inode);
   coverage_.on_driver_mapped(event, std::nullopt, probed.value_or(Drivers::Probed{UINT64_MAX}));
 }
 
@@ -168,7 +168,7 @@ void Discovery::examine(const MappingEvent& event, const std::optional<HostProce
   if (kind == LibraryKind::kOpenCl) return coverage_.report_opencl(event, process);
   if (kind == LibraryKind::kOther) {
     // If one that could not be read was a driver after all, its use of the device will tell.
-    return entries ? mark_ordinary(key_of(identity), false) : mark_ordinary(key_of(event), true);
+    return mark_ordinary(key_of(identity), !entries || identity.is_in_image != 0);
   }
   meet(event.pid);
   const uint64_t owner = process ? process->ref.cgroup_id : UINT64_MAX;
@@ -200,6 +200,11 @@ std::optional<HostProcess> Discovery::meet(pid_t pid) {
 bool Discovery::is_ordinary(const std::string& key) {
   const std::lock_guard lock(mutex_);
   return briefly_ordinary_.find(key) != nullptr || ordinary_.find(key) != nullptr;
+}
+
+// Events cannot tell apart two images that are mounted in turn.
+void Discovery::skip_like_events(const MappingEvent& event, const cw_file_identity& file) {
+  if (file.is_in_image == 0) mark_ordinary(key_of(event), true);
 }
 
 void Discovery::mark_ordinary(const std::string& key, bool briefly) {

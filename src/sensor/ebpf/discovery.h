@@ -30,6 +30,7 @@ class Discovery {
                Result<FileDescriptor> file, const cw_file_identity& identity);
   std::optional<HostProcess> meet(pid_t pid);
   bool is_ordinary(const std::string& key);
+  void skip_like_events(const MappingEvent& event, const cw_file_identity& file);
   void mark_ordinary(const std::string& key, bool briefly);
 
   Probes& probes_;

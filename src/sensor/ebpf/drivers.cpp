@@ -3,6 +3,7 @@
 #include <linux/magic.h>
 #include <linux/mount.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "sensor/ebpf/tenant_files.h"
@@ -136,11 +137,15 @@ std::optional<Drivers::Probed> Drivers::find(const cw_file_identity& identity) {
   return found->second->probed;
 }
 
-std::optional<Drivers::Probed> Drivers::find_by_number(uint64_t inode) {
+std::optional<Drivers::Probed> Drivers::find_by_number(dev_t device, uint64_t inode) {
   const std::lock_guard lock(mutex_);
   for (const auto& [address, driver] : by_inode_) {
+    const cw_file_identity& file = driver->source.identity;
     // With several file systems under overlayfs, the upper bits say which.
-    if (static_cast<uint32_t>(driver->source.identity.number) != static_cast<uint32_t>(inode))
+    if (static_cast<uint32_t>(file.number) != static_cast<uint32_t>(inode)) continue;
+    // Overlayfs shows a device of its own, whose major number is 0. Inside the kernel, the minor
+    // has 20 bits.
+    if (major(device) != 0 && file.device != (uint64_t{major(device)} << 20 | minor(device)))
       continue;
     driver->last_used = nanoseconds_since_boot();
     return driver->probed;

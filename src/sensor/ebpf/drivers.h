@@ -38,8 +38,8 @@ class Drivers {
   Result<Probed> probe(Candidate candidate);
   // These count as a use.
   std::optional<Probed> find(const cw_file_identity& identity);
-  // For a process that has ended, where the number of the inode is all that is left.
-  std::optional<Probed> find_by_number(uint64_t inode);
+  // For a process that has ended, where these numbers are all that is left.
+  std::optional<Probed> find_by_number(dev_t device, uint64_t inode);
   // However the file has changed since.
   bool has_probes(const cw_file_identity& identity);
 

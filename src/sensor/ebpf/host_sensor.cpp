@@ -7,6 +7,7 @@ namespace cuwarden {
 namespace {
 
 constexpr uint64_t kSecond = 1'000'000'000;
+constexpr uint64_t kSinceBoot = 1;
 constexpr uint64_t kMaxSilence = 30 * kSecond;
 constexpr std::chrono::seconds kStopLimit(5);
 constexpr uint64_t kRoundsBetweenDriverSearches = 15;
@@ -100,8 +101,10 @@ void HostSensor::run_maintenance() {
                                   (nanoseconds_of_this_thread() - start) * kPauseToListingRatio);
     if (holders.empty()) continue;
     post(kListHolders, [this, now, pids = std::move(holders)] {
-      for (const pid_t pid : coverage_.check_device_holders(pids))
-        discovery_.look_at_process(pid, now);
+      for (const pid_t pid : coverage_.check_device_holders(pids)) {
+        // A driver that is found only now may have been in use since the process started.
+        discovery_.look_at_process(pid, coverage_.maps_probed_driver(pid) ? now : kSinceBoot);
+      }
     });
   }
 }

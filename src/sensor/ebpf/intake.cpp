@@ -14,7 +14,22 @@ constexpr unsigned kMaxReportThreads = 8;
 constexpr size_t kRecordsBetweenFreeing = 256;
 constexpr auto kReportInterval = 1000ms;
 constexpr auto kEpochLength = 30s;
+// Kubernetes allows a pod 30 seconds to end.
+constexpr auto kMaxFinishTime = 15s;
 constexpr size_t kMaxEpochWeight = 8 << 20;
+
+// In the order of cw_loss.
+constexpr std::array<std::string_view, CW_LOSSES> kLossCauses = {
+    "the cgroup's share of the ring buffer was full; raise ring_buffer, or find what floods it",
+    "one module may be no larger than two thirds of the ring buffer; raise ring_buffer",
+    "the caller's memory could not be read in time; look for a file system that hangs, or kill the "
+    "process",
+    "the ring buffer was crowded, and the module's file was changed or deleted before the agent "
+    "could read it there; raise ring_buffer",
+    "the agent had the digest but no copy, and the process had ended or freed the module when the "
+    "bytes were needed; list the module in the baseline, or raise ring_buffer",
+    "the agent could not start a worker or get memory; raise its limits on processes and memory",
+};
 
 }  // namespace
 
@@ -51,11 +66,15 @@ void Intake::step() {
 }
 
 void Intake::finish(std::chrono::milliseconds limit) {
-  const Clock::time_point deadline = Clock::now() + limit;
+  const Clock::time_point latest = Clock::now() + kMaxFinishTime;
+  Clock::time_point deadline;
+  uint64_t left = UINT64_MAX;
   do {
     ring_->wait(1ms);
     read_records();
-  } while (atomically(shared_.waiting) != 0 && Clock::now() < deadline);
+    const uint64_t earlier = std::exchange(left, atomically(shared_.waiting) + unsettled_);
+    if (left != earlier) deadline = std::min(latest, Clock::now() + limit);
+  } while (left != 0 && Clock::now() < deadline);
   assembler_.give_up_on_stalled();
   assembler_.give_up_on_stalled();
   report_losses();
@@ -79,28 +98,26 @@ void Intake::read_records() {
 
 void Intake::post(Capture capture) {
   ++unsettled_;
-  if (capture.is_lost || capture.is_cancelled) {
-    settle(capture.record, capture.is_lost);
+  if (capture.loss || capture.is_cancelled) {
+    settle(capture.record, capture.loss);
     return refund(shared_, capture.record.account, capture.record.charge);
   }
   const uint64_t lane = capture.process->ref.cgroup_id;
-  // Ids only grow.
-  const bool is_new = capture.record.process > last_process_;
-  if (is_new) last_process_ = capture.record.process;
-  const std::shared_ptr<PathLoad> path = delivery_.prepare(capture);
+  const bool is_new = met_processes_.find(capture.record.process) == nullptr;
+  if (is_new) met_processes_.put(capture.record.process, true);
   files_.note_queued_load(capture.process->root);
-  lanes_.post(lane, [this, is_new, path, taken = std::move(capture)] {
-    if (is_new) files_.hold_root_of(*taken.process);
-    settle(taken.record, !delivery_.deliver(taken, path));
+  const std::shared_ptr<PathLoad> path = delivery_.prepare(capture, is_new);
+  lanes_.post(lane, [this, path, taken = std::move(capture)] {
+    settle(taken.record, delivery_.deliver(taken, path));
     files_.note_finished_load(taken.process->root);
   });
 }
 
-void Intake::settle(const cw_module_record& record, bool is_lost) {
-  if (is_lost) {
+void Intake::settle(const cw_module_record& record, std::optional<cw_loss> loss) {
+  if (loss) {
     cw_account& account = account_at(shared_, record.account);
     atomically(account.last_loser) = record.process;
-    atomically(account.lost) += 1;
+    atomically(account.lost[*loss]) += 1;
     atomically(shared_.lost) += 1;
     // Its repeats would be lost too.
     if (record.repeats != 0 || record.is_left_in_file != 0) forget_copies();
@@ -111,6 +128,7 @@ void Intake::settle(const cw_module_record& record, bool is_lost) {
 void Intake::turn_over() {
   forget_copies();
   assembler_.turn_over();
+  met_processes_.turn_over();
 }
 
 void Intake::report_losses() {
@@ -118,19 +136,19 @@ void Intake::report_losses() {
   if (std::exchange(reported_losses_, total) == total) return;
   for (size_t index = 0; index < CW_ACCOUNTS; ++index) {
     cw_account& account = shared_.accounts[index];
-    const uint64_t lost = atomically(account.lost);
-    const uint64_t count = lost - std::exchange(reported_by_account_[index], lost);
-    if (count == 0) continue;
-    reports_.post(index, [this, count, loser = assembler_.process(atomically(account.last_loser))] {
+    for (size_t cause = 0; cause < CW_LOSSES; ++cause) {
+      const uint32_t lost = atomically(account.lost[cause]);
+      const uint32_t count = lost - std::exchange(reported_by_account_[index].at(cause), lost);
+      if (count == 0) continue;
+      const auto loser = assembler_.process(atomically(account.last_loser));
       Gap gap{.kind = GapKind::kLost,
-              .reason = fmt::format(
-                  "{} went unchecked: the agent had no room (see ring_buffer), no worker, or "
-                  "no way left to get the bytes",
-                  counted(count, "module")),
+              .reason = fmt::format("{} went unchecked: {}", counted(count, "module"),
+                                    kLossCauses.at(cause)),
               .count = count};
       if (loser) gap.process = loser->process;
-      handler_.on_gap(loser ? loser->ref : ProcessRef(), std::move(gap));
-    });
+      reports_.post(
+          index, [this, loser, gap] { handler_.on_gap(loser ? loser->ref : ProcessRef(), gap); });
+    }
   }
 }
 

@@ -15,7 +15,8 @@ class Intake {
 
   // One thread calls this over and over. It waits for work for about a second at most.
   void step();
-  // The same thread calls this once the probes are off. What is not judged in time counts as lost.
+  // The same thread calls this once the probes are off. It waits at most `limit` for each
+  // next verdict. What is not judged in time counts as lost.
   void finish(std::chrono::milliseconds limit);
 
   // Makes the probes copy modules again that they have copied before. Any thread may call it.
@@ -26,7 +27,7 @@ class Intake {
 
   void read_records();
   void post(Capture capture);
-  void settle(const cw_module_record& record, bool is_lost);
+  void settle(const cw_module_record& record, std::optional<cw_loss> loss);
   void turn_over();
   void report_losses();
 
@@ -36,10 +37,11 @@ class Intake {
   LoadHandler& handler_;
   Assembler assembler_;
   Delivery delivery_;
-  uint64_t last_process_ = 0;
+  // Those that have had a module posted, which need not happen in the order of their ids.
+  Generations<uint64_t, bool> met_processes_;
   std::atomic<uint64_t> unsettled_{0};
   uint64_t reported_losses_ = 0;
-  std::vector<uint64_t> reported_by_account_;
+  std::vector<std::array<uint32_t, CW_LOSSES>> reported_by_account_;
   Clock::time_point next_report_;
   Clock::time_point next_turn_;
   // Apart from `lanes_`, so that a cgroup whose lane is stuck is still reported.

@@ -12,22 +12,24 @@ void ModuleCopy::append(Bytes piece) {
   }
 }
 
-void ModuleCopy::try_to_leave_ring() {
+bool ModuleCopy::move_piece_out_of_ring() {
   const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (lock) leave_ring();
+  if (lock) move_piece();
+  return lock.owns_lock();
 }
 
 Result<Digest> ModuleCopy::digest() {
   const std::lock_guard lock(mutex_);
   if (!kept_) return kept_.error();
   Sha256 hash;
+  hash.add(own_.bytes());
   for (const Bytes piece : pieces_) hash.add(piece);
-  return hash.add(own_.bytes()).digest();
+  return hash.digest();
 }
 
 Result<Bytes> ModuleCopy::bytes() {
   const std::lock_guard lock(mutex_);
-  leave_ring();
+  while (is_in_ring_) move_piece();
   if (!kept_) return kept_.error();
   return own_.bytes();
 }
@@ -41,12 +43,14 @@ std::string ModuleCopy::start(size_t size) {
   return text;
 }
 
-void ModuleCopy::leave_ring() {
-  if (!is_in_ring_) return;
-  // Sets the room aside in one step.
-  if (own_.resize(size_)) kept_ = own_.resize(0);
-  for (const Bytes piece : std::exchange(pieces_, {})) add_to_own(piece);
-  is_in_ring_ = false;
+void ModuleCopy::move_piece() {
+  if (!pieces_.empty()) {
+    // Sets the room aside in one step.
+    if (own_.size() == 0 && own_.resize(size_)) kept_ = own_.resize(0);
+    add_to_own(pieces_.front());
+    pieces_.pop_front();
+  }
+  if (pieces_.empty()) is_in_ring_ = false;
 }
 
 void ModuleCopy::add_to_own(Bytes piece) {

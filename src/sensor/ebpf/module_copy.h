@@ -1,8 +1,8 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <mutex>
-#include <vector>
 
 #include "base/buffer.h"
 #include "base/sha256.h"
@@ -16,8 +16,9 @@ class ModuleCopy {
   void append(Bytes piece);
 
   bool is_in_ring() const { return is_in_ring_; }
-  // Does nothing while another thread reads the bytes.
-  void try_to_leave_ring();
+  // A short step, so that it holds up no other module. Gives false, and does nothing, while another
+  // thread reads the bytes.
+  bool move_piece_out_of_ring();
 
   // These fail if memory ran out.
   Result<Digest> digest();
@@ -25,12 +26,12 @@ class ModuleCopy {
   std::string start(size_t size);
 
  private:
-  void leave_ring();
+  void move_piece();
   void add_to_own(Bytes piece);
 
   std::mutex mutex_;
   std::atomic<bool> is_in_ring_{true};
-  std::vector<Bytes> pieces_;
+  std::deque<Bytes> pieces_;  // They follow `own_`.
   size_t size_ = 0;
   Buffer own_;
   Status kept_ = Ok{};

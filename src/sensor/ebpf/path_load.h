@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sensor/ebpf/assembler.h"
+#include "sensor/ebpf/probes.h"
 #include "sensor/ebpf/tenant_files.h"
 
 namespace cuwarden {
@@ -9,8 +10,7 @@ namespace cuwarden {
 // may share it.
 class PathLoad {
  public:
-  // `boot_time` is in nanoseconds since 1970.
-  PathLoad(const Capture& capture, uint64_t boot_time, TenantFiles& files);
+  PathLoad(const Capture& capture, Probes& probes, TenantFiles& files);
   ~PathLoad();
 
   const std::string& path() const { return path_; }
@@ -22,12 +22,18 @@ class PathLoad {
 
  private:
   Status open();
-  Result<FileDescriptor> open_descriptor(int number) const;
+  Result<FileDescriptor> locate_descriptor() const;
+  Result<FileDescriptor> locate(std::string_view rest) const;
+  bool is_as_reached(const FileDescriptor& place) const;
 
+  Probes& probes_;
   TenantFiles& files_;
   const std::shared_ptr<const HostProcess> process_;
-  const std::shared_ptr<const HostFile> hint_;  // The current folder, or the descriptor's file.
-  const uint64_t call_time_;
+  // What the probes reached during the call: the file, or a folder or a link on the way to it.
+  const std::shared_ptr<const HostFile> reached_;
+  const cw_path_progress progress_;
+  const uint64_t call_time_;  // Nanoseconds since 1970.
+  std::string rest_;          // The part of the path that the probes did not follow.
   std::string path_;
 
   std::once_flag once_;

@@ -192,6 +192,10 @@ Result<cw_file_identity> Probes::identify(int file) {
   return answer->file;
 }
 
+Result<cw_file_identity> Probes::identify_place(int descriptor) {
+  return TRY(ask(getpid(), {.descriptor = descriptor + uint64_t{1}})).file;
+}
+
 Result<Probes::FileState> Probes::state_of(const cw_file_identity& file) {
   const cw_question answer = TRY(ask(getpid(), {.inode_address = file.address}));
   return FileState{answer.file, answer.is_mapped != 0};

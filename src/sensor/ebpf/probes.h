@@ -57,7 +57,9 @@ class Probes {
   std::optional<MappedRegion> region_at(pid_t pid, uint64_t address);
   bool is_unwatched(pid_t pid);
 
+  // On overlayfs, the first gives the file in the layer, and the second the one that paths lead to.
   Result<cw_file_identity> identify(int file);
+  Result<cw_file_identity> identify_place(int descriptor);
   struct FileState {
     cw_file_identity identity;
     bool is_mapped;  // By any process.

@@ -75,6 +75,10 @@ struct cw_file_identity {
   cw_u64 file_system; /* its magic number */
   cw_u64 device, number, size;
   cw_u64 change_time; /* nanoseconds since 1970 */
+  /* Devices' and inodes' numbers are given out again. These tell their holders apart. */
+  cw_u64 disk_sequence;
+  cw_u32 generation;
+  cw_u32 is_in_image; /* whoever made the image chose all the rest, and can rewrite it */
 };
 
 struct cw_file_record {
@@ -87,9 +91,15 @@ struct cw_file_record {
 
 enum cw_origin { CW_ORIGIN_UNKNOWN, CW_ORIGIN_MAPPING, CW_ORIGIN_MEMORY, CW_ORIGIN_PATH };
 
+/* How a path leads to its module's `file`. */
+struct cw_path_progress {
+  cw_u32 followed;   /* its first bytes do */
+  cw_u32 descriptor; /* or all of it, as this descriptor plus one */
+};
+
 /* Pieces follow unless it has a fault, repeats another or is left in its file. Those of a
- * path-based load hold the path. A module that the probes cannot even start is counted in its
- * account. */
+ * path-based load hold the path, and that of a hashed module holds a `cw_hashed_module`. A module
+ * that the probes cannot even start is counted in its account. */
 struct cw_module_record {
   cw_u32 kind;
   cw_u32 fault;
@@ -97,10 +107,11 @@ struct cw_module_record {
   cw_u64 load_id;
   cw_u64 time;
   cw_u64 process;
-  cw_u64 file; /* what backs it, or for a path its folder or descriptor; 0 for none */
+  cw_u64 file; /* what backs it, or how far its path was followed; 0 for none */
   union {
     cw_u64 caller; /* the file that holds the return address, for a module that no file backs */
-    cw_u64 offset; /* for a module that is left in its file */
+    cw_u64 offset; /* for a module that is left in its file, or repeats another */
+    struct cw_path_progress progress;
   };
   cw_u64 repeats;
   cw_u64 address;
@@ -108,9 +119,15 @@ struct cw_module_record {
   cw_u32 charge;
   cw_u16 account;
   cw_u16 api;
-  cw_u16 origin;
+  cw_u8 origin;
+  cw_u8 is_hashed;
   cw_u8 may_be_repeated;
   cw_u8 is_left_in_file;
+};
+
+struct cw_hashed_module {
+  cw_u32 digest[8];
+  char start[64];
 };
 
 struct cw_call_registers {
@@ -146,11 +163,22 @@ struct cw_piece_record {
   cw_u16 state;
 };
 
+/* Why a module went unchecked. The probes count the first two, and the agent any. */
+enum cw_loss {
+  CW_LOSS_NO_ROOM,
+  CW_LOSS_TOO_LARGE,
+  CW_LOSS_STALLED,
+  CW_LOSS_FILE_GONE,
+  CW_LOSS_MEMORY_GONE,
+  CW_LOSS_NO_WORKER,
+  CW_LOSSES
+};
+
 /* Cgroups get one each, by the remainder of their id. The probes add charges to `waiting`, and the
  * agent takes them off after the verdict. */
 struct cw_account {
   cw_u64 waiting;
-  cw_u64 lost;
+  cw_u32 lost[CW_LOSSES];
   cw_u64 last_loser; /* a process record's id */
 };
 
@@ -159,11 +187,16 @@ CW_INLINE int cw_has_room(cw_u64 capacity, cw_u64 own, cw_u64 all, cw_u64 size) 
   return own + size + 2 * (all + size) <= 2 * capacity;
 }
 
+CW_INLINE int cw_is_too_large(cw_u64 capacity, cw_u64 size) {
+  return !cw_has_room(capacity, 0, 0, size);
+}
+
 enum cw_lookup { CW_LOOKUP_NO_PROCESS, CW_LOOKUP_BUSY, CW_LOOKUP_NO_FILE, CW_LOOKUP_FOUND };
 
-/* The agent fills in one of the first three and runs `answer` on a process. */
+/* The agent fills in one of the first four and runs `answer` on a process. */
 struct cw_question {
   cw_u64 wants_process, address, inode_address;
+  cw_u64 descriptor; /* plus one */
   cw_u32 lookup;
   cw_u32 is_watched;
   cw_u64 start, end, offset;
@@ -193,6 +226,7 @@ struct cw_shared {
   cw_u64 second_gap[6];
 
   cw_u64 waiting, lost;
+  cw_u64 promised; /* what large copies that are under way have yet to write */
   struct cw_question question;
   struct cw_account accounts[CW_ACCOUNTS];
 };
@@ -204,6 +238,6 @@ static_assert(sizeof(struct cw_module_record) == 88, "layout");
 static_assert(sizeof(struct cw_cookie) == 8, "layout");
 static_assert(sizeof(struct cw_stack_record) == 40 + CW_STACK_SIZE, "layout");
 static_assert(sizeof(struct cw_piece_record) == 24, "layout");
-static_assert(sizeof(struct cw_file_record) == 1352, "layout");
+static_assert(sizeof(struct cw_file_record) == 1368, "layout");
 static_assert(sizeof(struct cw_process_record) == 3944, "layout");
-static_assert(sizeof(struct cw_shared) == 102824, "layout");
+static_assert(sizeof(struct cw_shared) == 168392, "layout");

@@ -17,6 +17,8 @@ using std::chrono::milliseconds;
 constexpr milliseconds kBurstGap(50);
 constexpr milliseconds kBurstPoll(1);
 constexpr milliseconds kSlowPoll(20);
+// At most 4 MiB, before the next records get their turn.
+constexpr unsigned kMaxMovesAtOnce = 16;
 
 }  // namespace
 
@@ -71,20 +73,23 @@ void Ring::pin(const std::shared_ptr<ModuleCopy>& copy) {
 }
 
 void Ring::free_what_is_done() {
+  is_moving_ = false;
+  unsigned moves = 0;
   for (; !pins_.empty(); pins_.pop_front()) {
     const std::shared_ptr<ModuleCopy> copy = pins_.front().copy.lock();
     if (!copy) continue;
     // One slow cgroup must not keep all that the others have finished with.
-    if (read_ - pins_.front().position > atomically(shared_.waiting) + size_ / 8) {
-      copy->try_to_leave_ring();
+    const bool is_in_way = read_ - pins_.front().position > atomically(shared_.waiting) + size_ / 8;
+    while (is_in_way && copy->is_in_ring() && !is_moving_ && copy->move_piece_out_of_ring()) {
+      is_moving_ = ++moves == kMaxMovesAtOnce;
     }
-    if (copy->is_in_ring()) break;
+    if (is_moving_ || copy->is_in_ring()) break;
   }
   __atomic_store_n(freed_, pins_.empty() ? read_ : pins_.front().position, __ATOMIC_RELEASE);
 }
 
 void Ring::wait(milliseconds limit) {
-  if (has_more_) return;
+  if (has_more_ || is_moving_) return;
   const Clock::time_point now = Clock::now();
   if (std::exchange(read_at_last_wait_, read_) != read_) last_activity_ = now;
   if (now - last_activity_ > kBurstGap) {

@@ -43,6 +43,7 @@ class Ring {
   char* mapping_ = nullptr;
   FileDescriptor wakeups_;
   bool has_more_ = false;
+  bool is_moving_ = false;
   uint64_t last_record_ = 0;
   uint64_t read_ = 0;
   uint64_t read_at_last_wait_ = 0;

@@ -110,9 +110,13 @@ void TenantFiles::sweep() {
 }
 
 Result<FileDescriptor> TenantFiles::open(const HostProcess& process, const std::string& path) {
+  return open_under(TRY(open_root(process)), path);
+}
+
+Result<FileDescriptor> TenantFiles::open_root(const HostProcess& process) {
   const std::shared_ptr<const Root> root = root_of(process);
   if (!root) return fail("the file is gone, with its process and its mounts");
-  return open_under(root->folder, path);
+  return locate_under(root->folder, "/");
 }
 
 std::shared_ptr<const TenantFiles::Root> TenantFiles::root_of(const HostProcess& process) {

@@ -27,6 +27,7 @@ class TenantFiles {
 
   // A regular file, for reading. No link leads out of the process's root folder.
   Result<FileDescriptor> open(const HostProcess& process, const std::string& path);
+  Result<FileDescriptor> open_root(const HostProcess& process);
 
  private:
   struct Root {

@@ -29,9 +29,9 @@ void run(Bytes input) {
   std::shared_ptr<ModuleCopy> pinned;
   const auto finish = [&](const Capture& capture) {
     ++finished;
-    if (capture.is_lost || capture.is_cancelled || capture.record.fault != CW_FAULT_NONE) return;
+    if (capture.loss || capture.is_cancelled || capture.record.fault != CW_FAULT_NONE) return;
     check(capture.process && (capture.copy || capture.first), "a module is whole or lost");
-    if (!capture.copy) return;
+    if (!capture.copy || capture.record.is_hashed != 0) return;
     const auto digest = capture.copy->digest();
     const auto bytes = capture.copy->bytes();
     check(digest && bytes && bytes->size() == capture.record.size && *digest == sha256(*bytes),
@@ -46,7 +46,7 @@ void run(Bytes input) {
     assembler.take(record);
     if (next == 1) assembler.turn_over();
     if (next == 2) assembler.give_up_on_stalled();
-    if (next == 3 && pinned) pinned->try_to_leave_ring();
+    if (next == 3 && pinned) pinned->move_piece_out_of_ring();
   }
   assembler.give_up_on_stalled();
   assembler.give_up_on_stalled();

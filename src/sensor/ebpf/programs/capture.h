@@ -1,8 +1,8 @@
 #pragma once
 
-/* Takes one module, or refers to its place in a file, or to an earlier copy from that place. */
+/* Copies or hashes one module, or refers to its place in a file or to an earlier copy of that. */
 
-#include "sensor/ebpf/programs/copy.h"
+#include "sensor/ebpf/programs/hash.h"
 #include "sensor/ebpf/programs/stack.h"
 
 /* A file's id stands for its contents, and for the cgroup, the user and the epoch. */
@@ -65,24 +65,35 @@ CW_INLINE int repeat_earlier_copy(struct cw_module_record* module, const struct 
   if (!earlier || earlier->span > room) return 0;
   module->repeats = earlier->module;
   module->size = earlier->size;
+  module->offset = key->offset;
   module->fault = module->may_be_repeated = 0;
   start_module(module);
   return 1;
 }
 
-/* A job can load faster than the agent hashes. A copy is the safer, as a file can be gone by its
- * turn, but copies must leave room for the records of the rest. What could never be copied stays
- * lost, so that the ring's size also bounds one module. */
-CW_INLINE int is_better_left_in_file(const struct cw_module_record* module) {
-  return cw_has_room(shared.capacity, 0, 0, module->size) &&
-         !cw_has_room(shared.capacity / 4 * 3, account_at(module->account)->waiting, shared.waiting,
-                      module->size);
+/* A job can load faster than the agent hashes. A copy is the safer, as a file or a buffer can be
+ * gone by its turn, but copies must leave room for the records of the rest. What could never be
+ * copied stays lost, so that the ring's size also bounds one module. */
+VERIFIED_ALONE int avoid_copy_if_crowded(struct cw_module_record* module) {
+  if (!module || module->fault || !module->size) return 0;
+  const __u64 size = module->size, own = account_at(module->account)->waiting;
+  /* The ring also holds what nobody is charged for: discarded pieces, and finished ones that lie
+   * behind a slow one. */
+  const __u64 filled = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) + shared.promised;
+  const __u64 limit = shared.capacity / 8 * (module->may_be_repeated ? 6 : 7);
+  if (cw_is_too_large(shared.capacity, size)) return 0;
+  if (cw_has_room(limit, own, shared.waiting, size) && filled + size <= limit) return 0;
+  module->is_left_in_file = module->may_be_repeated;
+  /* Only a copy outlasts the call, so a cgroup that has little waiting may use the reserve. */
+  module->is_hashed = !module->may_be_repeated && size > CW_MODULE_OVERHEAD &&
+                      own + size > shared.capacity / 256 && (own || filled > limit / 16);
+  return 0;
 }
 
 VERIFIED_ALONE int capture_module(struct cw_module_record* module,
                                   struct cw_call_registers* registers) {
   if (!module || !registers) return 0;
-  module->fault = module->size = module->origin = module->charge = 0;
+  module->fault = module->size = module->origin = module->charge = module->is_hashed = 0;
   module->file = module->caller = module->repeats = module->is_left_in_file = 0;
   struct region region = {};
   find_origin(module, &region, registers);
@@ -98,12 +109,13 @@ VERIFIED_ALONE int capture_module(struct cw_module_record* module,
   const int is_text = !module->size;
   if (module->file && module->size > room) check_origin_of_end(module, region.file);
   module->may_be_repeated = is_stable && !module->fault && module->size <= room;
-  module->is_left_in_file = module->may_be_repeated && !is_text && is_better_left_in_file(module);
+  avoid_copy_if_crowded(module);
   if (module->is_left_in_file) module->offset = key.offset;
   if (!start_module(module) || module->fault) return 0;
   /* Before the copy, because the ranks of a job load the same modules at the same time. */
   if (module->may_be_repeated && !is_text) remember_copy(&key, module, module->size);
   if (module->is_left_in_file) return 0;
+  if (module->is_hashed) return hash_module(module);
   const int is_whole = copy_module(module);
   if (!module->may_be_repeated) return 0;
   if (!is_whole) bpf_map_delete_elem(&earlier_copies, &key);

@@ -16,6 +16,7 @@ struct copying {
   __u32 step;
   __u16 account;
   __u16 state;
+  __u64 promised;
 };
 
 enum outcome { COPIED, NOT_RESIDENT, NO_ROOM };
@@ -23,6 +24,10 @@ enum outcome { COPIED, NOT_RESIDENT, NO_ROOM };
 CW_INLINE void submit_piece(struct cw_piece_record* piece, struct copying* copying, __u32 size,
                             __u32 charged, int is_last) {
   copying->at += size;
+  if (copying->promised) {
+    copying->promised -= size;
+    __sync_fetch_and_sub(&shared.promised, size);
+  }
   copying->state = is_last ? CW_PIECE_LAST : CW_PIECE_MORE;
   *piece = (struct cw_piece_record){CW_RECORD_PIECE,  size,          copying->module, charged,
                                     copying->account, copying->state};
@@ -130,6 +135,14 @@ static long copy_text_step(__u32 index, struct copying* copying) {
   return settle(copying, outcome);
 }
 
+/* Tells the agent that no more of the module will come. Gives 0. */
+CW_INLINE int give_up(const struct cw_module_record* module, enum cw_piece_state state) {
+  struct cw_piece_record end = {
+      CW_RECORD_PIECE, 0, module->id, 0, module->account, is_dying() ? CW_PIECE_CANCELLED : state};
+  bpf_ringbuf_output(&ring, &end, sizeof end, wakeup_flag());
+  return 0;
+}
+
 /* Gives whether all of it was copied, and then sets the size of text. */
 VERIFIED_ALONE int copy_module(struct cw_module_record* module) {
   if (!module) return 0;
@@ -138,6 +151,10 @@ VERIFIED_ALONE int copy_module(struct cw_module_record* module) {
   if (!module->size) {
     copying.end += module->origin == CW_ORIGIN_PATH ? MAX_PATH_LENGTH : CW_MAX_MODULE_SIZE;
     copying.step = MIN_PIECE_SIZE;
+  }
+  if (module->size > CW_MAX_PIECE_SIZE) {
+    copying.promised = module->size;
+    __sync_fetch_and_add(&shared.promised, copying.promised);
   }
   /* Older verifiers check only a loop's first round, and delete what its known values rule out. */
   bpf_probe_read_kernel(&copying, sizeof copying, &copying);
@@ -148,11 +165,6 @@ VERIFIED_ALONE int copy_module(struct cw_module_record* module) {
   }
   module->size = copying.at - module->address;
   if (copying.state == CW_PIECE_LAST) return 1;
-  if (is_dying()) copying.state = CW_PIECE_CANCELLED;
-  struct cw_piece_record end = {
-      CW_RECORD_PIECE, 0,
-      module->id,      0,
-      module->account, copying.state == CW_PIECE_MORE ? CW_PIECE_LOST : copying.state};
-  bpf_ringbuf_output(&ring, &end, sizeof end, wakeup_flag());
-  return 0;
+  __sync_fetch_and_sub(&shared.promised, copying.promised);
+  return give_up(module, copying.state == CW_PIECE_MORE ? CW_PIECE_LOST : copying.state);
 }

@@ -1,12 +1,13 @@
 #pragma once
 
-/* Files and their paths. A file is described once, and then goes by an id. */
+/* Files and their paths. */
 
 #include <linux/magic.h>
 
 #include "sensor/ebpf/programs/ring.h"
 
 #define MAX_PATH_STEPS 128
+#define ZFS_MAGIC 0x2FC12FC1
 
 struct place {
   struct vfsmount* mount;
@@ -17,6 +18,13 @@ struct place {
 
 CW_INLINE struct mount* mount_of(struct vfsmount* inner) {
   return (void*)inner - bpf_core_field_offset(struct mount, mnt);
+}
+
+/* A new mount often gets the address of one that has gone. Linux 6.8 numbers them for good. */
+CW_INLINE __u64 id_of_mount(struct vfsmount* inner) {
+  struct mount* mount = mount_of(inner);
+  return bpf_core_field_exists(mount->mnt_id_unique) ? BPF_CORE_READ(mount, mnt_id_unique)
+                                                     : (__u64)inner;
 }
 
 CW_INLINE struct place root_of(struct task_struct* task) {
@@ -92,6 +100,17 @@ CW_INLINE struct place visible_place(struct file* file) {
         : TIME_IN(read, old, i_ctime.tv_sec, i_ctime.tv_nsec);                                  \
   })
 
+/* On tmpfs, FUSE or a network, a file can change while its times stay. */
+CW_INLINE int is_local(__u32 type) {
+  return type == EXT4_SUPER_MAGIC || type == XFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC ||
+         type == F2FS_SUPER_MAGIC || type == ZFS_MAGIC;
+}
+
+CW_INLINE int is_image(__u32 type, int disk_major) {
+  return type == SQUASHFS_MAGIC || type == EROFS_SUPER_MAGIC_V1 || type == FUSE_SUPER_MAGIC ||
+         disk_major == LOOP_MAJOR;
+}
+
 CW_INLINE void identify(struct cw_file_identity* identity, struct inode* inode) {
   identity->address = (__u64)inode;
   identity->file_system = BPF_CORE_READ(inode, i_sb, s_magic);
@@ -99,30 +118,14 @@ CW_INLINE void identify(struct cw_file_identity* identity, struct inode* inode) 
   identity->number = BPF_CORE_READ(inode, i_ino);
   identity->size = BPF_CORE_READ(inode, i_size);
   identity->change_time = CHANGE_TIME_OF(BPF_CORE_READ, inode);
-}
-
-/* Ids are not shared between cgroups or users, so none depends on what another one sent. */
-struct file_key {
-  __u64 mount, dentry, number, change_time, cgroup_id;
-  __u32 uid, epoch;
-};
-
-struct {
-  __uint(type, BPF_MAP_TYPE_LRU_HASH);
-  __uint(max_entries, 4096);
-  __type(key, struct file_key);
-  __type(value, __u64);
-} sent_files SEC(".maps");
-
-CW_INLINE struct file_key key_of_file(struct place place, __u64 number, __u64 change_time) {
-  return (struct file_key){
-      (__u64)place.mount, (__u64)place.dentry,         number,
-      change_time,        bpf_get_current_cgroup_id(), (__u32)bpf_get_current_uid_gid(),
-      (__u32)shared.epoch};
+  struct gendisk* disk = BPF_CORE_READ(inode, i_sb, s_bdev, bd_disk);
+  identity->disk_sequence = BPF_CORE_READ(disk, diskseq);
+  identity->generation = BPF_CORE_READ(inode, i_generation);
+  identity->is_in_image = is_image(identity->file_system, BPF_CORE_READ(disk, major));
 }
 
 /* Gives the file's id, or 0 if the ring is full. */
-CW_INLINE __u64 announce_file(const struct file_key* key, struct place shown, struct inode* inode) {
+CW_INLINE __u64 announce_file(struct place shown, struct inode* inode) {
   struct cw_file_record* record = RESERVE(sizeof *record);
   if (!record) return 0;
   record->kind = CW_RECORD_FILE;
@@ -130,6 +133,5 @@ CW_INLINE __u64 announce_file(const struct file_key* key, struct place shown, st
   identify(&record->identity, inode);
   write_path(&record->path, shown, (void*)bpf_get_current_task());
   bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
-  bpf_map_update_elem(&sent_files, key, &id, BPF_ANY);
   return id;
 }

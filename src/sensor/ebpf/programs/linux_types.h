@@ -11,13 +11,40 @@
 
 #define KERNEL_TYPE __attribute__((preserve_access_index))
 
+struct list_head {
+  struct list_head* next;
+} KERNEL_TYPE;
+
+struct hlist_head {
+  struct hlist_node* first;
+} KERNEL_TYPE;
+
+struct hlist_node {
+  struct hlist_node* next;
+} KERNEL_TYPE;
+
+struct hlist_bl_node {
+  struct hlist_bl_node** pprev;
+} KERNEL_TYPE;
+
+struct gendisk {
+  int major;
+  __u64 diskseq;
+} KERNEL_TYPE;
+
+struct block_device {
+  struct gendisk* bd_disk;
+} KERNEL_TYPE;
+
 struct qstr {
+  __u32 len;
   const unsigned char* name;
 } KERNEL_TYPE;
 
 struct super_block {
   __u32 s_dev;
   unsigned long s_magic;
+  struct block_device* s_bdev;
 } KERNEL_TYPE;
 
 struct rb_root {
@@ -41,7 +68,8 @@ struct inode {
   struct super_block* i_sb;
   struct address_space* i_mapping;
   unsigned long i_ino;
-  __u32 i_rdev;
+  __u32 i_rdev, i_generation;
+  char* i_link;
   long long i_size;
   long long i_ctime_sec;
   __u32 i_ctime_nsec;
@@ -66,6 +94,13 @@ struct dentry {
   struct qstr d_name;
   struct inode* d_inode;
   struct super_block* d_sb;
+  struct hlist_bl_node d_hash;
+  struct hlist_head d_children;
+  struct hlist_node d_sib;
+} KERNEL_TYPE;
+
+struct dentry___6_1 {
+  struct list_head d_subdirs, d_child;
 } KERNEL_TYPE;
 
 struct vfsmount {
@@ -77,7 +112,9 @@ struct mount {
   struct dentry* mnt_mountpoint;
   struct vfsmount mnt;
   struct mnt_namespace* mnt_ns;
+  struct list_head mnt_mounts, mnt_child;
   int mnt_id;
+  __u64 mnt_id_unique;
 } KERNEL_TYPE;
 
 struct path {
@@ -198,7 +235,9 @@ struct bpf_iter__task_file {
 #define VM_MAYSHARE 0x80
 #define S_IFMT 0170000
 #define S_IFREG 0100000
+#define S_IFLNK 0120000
 #define S_IFCHR 0020000
+#define LOOP_MAJOR 7
 #define SIGKILL_BIT (1 << 8)
 #define EBUSY 16
 #define EINVAL 22

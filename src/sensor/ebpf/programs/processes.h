@@ -162,7 +162,7 @@ VERIFIED_ALONE int find_process(__u64* id) {
   struct task_struct* typed = bpf_get_current_task_btf();
   const struct process_key key = {
       typed->group_leader->start_boottime, typed->self_exec_id,
-      bpf_get_current_cgroup_id(),         (__u64)typed->fs->root.mnt,
+      bpf_get_current_cgroup_id(),         id_of_mount(typed->fs->root.mnt),
       (__u64)typed->fs->root.dentry,       bpf_get_current_pid_tgid() >> 32,
       (__u32)bpf_get_current_uid_gid(),    shared.epoch};
   const __u64* sent = bpf_map_lookup_elem(&sent_processes, &key);

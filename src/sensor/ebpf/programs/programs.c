@@ -15,7 +15,7 @@ struct load {
 
 CW_INLINE void report_bad_wrapper(struct cw_module_record* module) {
   module->fault = CW_FAULT_BAD_WRAPPER;
-  module->size = module->charge = module->origin = module->may_be_repeated = 0;
+  module->size = module->charge = module->origin = module->may_be_repeated = module->is_hashed = 0;
   module->file = module->caller = module->repeats = module->is_left_in_file = 0;
   start_module(module);
 }
@@ -108,6 +108,10 @@ int answer(struct bpf_iter__task* context) {
     struct inode* inode = (void*)question->inode_address;
     question->is_mapped = BPF_CORE_READ(inode, i_mapping, i_mmap.rb_root.rb_node) != 0;
     identify(&question->file, inode);
+  }
+  if (question->descriptor) {
+    struct file* file = file_of((void*)address, question->descriptor - 1);
+    identify(&question->file, BPF_CORE_READ(file, f_path.dentry, d_inode));
   }
   if (question->address) {
     struct region region = {};

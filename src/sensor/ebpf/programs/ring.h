@@ -16,6 +16,17 @@ struct {
   __uint(max_entries, 1 << 20);
 } ring SEC(".maps");
 
+/* Memory of the caller's thread, for what the stack cannot hold. */
+#define THREAD_SCRATCH(name, contents)       \
+  struct {                                   \
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE); \
+    __uint(map_flags, BPF_F_NO_PREALLOC);    \
+    __type(key, int);                        \
+    __type(value, contents);                 \
+  } name SEC(".maps")
+#define SCRATCH_OF(name) \
+  bpf_task_storage_get(&(name), bpf_get_current_task_btf(), 0, BPF_LOCAL_STORAGE_GET_F_CREATE)
+
 CW_INLINE __u64 new_id(void) {
   return __sync_fetch_and_add(&shared.last_id, 1) + 1;
 }
@@ -56,8 +67,12 @@ CW_INLINE int charge(__u16 account, __u64 size) {
 
 CW_INLINE void count_as_lost(const struct cw_module_record* module) {
   struct cw_account* account = account_at(module->account);
-  account->last_loser = module->process;
-  __sync_fetch_and_add(&account->lost, 1);
+  if (module->process) account->last_loser = module->process;
+  if (cw_is_too_large(shared.capacity, module->charge)) {
+    __sync_fetch_and_add(&account->lost[CW_LOSS_TOO_LARGE], 1);
+  } else {
+    __sync_fetch_and_add(&account->lost[CW_LOSS_NO_ROOM], 1);
+  }
   __sync_fetch_and_add(&shared.lost, 1);
 }
 
@@ -71,7 +86,7 @@ CW_INLINE int is_dying(void) {
 VERIFIED_ALONE int start_module(struct cw_module_record* module) {
   if (!module || (module->fault && is_dying())) return 0;
   module->id = module->repeats ? 0 : new_id();
-  const int is_copied = !module->repeats && !module->is_left_in_file;
+  const int is_copied = !module->repeats && !module->is_left_in_file && !module->is_hashed;
   module->charge += CW_MODULE_OVERHEAD + (is_copied ? module->size : 0);
   if (module->process && charge(module->account, module->charge)) {
     if (ring_has_room(sizeof *module) &&
