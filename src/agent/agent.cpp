@@ -91,7 +91,7 @@ Status Agent::open_store() {
   const Status opened = store_.open();
   if (opened) return Ok{};
   const Error& error = opened.error();
-  if (!is_disk_full(error) && error.number != EIO) return error;
+  if (!is_disk_full(error) && error.number != EIO && error.number != EBUSY) return error;
   outputs_.publish(
       fault("alerts_failed", "findings will be stored once that is possible: " + error.message));
   return Ok{};
@@ -135,7 +135,8 @@ void Agent::stop() {
   sensor_.exchange(nullptr)->stop();
   pipeline_.finish(kExplanationLimit);
   if (const Status flushed = store_.flush(); !flushed)
-    outputs_.publish(fault("alerts_failed", flushed.error().message));
+    outputs_.publish(fault(
+        "alerts_failed", "some findings are missing from the alerts: " + flushed.error().message));
   flush();
 }
 

@@ -46,6 +46,23 @@ std::pair<std::string, std::string> release_of(const BaselineHeader& header) {
   return {header.workload, header.release};
 }
 
+// Two people who each edit a copy of one edition arrive at the same serial.
+Status check_keeps_revocations(const BaselineFile& old, const BaselineFile& next) {
+  if (!old.header().serial || old.header().serial != next.header().serial ||
+      release_of(old.header()) != release_of(next.header())) {
+    return Ok{};
+  }
+  for (const Revocation& revocation : old.revocations()) {
+    if (std::ranges::count(next.revocations(), revocation.module, &Revocation::module) != 0)
+      continue;
+    return fail(
+        "it has the serial of the one in use, but lacks its revocation of {}; to withdraw that, "
+        "give it a higher --serial",
+        digest_text(revocation.module));
+  }
+  return Ok{};
+}
+
 std::string describe(const BaselineHeader& header) {
   std::string text = "workload " + header.workload;
   if (!header.release.empty()) text += ", release " + header.release;
@@ -162,9 +179,12 @@ void BaselineFolder::read(const std::string& path, Entry& entry) {
   // Opening a FIFO would block for good.
   const auto regular = open_regular_file(path);
   const auto opened = regular ? open_signed(path, keys_) : regular.error();
-  const Status accepted = opened ? serials_.check(opened->file->header()) : opened.error();
+  Status accepted = opened ? serials_.check(opened->file->header()) : opened.error();
   entry.older_edition_of.reset();
   if (opened && !accepted) entry.older_edition_of = release_of(opened->file->header());
+  if (entry.older_edition_of)
+    accepted = fail("{}; give it a higher --serial", accepted.error().message);
+  if (accepted && entry.good) accepted = check_keeps_revocations(*entry.good, *opened->file);
   entry.fault = accepted ? "" : accepted.error().message;
   // Most errors name the file, and so does the notice.
   if (entry.fault.starts_with(path + ": ")) entry.fault.erase(0, path.size() + 2);
@@ -245,7 +265,11 @@ bool BaselineFolder::publish() {
   keep();
   // Only now, so that whoever reads of a baseline can rely on it.
   const auto tell = [&](const char* status, const BaselineFile& file) {
-    notify_({"baseline", status, describe(file.header()), file.path(), file.header().workload});
+    const auto entry = entries_.find(file.path());
+    const bool is_copy =
+        entry != entries_.end() && entry->second.good && !entry->second.fault.empty();
+    notify_({"baseline", status, describe(file.header()) + (is_copy ? "; the last good copy" : ""),
+             file.path(), file.header().workload});
   };
   for (const SharedBaseline& file : current) {
     if (std::ranges::count(before, file) == 0) tell("loaded", *file);

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "agent/baseline_folder.h"
+#include "alerts/state_folder.h"
 #include "base/text.h"
 #include "platform/proc.h"
 #include "sensor/ebpf/host_drivers.h"
@@ -133,6 +134,12 @@ Status check_writable(std::filesystem::path path) {
   return Ok{};
 }
 
+Status check_state(const std::string& folder) {
+  TRY(check_writable(folder));
+  auto state = TRY(StateFolder::open(folder));
+  return state ? state->database.check_whole() : Ok{};
+}
+
 }  // namespace
 
 Checkup check_up(const AgentConfig& config) {
@@ -143,7 +150,7 @@ Checkup check_up(const AgentConfig& config) {
     list.warn("test load", "not tried; mend the above first");
   }
   check_baselines(list, config);
-  list.check("state", check_writable(config.state), config.state + " can be written");
+  list.check("state", check_state(config.state), config.state + " can be written");
   return list.finish();
 }
 

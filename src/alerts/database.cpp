@@ -70,7 +70,7 @@ Error Database::fault() {
     return damaged();
   const int number = disk_failed_ ? sqlite3_system_errno(connection_.get()) : 0;
   if (number != 0 && code != SQLITE_FULL) return system_error(path_, number);
-  return {fmt::format("{}: {}", path_, words), EIO};
+  return {fmt::format("{}: {}", path_, words), code == SQLITE_BUSY ? EBUSY : EIO};
 }
 
 Error Database::damaged() const {

@@ -138,7 +138,7 @@ Status update_baseline(const std::string& path, const Labels& labels,
     return fail("{}: its serial cannot be raised any further; give it a new --release and --serial",
                 path);
   TRY(save_baseline(path, labels, baseline));
-  if (baseline.header.serial != file->header().serial) {
+  if (baseline.header.serial > file->header().serial) {
     tell(
         fmt::format("its serial is now {}, so any baseline of the same workload and release with a "
                     "lower one stops applying",

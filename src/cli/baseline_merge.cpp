@@ -33,7 +33,7 @@ Result<int> merge_baselines(const MergeOptions& options) {
         merged.header.release == other.header.release &&
         merged.header.serial != other.header.serial) {
       tell(
-          fmt::format("warning: {} has another serial of the same release, so the result trusts "
+          fmt::format("warning: {} has another serial of the same release, so the result may trust "
                       "again what the later edition withdrew",
                       options.baselines[i]));
     }

@@ -37,7 +37,9 @@ Result<int> run(const RunOptions& options) {
       *new AlertStore(state.folder ? *state.folder : default_state_folder(), state.limits);
   store.use_baselines(judge->baselines().files());
   // A clean run never touches the default folder.
-  if (state.folder) TRY(store.open());
+  if (const Status opened = state.folder ? store.open() : Ok{};
+      !opened && opened.error().number != EBUSY)
+    return opened.error();
   Outputs outputs;
   TRY(outputs.add_for_command(options.events, Outputs::Writing::kQueued));
   ContentReader contents;

@@ -52,8 +52,10 @@ Result<int> replay(const VerifyOptions& options, const BaselineSet& baselines, O
   }
   for (Gap& gap : recorded.gaps) outputs.publish(std::move(gap));
   if (unsure != 0) {
-    tell(fmt::format("{} may yet be equivalent; --state or --previous can supply the code",
-                     counted(unsure, "unknown module")));
+    tell(
+        fmt::format("{} may yet be equivalent or revoked: the code is in no evidence (--state), "
+                    "earlier baseline (--previous) or file here",
+                    counted(unsure, "unknown module")));
   }
   tell(fmt::format(
       "{}: replayed {}{}; {}{}", baselines.describe_workloads(), counted(recorded.count, "event"),

@@ -30,7 +30,7 @@ class Pipeline : public LoadHandler {
   Pipeline(Setup setup, ContentReader& contents, AlertStore& store, Outputs& outputs);
 
   void on_gpu_process(const ProcessRef& process) override;
-  Answer on_load(Load load) override;
+  Answer on_load(Load taken) override;
   void on_gap(const ProcessRef& process, Gap gap) override;
   void on_notice(const Notice& notice) override { setup_.notify(notice); }
   bool needs_bytes(const ProcessRef& process, const Digest& digest, Time time) override;
@@ -44,7 +44,7 @@ class Pipeline : public LoadHandler {
  private:
   struct Report;
 
-  Observation observe(Report& report, size_t module, bool may_fetch_bytes);
+  Observation observe(Report& report, size_t index, bool may_fetch_bytes);
   Action act(const ProcessRef& process);
   void queue(uint64_t lane, const std::shared_ptr<Report>& report);
   void explain_and_publish(const std::shared_ptr<Report>& report);

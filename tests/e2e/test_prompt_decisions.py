@@ -298,3 +298,18 @@ def test_no_header_of_the_store_keeps_the_agent_from_starting(agent, offset, sta
         os.pwrite(file.fileno(), b"\x09", offset)
     assert agent.start(*ENFORCING).wait_for_notice("agent", status)["fault"]
     assert_killed(agent, FOREIGN)
+
+
+def test_doctor_names_a_damaged_store(agent):
+    agent.start(*ENFORCING).stop()
+    spoil_tables(agent.state / "alerts.db")
+    result = agent.warden.plain(agent.line(command="doctor"))
+    assert result.status == 1 and "FAILED  state" in result.out and "damaged" in result.out
+
+
+def test_a_locked_store_does_not_keep_a_job_from_starting(real):
+    real.trust(GOOD).run(loading(GOOD), "--state", real.state).succeeded()
+    with contextlib.closing(sqlite3.connect(real.state / "alerts.db")) as connection:
+        connection.execute("BEGIN EXCLUSIVE")
+        result = real.run(loading(GOOD), "--state", real.state).succeeded()
+    assert result.verdicts == ["known"]

@@ -307,6 +307,19 @@ def test_no_serial_is_lowered_or_passed_over_in_silence(cuwarden):
     second = scan(cuwarden, "second", GOOD, "--serial", "2")
     assert "serial is now 3" in edit(cuwarden, "revoke", second, FOREIGN).succeeded().err
     merged = cuwarden("baseline", "merge", first, second, "-o", "both").succeeded()
-    assert "trusts again what the later edition withdrew" in merged.err
+    assert "may trust again what the later edition withdrew" in merged.err
     assert "will refuse" in edit(cuwarden, "revoke", second, MODEL, "--serial", "1").err
     assert "will refuse" in cuwarden("scan", GOOD, "--workload", "train", "-o", first).err
+
+
+def test_an_edit_of_the_same_edition_does_not_undo_a_revocation(agent, publisher):
+    earlier = publisher.edition(GOOD, 1)
+    revoking, approving = (shutil.copy(earlier, agent.warden.folder / name) for name in "ab")
+    edit(agent.warden, "revoke", revoking, GOOD).succeeded()
+    edit(agent.warden, "approve", approving, MODEL).succeeded()
+    publisher.publish(publisher.sign(revoking))
+    agent.start(*TRAIN, trust="key.pub")
+    with agent.paused():
+        publisher.publish(publisher.sign(approving))
+    assert "lacks its revocation" in agent.wait_for_notice("baseline", "refused")["reason"]
+    assert agent.verdict_on(GOOD) == "revoked"

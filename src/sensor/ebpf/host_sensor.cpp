@@ -26,7 +26,7 @@ HostSensor::HostSensor(Options options, std::unique_ptr<Probes> probes, std::uni
       probes_(std::move(probes)),
       watch_(std::move(watch)),
       callers_(*probes_, files_),
-      drivers_(*probes_, [&handler](Notice notice) { handler.on_notice(std::move(notice)); }),
+      drivers_(*probes_, [&handler](const Notice& notice) { handler.on_notice(notice); }),
       coverage_(*probes_, *watch_, drivers_, handler),
       intake_(*probes_, std::move(ring), files_, callers_, handler),
       discovery_(*probes_, *watch_, drivers_, coverage_, files_, callers_, handler),

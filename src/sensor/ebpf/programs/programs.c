@@ -110,7 +110,7 @@ int answer(struct bpf_iter__task* context) {
     identify(&question->file, inode);
   }
   if (question->descriptor) {
-    struct file* file = file_of((void*)address, question->descriptor - 1);
+    struct file* file = file_of((void*)address, (int)question->descriptor - 1);
     identify(&question->file, BPF_CORE_READ(file, f_path.dentry, d_inode));
   }
   if (question->address) {
