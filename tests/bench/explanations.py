@@ -60,12 +60,13 @@ def speed(folder: Path) -> Iterator[Row]:
     explain: list[str | Path] = [PROGRAM, "explain", "--state", state]
     changed = "tampering_or_rebuild"
     yield timed("one bit in libtorch's median module", [*explain, "1"], changed, baseline)
-    yield timed("one bit in its largest", [*explain, "2"], changed, baseline)
+    yield timed("one bit in its largest module", [*explain, "2"], changed, baseline)
     yield timed("new code", [*explain, "3"], "new_code", baseline)
     explain += ["--baseline", baseline]
-    yield timed("the first as a file", [*explain, folder / "median"], changed, baseline)
-    yield timed("the second as a file", [*explain, folder / "largest"], changed, baseline)
-    yield timed("the new code as a file", [*explain, new], "new_code", baseline)
+    for which in ("median", "largest"):
+        what = f"a file: one bit in the {which} module"
+        yield timed(what, [*explain, folder / which], changed, baseline)
+    yield timed("a file: new code", [*explain, new], "new_code", baseline)
 
 
 def upgrade(folder: Path) -> Iterator[Row]:
