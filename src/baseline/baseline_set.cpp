@@ -1,5 +1,7 @@
 #include "baseline/baseline_set.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "baseline/comparison.h"
 
@@ -77,8 +79,8 @@ Listing BaselineSet::look_up_image(const ImageIdentity& image, Time time,
                                    const BaselineFile* only) const {
   Listing best;
   for (const Digest& code : image.code_digests()) {
-    for (auto [entry, end] = images_.equal_range(code); entry != end; ++entry) {
-      const ListedImage& listed = entry->second;
+    for (const ListedImage& listed :
+         std::ranges::equal_range(images_, abbreviate(code), {}, &ListedImage::code)) {
       if ((only != nullptr && only != listed.baseline) || !vouches_for(*listed.image, image))
         continue;
       const Kind kind = revocation_of(*listed.module, listed.record) ? Kind::kOnlyInRevokedModules
@@ -116,13 +118,14 @@ void BaselineSet::prepare() const {
       file->for_each_module([&](const Digest& digest, const ModuleRecord& record) {
         for (const ImageIdentity& image : record.images) {
           for (const Digest& code : image.code_digests())
-            images_.emplace(code, ListedImage{file.get(), &digest, &record, &image});
+            images_.push_back({abbreviate(code), file.get(), &digest, &record, &image});
           const auto revoked = revoked_code_.find(image.code);
           if (image.code2 && revoked != revoked_code_.end())
             revoked_rebuilds_.emplace(*image.code2, revoked->second);
         }
       });
     }
+    std::ranges::stable_sort(images_, {}, &ListedImage::code);
   });
 }
 

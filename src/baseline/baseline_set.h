@@ -48,6 +48,7 @@ class BaselineSet {
 
  private:
   struct ListedImage {
+    uint64_t code;  // The start of one of its code digests.
     const BaselineFile* baseline;
     const Digest* module;
     const ModuleRecord* record;
@@ -66,7 +67,7 @@ class BaselineSet {
 
   // Built at first need, so that a clean run never pays for them.
   mutable std::once_flag images_indexed_;
-  mutable std::unordered_multimap<Digest, ListedImage, DigestHash> images_;
+  mutable std::vector<ListedImage> images_;  // Sorted by `code`.
   // The code2 digests of images that are revoked by their code1 digest alone.
   mutable Revocations revoked_rebuilds_;
 };
