@@ -1,6 +1,11 @@
 """Kernels in the style of proofs of work are marked, and ordinary ones are not."""
 
+import mmap
+import re
+
 import pytest
+from formats import elf_sections, fatbin_at, fatbin_entries, image_of
+from frameworks import ENVIRONMENT, site_packages
 from harness import GOOD, HERE, INPUTS, loading, need
 from nvrtc import compile_source
 
@@ -131,3 +136,34 @@ def test_random_number_generators_are_not_marked(cuwarden, cuda_library):
     modules = cuwarden.inspect(cuda_library("curand"), "--kernels")
     assert sum(len(image["kernels"]) for m in modules for image in m["images"]) > 1000
     assert [trait for module in modules for trait in module.get("mining_traits", [])] == []
+
+
+def modules_naming(library, section_name, pattern):
+    """Unpacks one image of each fatbin, in a fraction of the time that `inspect` would take."""
+    with library.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as content:
+        section = elf_sections(content)[section_name]
+        offset = section.offset
+        while offset < section.offset + section.size:
+            fatbin = fatbin_at(content, offset)
+            offset += len(fatbin)
+            if re.search(pattern, image_of(fatbin_entries(fatbin)[0])):
+                yield fatbin
+
+
+@pytest.mark.parametrize(
+    ("library", "section", "routine"),
+    [
+        # It XORs bytes, and holds some in registers that other branches use for strides.
+        ("torch/lib/libtorch_cuda.so", ".nv_fatbin", rb"xor_sum_functorIh"),
+        # It compares by XORs, and all its addresses depend on one byte of its settings.
+        ("nvidia/nccl/lib/libnccl.so.2", "__nv_relfatbin", rb"ReduceScatter_MinMax_u8_COLLNET"),
+    ],
+    ids=["PyTorch", "NCCL"],
+)
+def test_reductions_of_bytes_are_not_table_look_ups(cuwarden, library, section, routine):
+    need(ENVIRONMENT, "the frameworks")
+    fatbins = list(modules_naming(site_packages() / library, section, routine))
+    assert fatbins
+    for fatbin in fatbins:
+        (module,) = cuwarden.inspect(cuwarden.write("stock.fatbin", fatbin))
+        assert module.get("mining_traits") is None

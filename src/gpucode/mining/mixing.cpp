@@ -92,27 +92,41 @@ void MixingMeter::take(const Instruction& instruction) {
   Value result = instruction.operation == Operation::kOther
                      ? Value()
                      : evaluate(instruction, {read(a), read(b), read(c)});
-  result.is_byte = result.is_byte || instruction.takes_byte;
+  if (instruction.takes_byte) result.byte = new_byte();
   if (instruction.addend.kind != Operand::kLiteral || instruction.addend.value != 0)
     result.depth = result.depth.joined(read(instruction.addend).depth).after_nonlinear_step();
   mixing_.depth = mixing_.depth.joined(result.depth);
   // An index serves one look-up. An address that many loads share is the start of a row.
   if (instruction.operation == Operation::kLoad && a.kind == Operand::kRegister &&
       a.value < registers_.size())
-    registers_[a.value].is_byte = false;
+    registers_[a.value].byte = 0;
   const size_t end = instruction.target.value + instruction.targets;
   if (end > registers_.size()) registers_.resize(end);
   for (size_t i = instruction.target.value; i < end; ++i) registers_[i] = result;
 }
 
 MixingMeter::Value MixingMeter::read(const Operand& operand) const {
-  if (operand.kind == Operand::kLiteral) return {static_cast<uint32_t>(operand.value), true};
+  if (operand.kind == Operand::kLiteral)
+    return {.literal = static_cast<uint32_t>(operand.value), .is_literal = true};
   const bool is_set = operand.kind == Operand::kRegister && operand.value < registers_.size();
   return is_set ? registers_[operand.value] : Value();
 }
 
+MixingMeter::ByteNumber MixingMeter::new_byte() {
+  is_byte_counted_.push_back(false);
+  return is_byte_counted_.size() - 1;
+}
+
+// A hash function takes a new byte for each look-up. One byte that many addresses depend on is a
+// size or a stride, or was left in a register by a branch that does not lead here.
+void MixingMeter::count_lookup(ByteNumber index) {
+  if (index == 0 || is_byte_counted_[index]) return;
+  is_byte_counted_[index] = true;
+  ++mixing_.lookups;
+}
+
 MixingMeter::Value MixingMeter::derive(const Inputs& in) {
-  return {.is_byte = in[0].is_byte || in[1].is_byte || in[2].is_byte,
+  return {.byte = std::max({in[0].byte, in[1].byte, in[2].byte}),
           .is_scaled = in[0].is_scaled || in[1].is_scaled || in[2].is_scaled,
           .depth = in[0].depth.joined(in[1].depth).joined(in[2].depth)};
 }
@@ -133,7 +147,7 @@ MixingMeter::Value MixingMeter::evaluate(const Instruction& instruction, const I
     case Operation::kShiftRight:
       result.shifted_right = b.is_literal ? b.literal % 64 : kVariableShift;
       result.is_xor = a.is_xor;
-      result.is_byte = result.shifted_right == 32 * instruction.words - 8;
+      result.byte = result.shifted_right == 32 * instruction.words - 8 ? new_byte() : 0;
       return result;
     case Operation::kFunnelLeft:
       return rotate(a, c, b.is_literal ? b.literal : 0, 1);
@@ -150,10 +164,10 @@ MixingMeter::Value MixingMeter::evaluate(const Instruction& instruction, const I
       return result;
     case Operation::kLoad:
       // A look-up is a nonlinear step, but the sums in any other address are not.
-      return {.is_loaded = true,
-              .is_lookup = result.is_byte,
-              .is_uncounted_lookup = result.is_byte,
-              .depth = result.is_byte || result.depth.layers() != 0
+      return {.uncounted_index = result.byte,
+              .is_loaded = true,
+              .is_lookup = result.byte != 0,
+              .depth = result.byte != 0 || result.depth.layers() != 0
                            ? result.depth.after_nonlinear_step()
                            : Depth()};
     case Operation::kSelect:
@@ -168,13 +182,15 @@ MixingMeter::Value MixingMeter::evaluate(const Instruction& instruction, const I
 MixingMeter::Value MixingMeter::permute(const Inputs& in) {
   const auto& [low, selector, high] = in;
   if (!selector.is_literal)
-    return {.is_byte = high.is_literal, .depth = derive(in).depth.after_nonlinear_step()};
+    return {.byte = high.is_literal ? new_byte() : 0,
+            .depth = derive(in).depth.after_nonlinear_step()};
   if (const uint32_t distance = rotation_of_selector(selector.literal))
     return rotate(low, high, distance, 1);
-  return {.is_byte = low.is_literal != high.is_literal &&
-                     selects_one_byte(selector.literal, low.is_literal ? 4 : 0),
+  const bool cuts_byte = low.is_literal != high.is_literal &&
+                         selects_one_byte(selector.literal, low.is_literal ? 4 : 0);
+  return {.byte = cuts_byte ? new_byte() : 0,
+          .uncounted_index = std::max(low.uncounted_index, high.uncounted_index),
           .is_lookup = low.is_lookup || high.is_lookup,
-          .is_uncounted_lookup = low.is_uncounted_lookup || high.is_uncounted_lookup,
           .depth = derive(in).depth};
 }
 
@@ -243,12 +259,12 @@ MixingMeter::Value MixingMeter::combine(const Instruction& instruction, const In
   const bool is_majority = instruction.table == kMajorityTable && variables == 3;
   if ((flips && variables >= 2) || is_majority) return exclusive_or(instruction, in);
   Value result = derive(in);
-  result.is_byte = result.is_byte || cuts_byte;
+  if (cuts_byte) result.byte = new_byte();
   if (instruction.operation == Operation::kLogic && variable != nullptr) {
     // An XOR with a constant, a mask, or the OR that ends a 64-bit rotation.
     result.is_xor = flips && variable->is_xor;
     result.is_lookup = variable->is_lookup;
-    result.is_uncounted_lookup = variable->is_uncounted_lookup;
+    result.uncounted_index = variable->uncounted_index;
     result.uncounted_words = cuts_byte ? 0 : variable->uncounted_words;
     result.distance = variable->distance;
   }
@@ -266,12 +282,12 @@ MixingMeter::Value MixingMeter::exclusive_or(const Instruction& instruction, con
     mixing_.rotations[in[i].distance] += in[i].uncounted_words;
 
     // Quantised weights are looked up and XORed too, but with their signs and not with each other.
-    if (in[i].is_uncounted_lookup && lookups > 1) ++mixing_.lookups;
-    if (in[i].is_uncounted_lookup && lookups == 1) result.is_uncounted_lookup = true;
+    if (lookups > 1) count_lookup(in[i].uncounted_index);
+    if (lookups == 1 && in[i].is_lookup) result.uncounted_index = in[i].uncounted_index;
     const Operand& operand = instruction.inputs[i];
     if (operand.kind != Operand::kRegister || operand.value >= registers_.size()) continue;
     registers_[operand.value].uncounted_words = 0;
-    registers_[operand.value].is_uncounted_lookup = false;
+    registers_[operand.value].uncounted_index = 0;
   }
   return result;
 }
@@ -289,10 +305,9 @@ Depth MixingMeter::depth_after_xor(const Inputs& in) {
 
 MixingMeter::Value MixingMeter::rotate(const Value& low, const Value& high, uint32_t distance,
                                        uint8_t words) {
-  Value result{.is_scaled = low.is_scaled || high.is_scaled,
+  Value result{.uncounted_index = std::max(low.uncounted_index, high.uncounted_index),
+               .is_scaled = low.is_scaled || high.is_scaled,
                .is_lookup = low.is_lookup || high.is_lookup,
-               .is_uncounted_lookup = low.is_uncounted_lookup || high.is_uncounted_lookup,
-
                .depth = low.depth.joined(high.depth)};
   if (result.is_scaled) return result;
   if (low.is_xor || high.is_xor) {

@@ -16,7 +16,7 @@ struct Mixing {
   // Rotations that take from such an XOR or feed one, by their distance to the left, modulo 32.
   // Those by a variable distance stand at 0.
   std::array<uint64_t, 32> rotations{};
-  // Loads that have one byte of a word as their index, and whose results are XORed together.
+  // Bytes that are the index of a load whose result is XORed with that of another such load.
   uint64_t lookups = 0;
   // ANDs and ORs of mixed words, and rotations of an XOR with the result of a nonlinear step.
   uint64_t nonlinear_steps = 0;
@@ -34,15 +34,18 @@ class MixingMeter {
   const Mixing& mixing() const { return mixing_; }
 
  private:
+  // Bytes are numbered from 1 as they are loaded or cut from words, and 0 stands for none.
+  using ByteNumber = uint32_t;
+
   struct Value {
     uint32_t literal = 0;
+    ByteNumber byte = 0;             // The byte that it is, at most scaled and added to since.
+    ByteNumber uncounted_index = 0;  // That of a look-up which has not met another yet.
     bool is_literal = false;
     bool is_xor = false;     // The result of an XOR, at most moved or shifted since.
-    bool is_byte = false;    // One byte of a word, at most scaled and added to since.
     bool is_scaled = false;  // A product with a large constant.
     bool is_loaded = false;
-    bool is_lookup = false;  // Loaded with such a byte as the index, or an XOR of what was.
-    bool is_uncounted_lookup = false;
+    bool is_lookup = false;  // Loaded with a byte as the index, or an XOR of what was.
     uint8_t shifted_left = 0;
     uint8_t shifted_right = 0;
     uint8_t uncounted_words = 0;  // Of a rotation that has not met an XOR yet.
@@ -60,11 +63,14 @@ class MixingMeter {
   Value exclusive_or(const Instruction& instruction, const Inputs& in);
   Value rotate(const Value& low, const Value& high, uint32_t distance, uint8_t words);
   Value permute(const Inputs& in);
+  ByteNumber new_byte();
+  void count_lookup(ByteNumber index);
   static Value derive(const Inputs& in);
   static Depth depth_after_xor(const Inputs& in);
 
   Mixing mixing_;
   std::vector<Value> registers_;
+  std::vector<bool> is_byte_counted_{false};
 };
 
 }  // namespace cuwarden
