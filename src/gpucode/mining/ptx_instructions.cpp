@@ -45,15 +45,21 @@ Instruction instruction_of(std::string_view opcode) {
   if (opcode.starts_with("ld") && (opcode.ends_with('8') || opcode.ends_with("16")))
     return {.takes_byte = opcode.ends_with(".u8")};
   for (const Mnemonic& mnemonic : kMnemonics) {
-    if (opcode.starts_with(mnemonic.prefix))
+    if (opcode.front() == mnemonic.prefix.front() && opcode.starts_with(mnemonic.prefix))
       return {mnemonic.operation, mnemonic.table, words, {}, {}, opcode.ends_with(".u8")};
   }
   return {};
 }
 
 bool is_in_word(char c) {
-  return is_word_character(c) || c == '%' || c == '$' || c == '.' || c == '-' || c == '@' ||
-         c == '!' || c == ':';
+  static constexpr auto kInWord = [] {
+    std::array<bool, 256> table{};
+    for (const char member : std::string_view("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                              "0123456789_%$.-@!:"))
+      table[static_cast<uint8_t>(member)] = true;
+    return table;
+  }();
+  return kInWord[static_cast<uint8_t>(c)];
 }
 
 // Takes the next name, number, opcode, guard or label off `text`.
@@ -105,9 +111,9 @@ Operand PtxBody::operand(std::string_view word, bool is_target) {
     return number ? Operand{Operand::kLiteral, *number} : Operand{Operand::kUnknown};
   }
   if (registers_.size() == kMaxPtxItems) registers_.clear();
-  const auto [found, is_new] = registers_.try_emplace(word, registers_.size());
+  const auto [number, is_new] = registers_.number_of(word);
   if (is_new && !is_target && references_.size() < kMaxPtxItems) references_.push_back(word);
-  return {Operand::kRegister, found->second};
+  return {Operand::kRegister, number};
 }
 
 void PtxBody::take_statement(std::string_view statement, RoutineMeter& meter) {

@@ -3,6 +3,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "gpucode/mining/name_numbers.h"
 #include "gpucode/mining/routine_meter.h"
 
 namespace cuwarden {
@@ -25,7 +26,7 @@ class PtxBody {
 
   Mixing mixing_;
   std::unordered_map<std::string_view, uint64_t> labels_;  // Those so far, with their positions.
-  std::unordered_map<std::string_view, uint64_t> registers_;
+  NameNumbers registers_;
   std::vector<std::string_view> references_;
 };
 
