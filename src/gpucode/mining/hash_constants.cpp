@@ -112,13 +112,15 @@ class Catalogue {
       Seen& members = members_.emplace_back();
       for (const uint32_t word : family.words) {
         members.set(indexes_.emplace(word, indexes_.size()).first->second);
-        filter_.set(slot_of(word));
+        filter_.add(word);
       }
     }
   }
 
+  const HashConstants::Filter& filter() const { return filter_; }
+
   std::optional<size_t> index_of(uint32_t word) const {
-    if (!filter_[slot_of(word)]) return std::nullopt;
+    if (!filter_.may_have(word)) return std::nullopt;
     const auto found = indexes_.find(word);
     return found != indexes_.end() ? std::optional(found->second) : std::nullopt;
   }
@@ -141,12 +143,10 @@ class Catalogue {
   }
 
  private:
-  static size_t slot_of(uint32_t word) { return (word * 0x9E3779B1U + 1) >> 16; }
-
   std::vector<Family> families_;
   std::vector<Seen> members_;
   std::unordered_map<uint32_t, size_t> indexes_;
-  std::bitset<1 << 16> filter_;  // Spares nearly every word the map.
+  HashConstants::Filter filter_;
 };
 
 const Catalogue& catalogue() {
@@ -155,6 +155,15 @@ const Catalogue& catalogue() {
 }
 
 }  // namespace
+
+const HashConstants::Filter& HashConstants::filter() {
+  return catalogue().filter();
+}
+
+bool HashConstants::knows(uint64_t number) {
+  const Catalogue& known = catalogue();
+  return known.index_of(static_cast<uint32_t>(number)) || known.index_of(number >> 32);
+}
 
 void HashConstants::add_word(uint32_t word) {
   if (const auto index = catalogue().index_of(word)) seen_.set(*index);

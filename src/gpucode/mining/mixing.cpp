@@ -31,6 +31,13 @@ bool is_nonlinear_in(uint8_t table, size_t input, unsigned variables) {
   return false;
 }
 
+// `variables` counts the inputs that matter and are not literals, and `flips` says whether one of
+// them always changes the result. The majority of three mixes as an XOR does, and the SIMD hash
+// function has little else.
+bool mixes_as_xor(uint8_t table, size_t variables, bool flips) {
+  return (flips && variables >= 2) || (table == kMajorityTable && variables == 3);
+}
+
 // Each sine or cosine brings a rotation by 2, and so does splitmix64's shift by 30 in SASS. Neither
 // makes a round, and nor does a variable distance.
 Depth after_rotation_by(uint32_t distance, Depth depth) {
@@ -62,6 +69,19 @@ bool is_large_factor(uint32_t factor) {
 }
 
 }  // namespace
+
+bool may_be_xor(const Instruction& instruction) {
+  if (instruction.operation != Operation::kLogic) return false;
+  size_t variables = 0;
+  bool flips = false;
+  for (size_t i = 0; i < kTableRows.size(); ++i) {
+    const uint8_t rows = sensitive_rows(instruction.table, i);
+    if (rows == 0 || instruction.inputs[i].kind == Operand::kLiteral) continue;
+    ++variables;
+    flips = flips || rows == kTableRows[i].first;
+  }
+  return mixes_as_xor(instruction.table, variables, flips);
+}
 
 uint64_t Mixing::all_rotations() const {
   return std::accumulate(rotations.begin(), rotations.end(), uint64_t{0});
@@ -255,9 +275,7 @@ MixingMeter::Value MixingMeter::combine(const Instruction& instruction, const In
       return rotated;
     }
   }
-  // The majority of three mixes as an XOR does, and the SIMD hash function has little else.
-  const bool is_majority = instruction.table == kMajorityTable && variables == 3;
-  if ((flips && variables >= 2) || is_majority) return exclusive_or(instruction, in);
+  if (mixes_as_xor(instruction.table, variables, flips)) return exclusive_or(instruction, in);
   Value result = derive(in);
   if (cuts_byte) result.byte = new_byte();
   if (instruction.operation == Operation::kLogic && variable != nullptr) {

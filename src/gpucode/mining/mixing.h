@@ -27,7 +27,11 @@ struct Mixing {
   void add(const Mixing& other);
 };
 
+// Whether MixingMeter could take it for an XOR, whatever the registers hold.
+bool may_be_xor(const Instruction& instruction);
+
 // Follows values from one instruction to the next, in the order of the text and blind to branches.
+// measure_slice relies on it to count nothing but constants, XORs and work on their results.
 class MixingMeter {
  public:
   void take(const Instruction& instruction);

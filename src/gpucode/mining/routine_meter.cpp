@@ -7,7 +7,8 @@ namespace {
 constexpr uint64_t kMaxKeptInstructions = 1 << 18;
 constexpr uint64_t kMaxMeanLoopNesting = 16;
 
-// Most kernels hardly mix, and no depth would mark them or their callers.
+}  // namespace
+
 bool mixes_enough_to_follow(const Mixing& mixing) {
   constexpr uint64_t kFewRotations = 3;
   constexpr uint64_t kFewXors = 32;
@@ -15,8 +16,6 @@ bool mixes_enough_to_follow(const Mixing& mixing) {
   const bool is_dense = 8 * mixing.xors >= mixing.instructions;
   return of_rounds >= kFewRotations || (mixing.xors >= kFewXors && is_dense);
 }
-
-}  // namespace
 
 Mixing RoutineMeter::measure(const std::function<void(RoutineMeter&)>& decode) {
   RoutineMeter once(false);

@@ -11,6 +11,9 @@ namespace cuwarden {
 // generator and scrambling its output stay below it.
 inline constexpr unsigned kFeedbackDepth = 6;
 
+// Most kernels hardly mix, and no depth would mark them or their callers.
+bool mixes_enough_to_follow(const Mixing& mixing);
+
 // Measures one kernel or function. Each instruction is counted once, but the depth is that which
 // its loops reach when they repeat.
 class RoutineMeter {

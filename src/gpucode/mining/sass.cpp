@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "gpucode/mining/routine_meter.h"
+#include "gpucode/mining/sass_slice.h"
 
 namespace cuwarden {
 namespace {
@@ -265,6 +266,11 @@ Instruction decode_maxwell(uint64_t word) {
 }
 
 Mixing measure_sass(Bytes text, unsigned sm) {
+  if (sm >= 70) {
+    const Mixing mixing = measure_slice(text);
+    // Loops are followed only in the whole routine.
+    if (!mixes_enough_to_follow(mixing)) return mixing;
+  }
   return RoutineMeter::measure([&](RoutineMeter& meter) {
     (sm >= 70 ? take_wide_words : take_narrow_words)(text, sm, meter);
   });

@@ -1,0 +1,114 @@
+#include "gpucode/mining/sass_slice.h"
+
+#include "gpucode/mining/sass.h"
+
+namespace cuwarden {
+namespace {
+
+// Lets a pass rule out a word by the fields that may name registers. Decoding it would cost several
+// times as much, in mispredicted branches.
+class RegisterSet {
+ public:
+  bool has(uint8_t number) const { return members_[number] != 0; }
+  bool has(const Operand& operand) const {
+    return operand.kind == Operand::kRegister && members_[operand.value] != 0;
+  }
+  bool may_be_named_in(SassWord word) const {
+    const auto [a, b, c] = word.input_fields();
+    return (members_[word.target_field()] | members_[a] | members_[b] | members_[c]) != 0;
+  }
+  bool has_any(uint8_t first, unsigned count) const {
+    uint32_t four = 0;
+    static_assert(sizeof four == SassWord::kMaxTargets);
+    std::memcpy(&four, &members_[first], sizeof four);
+    return (four & ((1ULL << 8 * count) - 1)) != 0;
+  }
+
+  void add(const Operand& operand) {
+    if (operand.kind == Operand::kRegister) members_[operand.value] = 1;
+  }
+  void set_targets(const Instruction& instruction, bool is_member) {
+    for (size_t i = 0; i < instruction.targets; ++i)
+      members_[instruction.target.value + i] = is_member ? 1 : 0;
+  }
+
+ private:
+  std::array<uint8_t, 256 + SassWord::kMaxTargets> members_{};
+};
+
+// Reads by halves, which the compiler keeps in registers.
+SassWord word_at(Bytes text, size_t index) {
+  const auto half = [&](size_t at) { return read_at<uint64_t>(text, at).value_or(0); };
+  return {half(index * sizeof(SassWord)), half(index * sizeof(SassWord) + sizeof(uint64_t))};
+}
+
+bool is_hash_constant(const Operand& operand) {
+  return operand.kind == Operand::kLiteral && HashConstants::knows(operand.value);
+}
+
+// The words that may add to a measure: constants, XORs, and what works on their results.
+std::vector<uint32_t> find_counted(Bytes text) {
+  const HashConstants::Filter& known_words = HashConstants::filter();
+  std::vector<uint32_t> counted;
+  RegisterSet mixed;
+  bool has_met_xor = false;
+  for (Bytes rest = text; rest.size() >= sizeof(SassWord); rest.remove_prefix(sizeof(SassWord))) {
+    const SassWord word = word_at(rest, 0);
+    const bool may_be_constant = word.has_wide_literal() || known_words.may_have(word.literal());
+    if (!may_be_constant && !word.is_logic() && !(has_met_xor && mixed.may_be_named_in(word)))
+      continue;
+    const Instruction instruction = decode_volta(word);
+    const auto& in = instruction.inputs;
+    const bool mixes = instruction.target.kind == Operand::kRegister &&
+                       instruction.operation != Operation::kOther &&
+                       (may_be_xor(instruction) || mixed.has(in[0]) || mixed.has(in[1]) ||
+                        mixed.has(in[2]) || mixed.has(instruction.addend));
+    if (instruction.target.kind == Operand::kRegister) mixed.set_targets(instruction, mixes);
+    has_met_xor = has_met_xor || mixes;
+    if (mixes || (may_be_constant && std::any_of(in.begin(), in.end(), is_hash_constant)))
+      counted.push_back((text.size() - rest.size()) / sizeof(SassWord));
+  }
+  return counted;
+}
+
+// Those words, and all that their inputs come from, last first.
+std::vector<uint32_t> with_sources(Bytes text, std::vector<uint32_t> counted) {
+  std::vector<uint32_t> slice;
+  RegisterSet needed;
+  for (size_t index = counted.empty() ? 0 : counted.back() + 1; index-- > 0;) {
+    const SassWord word = word_at(text, index);
+    const bool is_counted = !counted.empty() && counted.back() == index;
+    if (!is_counted && !needed.has_any(word.target_field(), word.most_targets()) &&
+        !(needed.has(word.input_fields()[0]) && word.may_be_load()))
+      continue;
+    if (is_counted) counted.pop_back();
+    const Instruction instruction = decode_volta(word);
+    const bool writes = instruction.target.kind == Operand::kRegister;
+    const bool is_source = writes && needed.has_any(instruction.target.value, instruction.targets);
+    // A load also changes what the meter holds of its address.
+    const bool uses_up_index =
+        instruction.operation == Operation::kLoad && needed.has(instruction.inputs[0]);
+    if (!is_counted && !is_source && !uses_up_index) continue;
+    slice.push_back(index);
+    if (!writes) continue;
+    needed.set_targets(instruction, false);
+    if (instruction.operation == Operation::kOther) continue;
+    for (const Operand& input : instruction.inputs) needed.add(input);
+    needed.add(instruction.addend);
+  }
+  return slice;
+}
+
+}  // namespace
+
+[[gnu::flatten]] Mixing measure_slice(Bytes text) {
+  const std::vector<uint32_t> slice = with_sources(text, find_counted(text));
+  MixingMeter meter;
+  for (auto index = slice.rbegin(); index != slice.rend(); ++index)
+    meter.take(decode_volta(word_at(text, *index)));
+  Mixing mixing = meter.mixing();
+  mixing.instructions = text.size() / sizeof(SassWord);
+  return mixing;
+}
+
+}  // namespace cuwarden
