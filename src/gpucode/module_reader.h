@@ -4,6 +4,7 @@
 #include "gpucode/fatbin.h"
 #include "gpucode/module.h"
 #include "gpucode/unpacker.h"
+#include "model/trait.h"
 
 namespace cuwarden {
 
@@ -11,6 +12,13 @@ namespace cuwarden {
 Format format_of(Bytes bytes);
 
 enum class ImageDigests { kSkip, kCompute };
+
+class TraitSearch;
+
+struct SearchedModule {
+  Module module;
+  std::vector<MiningTrait> traits;
+};
 
 // Turns a module's bytes into images, kernels and digests. It keeps its buffers between calls, so
 // use one per thread.
@@ -21,11 +29,15 @@ class ModuleReader {
 
   // `bytes` is exactly one module.
   Result<Module> read(Bytes bytes);
+  // What `read` and `mining_traits` give, with each image unpacked only once.
+  Result<SearchedModule> read_with_traits(Bytes bytes);
 
  private:
-  Result<std::vector<Image>> read_fatbin_images(Bytes bytes);
-  Result<Image> read_entry(const FatbinEntry& entry);
-  Result<Image> read_image(Format format, Bytes bytes);
+  // `search` gets each image, unless it is null.
+  Result<Module> read_module(Bytes bytes, TraitSearch* search);
+  Result<std::vector<Image>> read_fatbin_images(Bytes bytes, TraitSearch* search);
+  Result<Image> read_entry(const FatbinEntry& entry, TraitSearch* search);
+  Result<Image> read_image(Format format, Bytes bytes, TraitSearch* search);
 
   ImageDigests image_digests_;
   Unpacker unpacker_;

@@ -10,9 +10,12 @@ namespace cuwarden {
 
 Result<ModuleRecord> read_record(Bytes bytes, Traits traits) {
   try {
-    ModuleRecord record = record_of(TRY(ModuleReader().read(bytes)));
+    ModuleReader reader;
+    SearchedModule read = traits == Traits::kFind ? TRY(reader.read_with_traits(bytes))
+                                                  : SearchedModule{TRY(reader.read(bytes)), {}};
+    ModuleRecord record = record_of(read.module);
+    record.traits = std::move(read.traits);
     record.triton = triton_marks(bytes);
-    if (traits == Traits::kFind) return with_traits(std::move(record), bytes);
     return record;
   } catch (const std::bad_alloc&) {
     return fail("there is not enough memory to read it");

@@ -4,7 +4,7 @@ import mmap
 import re
 
 import pytest
-from formats import elf_sections, fatbin_at, fatbin_entries, image_of
+from formats import elf_sections, fatbin_at, fatbin_entries, image_of, make_fatbin
 from frameworks import ENVIRONMENT, site_packages
 from harness import GOOD, HERE, INPUTS, loading, need
 from nvrtc import compile_source
@@ -130,6 +130,21 @@ def test_constants_are_found_in_any_kind_of_image(cuwarden, compiled, cuda_home)
     others = [("cubin sm_35",), ("cubin sm_90", "-G"), ("ptx sm_90", "-G")]
     for file in [fatbin, *(compiled(source, *each) for each in others)]:
         assert signs(cuwarden, file).count("the round constants of SHA-2") == 1, file
+
+
+def test_a_load_has_the_traits_of_each_of_its_images(real, cuda_home):
+    def entry(arch, *options):
+        file = real.folder / f"{arch}.fatbin"
+        code = f"-gencode=arch=compute_{arch},code=sm_{arch}"
+        options = ["-fatbin", code, "-Xfatbin=-compress-all", f"-DKERNEL=on_{arch}", *options]
+        real.plain([cuda_home / "bin/nvcc", *options, "-o", file]).succeeded()
+        return fatbin_entries(file.read_bytes())[0]
+
+    entries = [entry(90, FOLDER / "sha256d.cu"), entry(120, FOLDER / "aes_scratchpad.cu")]
+    fatbin = real.write("both.fatbin", make_fatbin(entries))
+    (event,) = real.trust(GOOD).run(loading(fatbin)).loads
+    assert {trait["kernel"] for trait in event["mining_traits"]} == {"on_90", "on_120"}
+    assert event["mining_traits"] == real.inspect(fatbin)[0]["mining_traits"]
 
 
 def test_random_number_generators_are_not_marked(cuwarden, cuda_library):

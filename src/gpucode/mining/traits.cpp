@@ -1,7 +1,5 @@
 #include "gpucode/mining/traits.h"
 
-#include <map>
-
 #include "gpucode/bounds.h"
 #include "gpucode/mining/mining_signs.h"
 #include "gpucode/mining/routines.h"
@@ -12,8 +10,6 @@ namespace {
 
 // Functions that lie deeper are judged under their own names.
 constexpr int kMaxCallDepth = 64;
-
-using SignsByKernel = std::map<std::string, std::vector<std::string_view>>;
 
 // Adds to a routine's mixing that of all that it calls.
 void add_callees(std::vector<Routine>& routines, std::vector<bool>& reached, size_t index,
@@ -29,7 +25,22 @@ void add_callees(std::vector<Routine>& routines, std::vector<bool>& reached, siz
   }
 }
 
-Status add_signs(Format format, Bytes bytes, SignsByKernel& signs) {
+Status add_images(Bytes fatbin, TraitSearch& search) {
+  const std::vector<FatbinEntry> entries = TRY(read_fatbin_entries(fatbin));
+  TRY(check_unpacked_size(entries));
+  Unpacker unpacker;
+  for (const FatbinEntry& entry : entries) {
+    if (entry.format == Format::kOther) continue;
+    const Bytes image = TRY(unpacker.unpack(entry.compression, entry.stored, entry.unpacked_size));
+    TRY(search.add_image(entry.format, image));
+  }
+  return Ok{};
+}
+
+}  // namespace
+
+Status TraitSearch::add_image(Format format, Bytes bytes) {
+  if (format == Format::kOther) return Ok{};
   ImageRoutines image = TRY(format == Format::kCubin ? cubin_routines(bytes) : ptx_routines(bytes));
   std::vector<bool> reached(image.routines.size());
   for (const bool kernels : {true, false}) {
@@ -38,8 +49,10 @@ Status add_signs(Format format, Bytes bytes, SignsByKernel& signs) {
       if (routine.is_kernel != kernels || reached[i]) continue;
       add_callees(image.routines, reached, i, 0);
       for (const std::string_view sign : mining_signs(routine.mixing, image.shared_data)) {
-        if (signs.size() == kMaxMarkedKernels && !signs.contains(routine.name)) break;
-        std::vector<std::string_view>& kept = signs[routine.name];
+        if (signs_by_kernel_.size() == kMaxMarkedKernels &&
+            !signs_by_kernel_.contains(routine.name))
+          break;
+        std::vector<std::string_view>& kept = signs_by_kernel_[routine.name];
         if (std::find(kept.begin(), kept.end(), sign) == kept.end()) kept.push_back(sign);
       }
     }
@@ -47,31 +60,20 @@ Status add_signs(Format format, Bytes bytes, SignsByKernel& signs) {
   return Ok{};
 }
 
-Status add_signs_of_fatbin(Bytes fatbin, SignsByKernel& signs) {
-  const std::vector<FatbinEntry> entries = TRY(read_fatbin_entries(fatbin));
-  TRY(check_unpacked_size(entries));
-  Unpacker unpacker;
-  for (const FatbinEntry& entry : entries) {
-    if (entry.format == Format::kOther) continue;
-    const Bytes image = TRY(unpacker.unpack(entry.compression, entry.stored, entry.unpacked_size));
-    TRY(add_signs(entry.format, image, signs));
+std::vector<MiningTrait> TraitSearch::traits() const {
+  std::vector<MiningTrait> traits;
+  for (const auto& [kernel, signs] : signs_by_kernel_) {
+    for (const std::string_view sign : signs) traits.push_back({kernel, std::string(sign)});
   }
-  return Ok{};
+  return traits;
 }
-
-}  // namespace
 
 Result<std::vector<MiningTrait>> mining_traits(Bytes module) {
   const Format format = format_of(module);
   if (format == Format::kOther) return fail("it is not a fatbin, a cubin or PTX");
-  SignsByKernel signs;
-  TRY(format == Format::kFatbin ? add_signs_of_fatbin(module, signs)
-                                : add_signs(format, module, signs));
-  std::vector<MiningTrait> traits;
-  for (const auto& [kernel, found] : signs) {
-    for (const std::string_view sign : found) traits.push_back({kernel, std::string(sign)});
-  }
-  return traits;
+  TraitSearch search;
+  TRY(format == Format::kFatbin ? add_images(module, search) : search.add_image(format, module));
+  return search.traits();
 }
 
 }  // namespace cuwarden

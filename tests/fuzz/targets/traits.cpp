@@ -2,6 +2,7 @@
 
 #include "gpucode/mining/sass.h"
 #include "gpucode/mining/sass_slice.h"
+#include "gpucode/module_reader.h"
 #include "target.h"
 
 namespace cuwarden::fuzz {
@@ -24,6 +25,8 @@ Mixing measure_every_word(Bytes text) {
 void run(Bytes input) {
   const auto traits = mining_traits(input);
   check(traits || !read_module(input), "every module that can be read is searched for traits");
+  const auto searched = ModuleReader().read_with_traits(input);
+  check(!searched || (traits && searched->traits == *traits), "one pass finds the same traits");
   check(measures(measure_slice(input)) == measures(measure_every_word(input)),
         "the slice of a routine measures the same as all of it");
 }
