@@ -176,6 +176,19 @@ void add_scan(CLI::App& app, Action& action) {
   add_destination(command, options.destination);
   command.add_flag("--no-generators", options.no_generators,
                    "Do not trust the operators that cuBLASLt, cuDNN and PyTorch build at run time");
+  add_repeatable(command, "--without", options.without,
+                 "Leave out the modules and generators that this baseline trusts");
+  command
+      .add_option("--previous", options.previous,
+                  "The earlier release's baseline: review against it, and keep its revocations")
+      ->type_name("FILE");
+  command
+      .add_option("--approvals", options.approvals,
+                  "The baseline that holds the review's approvals; by default, the output")
+      ->type_name("FILE");
+  command.add_flag("--require-approval", options.require_approval,
+                   "Exit with 1, and keep the old baseline, if new mining traits or altered files "
+                   "are not approved");
 }
 
 void add_verify(CLI::App& app, Action& action) {
@@ -297,6 +310,10 @@ void add_review(CLI::App& command, ReviewOptions& options) {
   command.add_option("--reason", options.reason, "Why");
   command.add_option("--by", options.by, "Who decided; by default, the user's login name");
   command.add_flag("--undo", options.undo, "Withdraw the earlier decision on these modules");
+  command
+      .add_option("--workload", options.workload,
+                  "The baseline's workload; with this, a baseline that is missing is made")
+      ->type_name("NAME");
   add_state_folder(command, options.state);
   add_labels(command, options.labels);
 }

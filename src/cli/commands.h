@@ -77,6 +77,11 @@ struct ScanCommandOptions {
   Inputs inputs;
   Destination destination;
   bool no_generators = false;
+  std::vector<std::string> without;
+  // For the review:
+  std::optional<std::string> previous;
+  std::optional<std::string> approvals;
+  bool require_approval = false;
 };
 Result<int> scan(const ScanCommandOptions& options);
 
@@ -160,7 +165,10 @@ struct ReviewOptions {
   bool is_approval = false;
   bool undo = false;
   std::optional<std::string> state;  // For targets that are alerts.
+  std::string workload;              // With one, a baseline that is missing is made.
   Labels labels;
+
+  Destination destination() const { return {workload, baseline, true, labels}; }
 };
 Result<int> approve_modules(const ReviewOptions& options);
 Result<int> approve_generators(const ReviewOptions& options);
