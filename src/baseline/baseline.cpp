@@ -48,6 +48,16 @@ bool has_newer_fields(const ModuleRecord& record) {
 
 }  // namespace
 
+void ModuleRecord::add_searched_traits(const std::vector<MiningTrait>& found) {
+  was_searched = true;
+  for (const MiningTrait& trait : found)
+    traits.push_back({valid_utf8(stable_name(trait.kernel)), trait.sign});
+  std::sort(traits.begin(), traits.end(), [](const MiningTrait& left, const MiningTrait& right) {
+    return std::tie(left.kernel, left.sign) < std::tie(right.kernel, right.sign);
+  });
+  traits.erase(std::unique(traits.begin(), traits.end()), traits.end());
+}
+
 std::set<Digest> ModuleRecord::code_digests() const {
   std::set<Digest> digests;
   for (const ImageIdentity& image : images) {
@@ -74,12 +84,18 @@ bool ModuleRecord::came_from_file() const {
                      [](const Source& source) { return !source.path.empty(); });
 }
 
+bool BaselineHeader::has_altered_file(const Digest& digest) const {
+  const auto file = altered_files.lower_bound({digest, {}});
+  return file != altered_files.end() && file->first == digest;
+}
+
 void Baseline::add(const Digest& digest, ModuleRecord record) {
   ModuleRecord& kept = modules[digest];
   if (kept.is_digest_only() || (has_newer_fields(record) && !has_newer_fields(kept)))
     std::swap(kept, record);
   kept.sources.merge(record.sources);
   kept.packed.merge(record.packed);
+  if (record.was_searched) kept.add_searched_traits(record.traits);
 }
 
 void Baseline::add(Revocation revocation) {
@@ -99,6 +115,7 @@ void Baseline::add(Revocation revocation) {
 void Baseline::absorb(Baseline other) {
   for (auto& [digest, record] : other.modules) add(digest, std::move(record));
   for (const Revocation& revocation : other.revocations) add(revocation);
+  header.altered_files.merge(other.header.altered_files);
   header.drivers.merge(other.header.drivers);
   header.generators.merge(other.header.generators);
   header.gpus.merge(other.header.gpus);

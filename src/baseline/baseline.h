@@ -40,6 +40,9 @@ struct Source {
 // Of a module, or of a generator library by the digest of its file.
 using Approval = std::pair<Digest, Source>;
 
+// A file with GPU code that differs from its package's record of it, by the digest that it has now.
+using AlteredFile = std::pair<Digest, Source>;
+
 // Kernel detail only explains, so its digests are short.
 struct KernelRecord {
   uint32_t name;  // An index into the module's names.
@@ -64,9 +67,13 @@ struct ModuleRecord {
   std::set<Source> sources;
   std::set<Digest> packed;  // The digests of zstd frames that are known to hold it.
   ModuleDetail detail;      // Empty while only a file's trust records have been read.
-  // Only of a module that is being judged; never stored.
   std::vector<MiningTrait> traits;
-  std::optional<TritonMarks> triton;
+  std::optional<TritonMarks> triton;  // Only of a module that is being judged; never stored.
+  // Only then are its traits stored. In a baseline, no traits mean nothing without this.
+  bool was_searched = false;
+
+  // Adds what a search found, under stable names and in order.
+  void add_searched_traits(const std::vector<MiningTrait>& found);
 
   // True if it was approved by its digest, without its bytes at hand.
   bool is_digest_only() const { return format == Format::kOther; }
@@ -98,8 +105,10 @@ struct BaselineHeader {
   std::set<std::string> gpus;
   std::set<std::string> incomplete;  // Each reason why modules may be missing.
   std::set<Approval> generators;
+  std::set<AlteredFile> altered_files;
 
   bool has_expired(Time time) const { return expires && *expires < time; }
+  bool has_altered_file(const Digest& digest) const;
 };
 
 struct Baseline {

@@ -1,11 +1,13 @@
 #include "baseline/records.h"
 
 #include "base/text.h"
+#include "model/event_codec.h"
 
 namespace cuwarden {
 namespace {
 
 constexpr std::array<std::string_view, 2> kGeneratorLists = {"generators", "scoped_generators"};
+constexpr std::string_view kAlteredFiles = "altered_files";
 constexpr size_t kShortDigits = 2 * sizeof(uint64_t);
 
 void write_time(JsonLine& line, std::string_view name, const std::optional<Time>& time) {
@@ -72,6 +74,21 @@ Source parse_source(const JsonObject& object) {
   source.kind = object.optional_text("kind");
   source.assemblers = parse_set(object, "assemblers");
   return source;
+}
+
+template <class Files>
+void write_files(JsonLine& line, std::string_view name, const Files& files) {
+  if (files.empty()) return;
+  line.objects(name, files, [&](const auto& file) {
+    write_source(line.field("digest", digest_text(file.first)), file.second);
+  });
+}
+
+void parse_files(const JsonObject& line, std::string_view name,
+                 std::set<std::pair<Digest, Source>>& files) {
+  if (!line.has(name)) return;
+  for (const JsonObject& file : line.objects(name))
+    files.emplace(parse_digest_field(file, "digest"), parse_source(file));
 }
 
 constexpr std::array<std::pair<std::string_view, Substance>, 2> kSlightKernelFields = {
@@ -151,6 +168,12 @@ void write_source(JsonLine& line, const Source& source) {
   line.field_unless_empty("kind", source.kind).values_unless_empty("assemblers", source.assemblers);
 }
 
+void write_traits(JsonLine& line, const std::vector<MiningTrait>& traits) {
+  line.objects("mining_traits", traits, [&](const MiningTrait& trait) {
+    line.field("kernel", trait.kernel).field("sign", trait.sign);
+  });
+}
+
 std::string header_line(const Baseline& baseline, LineUse use) {
   JsonLine line;
   line.field("type", kHeaderType).field("version", kBaselineVersion);
@@ -160,12 +183,8 @@ std::string header_line(const Baseline& baseline, LineUse use) {
   std::array<std::vector<Approval>, kGeneratorLists.size()> lists;
   for (const Approval& generator : baseline.header.generators)
     lists.at(use == LineUse::kStore && !generator.second.kind.empty() ? 1 : 0).push_back(generator);
-  for (size_t i = 0; i < lists.size(); ++i) {
-    if (lists.at(i).empty()) continue;
-    line.objects(kGeneratorLists.at(i), lists.at(i), [&](const Approval& generator) {
-      write_source(line.field("digest", digest_text(generator.first)), generator.second);
-    });
-  }
+  for (size_t i = 0; i < lists.size(); ++i) write_files(line, kGeneratorLists.at(i), lists.at(i));
+  write_files(line, kAlteredFiles, baseline.header.altered_files);
   line.field("modules", baseline.modules.size()).field("revocations", baseline.revocations.size());
   return line.finish();
 }
@@ -184,6 +203,7 @@ std::string module_line(const Digest& digest, const ModuleRecord& record) {
   });
   line.objects("sources", record.sources,
                [&](const Source& source) { write_source(line, source); });
+  if (record.was_searched) write_traits(line, record.traits);
   return line.finish();
 }
 
@@ -240,11 +260,8 @@ BaselineHeader parse_header(const JsonObject& line) {
   header.drivers = parse_set(line, "drivers");
   header.gpus = parse_set(line, "gpus");
   header.incomplete = parse_set(line, "incomplete");
-  for (const std::string_view list : kGeneratorLists) {
-    if (!line.has(list)) continue;
-    for (const JsonObject& generator : line.objects(list))
-      header.generators.emplace(parse_digest_field(generator, "digest"), parse_source(generator));
-  }
+  for (const std::string_view list : kGeneratorLists) parse_files(line, list, header.generators);
+  parse_files(line, kAlteredFiles, header.altered_files);
   return header;
 }
 
@@ -261,6 +278,7 @@ ModuleRecord parse_module(const JsonObject& line) {
   for (const JsonObject& source : line.objects("sources"))
     record.sources.insert(parse_source(source));
   if (record.sources.empty()) line.reject("sources");
+  if (line.has("mining_traits")) record.add_searched_traits(read_traits(line));
   return record;
 }
 

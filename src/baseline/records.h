@@ -17,6 +17,7 @@ inline constexpr std::string_view kKernelsType = "kernels";
 
 void write_header(JsonLine& line, const BaselineHeader& header);
 void write_source(JsonLine& line, const Source& source);
+void write_traits(JsonLine& line, const std::vector<MiningTrait>& traits);
 
 enum class LineUse { kStore, kShow };
 std::string header_line(const Baseline& baseline, LineUse use = LineUse::kStore);

@@ -37,9 +37,28 @@ std::string describe_module(const Digest& digest, const ModuleRecord& record, bo
                   archs.empty() ? "no images" : printable(join(archs, " ")));
   for (const Source& source : record.sources)
     text += "  " + printable(describe_source(source)) + "\n";
+  for (const MiningTrait& trait : record.traits)
+    text +=
+        printable(fmt::format("  mining? {}, in {}", trait.sign, demangle(trait.kernel))) + "\n";
   if (!with_kernels) return text;
   for (const std::string& name : record.detail.names)
     text += "    " + printable(demangle(name)) + "\n";
+  return text;
+}
+
+std::string summarise_concerns(const Baseline& baseline) {
+  std::string text;
+  size_t unsearched = 0;
+  for (const auto& [digest, record] : baseline.modules) {
+    if (!record.traits.empty())
+      text +=
+          row("mining?", digest_text(digest) + ", " + describe_source(*record.sources.rbegin()));
+    if (!record.was_searched && !baseline.header.has_altered_file(digest)) ++unsearched;
+  }
+  for (const auto& [file, source] : baseline.header.altered_files)
+    text += row("altered", digest_text(file) + ", " + describe_source(source));
+  if (unsearched != 0)
+    text += row("unsearched", counted(unsearched, "module") + ", never searched for mining traits");
   return text;
 }
 
@@ -64,6 +83,7 @@ std::string summarise(const Digest& digest, const Baseline& baseline) {
   text += row("driver", join(header.drivers, ", ")) + row("gpu", join(header.gpus, ", "));
   text += row("holds", fmt::format("{}, {}, {}", counted(baseline.modules.size(), "module"),
                                    counted(images, "image"), counted(kernels, "kernel")));
+  text += summarise_concerns(baseline);
   for (const auto& [name, count] : packages)
     text += row("package", name + ": " + counted(count, "module"));
   for (const std::string& reason : header.incomplete) text += row("incomplete", reason);
