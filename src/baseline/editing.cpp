@@ -14,10 +14,6 @@
 namespace cuwarden {
 namespace {
 
-bool exists(const std::string& path) {
-  return access(path.c_str(), F_OK) == 0;
-}
-
 Status apply(const Labels& labels, BaselineHeader& header) {
   if (labels.release) header.release = *labels.release;
   if (labels.serial) {
@@ -34,16 +30,13 @@ Status apply(const Labels& labels, BaselineHeader& header) {
 
 // What the found modules are added to.
 Result<Baseline> starting_point(const Destination& destination) {
-  if (!destination.append || !exists(destination.output)) {
+  if (!destination.append || is_missing(destination.output)) {
     Baseline empty;
     empty.header.workload = destination.workload;
     return empty;
   }
   Baseline existing = TRY(read_baseline(destination.output));
-  if (existing.header.workload != destination.workload) {
-    return fail(R"({} belongs to the workload "{}", not "{}")", destination.output,
-                existing.header.workload, destination.workload);
-  }
+  TRY(check_belongs_to(destination.workload, destination.output, existing.header));
   return existing;
 }
 
@@ -60,7 +53,51 @@ Status check_replaceable(const std::string& path) {
   return Ok{};
 }
 
+Result<std::string> store_with_suffix(const Destination& destination, Baseline found,
+                                      const std::string& suffix) {
+  // Ranks of one job may append at the same time, so the file is read again under the lock.
+  const UpdateLock lock(destination.output);
+  Baseline baseline = TRY(starting_point(destination));
+  const size_t before = baseline.modules.size();
+  const size_t count = found.modules.size();
+  const std::string reasons = join(found.header.incomplete, ", and ");
+  baseline.absorb(std::move(found));
+  if (!destination.append) inherit_from_replaced(destination.output, baseline);
+
+  const std::string path = destination.output + suffix;
+  TRY(save_baseline(path, destination.labels, baseline));
+  std::string text = fmt::format("{} into {}", counted(count, "module"), path);
+  if (destination.append) text += fmt::format(" ({} new)", baseline.modules.size() - before);
+  if (!reasons.empty()) text += ", marked incomplete because " + reasons;
+  if (!suffix.empty()) text += fmt::format("; {} was not written", destination.output);
+  return text;
+}
+
+Result<SharedBaseline> open_or_start(const Destination& destination) {
+  const std::string& path = destination.output;
+  const bool names_workload = !destination.workload.empty();
+  if (is_missing(path)) {
+    if (!names_workload)
+      return fail("{}: {}; to start a new baseline, add --workload NAME", path, error_text(ENOENT));
+    TRY(check_workload_name(destination.workload));
+    return as_file({.header = {.workload = destination.workload}});
+  }
+  auto file = std::make_shared<const BaselineFile>(TRY(BaselineFile::open(path)));
+  if (names_workload) TRY(check_belongs_to(destination.workload, path, file->header()));
+  return file;
+}
+
 }  // namespace
+
+bool is_missing(const std::string& path) {
+  return access(path.c_str(), F_OK) != 0 && errno == ENOENT;
+}
+
+Status check_belongs_to(std::string_view workload, const std::string& path,
+                        const BaselineHeader& header) {
+  if (header.workload == workload) return Ok{};
+  return fail(R"({} belongs to the workload "{}", not "{}")", path, header.workload, workload);
+}
 
 void inherit_from_replaced(const std::string& path, Baseline& baseline) {
   const auto bytes = read_baseline_bytes(path);
@@ -110,30 +147,23 @@ Status check_destination(const Destination& destination) {
 }
 
 Result<std::string> store_found(const Destination& destination, Baseline found, bool fell_short) {
-  // Ranks of one job may append at the same time, so the file is read again under the lock.
-  const UpdateLock lock(destination.output);
-  Baseline baseline = TRY(starting_point(destination));
-  const size_t before = baseline.modules.size();
-  const size_t count = found.modules.size();
-  const std::string reasons = join(found.header.incomplete, ", and ");
-  baseline.absorb(std::move(found));
-  if (!destination.append) inherit_from_replaced(destination.output, baseline);
-
-  const std::string path = destination.output + (fell_short ? ".incomplete" : "");
-  TRY(save_baseline(path, destination.labels, baseline));
-  std::string text = fmt::format("{} into {}", counted(count, "module"), path);
-  if (destination.append) text += fmt::format(" ({} new)", baseline.modules.size() - before);
-  if (!reasons.empty()) text += ", marked incomplete because " + reasons;
-  if (fell_short) text += fmt::format("; {} was not written", destination.output);
-  return text;
+  return store_with_suffix(destination, std::move(found), fell_short ? ".incomplete" : "");
 }
 
-Status update_baseline(const std::string& path, const Labels& labels,
+Result<std::string> store_unapproved(const Destination& destination, Baseline found) {
+  return store_with_suffix(destination, std::move(found), ".unapproved");
+}
+
+Status update_baseline(const Destination& destination,
                        const std::function<Status(Baseline&, const BaselineSet& before)>& change) {
+  const std::string& path = destination.output;
+  const Labels& labels = destination.labels;
   const UpdateLock lock(path);
-  const auto file = std::make_shared<const BaselineFile>(TRY(BaselineFile::open(path)));
+  const bool is_new = is_missing(path);
+  const SharedBaseline file = TRY(open_or_start(destination));
   Baseline baseline = TRY(file->read_whole().about(path));
   TRY(change(baseline, BaselineSet({file})));
+  if (is_new) return save_baseline(path, labels, baseline);
   if (auto& serial = baseline.header.serial; serial && !labels.serial && ++*serial == 0)
     return fail("{}: its serial cannot be raised any further; give it a new --release and --serial",
                 path);
@@ -161,7 +191,8 @@ Status save_baseline(const std::string& path, const Labels& labels, Baseline& ba
   TRY(apply(labels, baseline.header));
   const std::string bytes = TRY(encode_baseline(baseline));
   const auto old = BaselineFile::open(path);
-  const bool outdates_signature = exists(signature_path(path)) && (!old || old->bytes() != bytes);
+  const bool outdates_signature =
+      !is_missing(signature_path(path)) && (!old || old->bytes() != bytes);
   Serials serials;
   if (old) serials.note(old->header());
   if (const Status latest = serials.check(baseline.header); !latest) {

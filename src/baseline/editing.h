@@ -22,6 +22,10 @@ struct Destination {
   Labels labels;
 };
 
+bool is_missing(const std::string& path);
+Status check_belongs_to(std::string_view workload, const std::string& path,
+                        const BaselineHeader& header);
+
 // Tries all that can fail, before work that may take hours.
 Status check_output(const std::string& path);
 Status check_destination(const Destination& destination);
@@ -33,10 +37,13 @@ void inherit_from_replaced(const std::string& path, Baseline& baseline);
 // Writes what `learn` or `scan` found, and returns what to tell of it, such as "3 modules into
 // FILE". What `fell_short` never replaces a good baseline: it goes to FILE.incomplete.
 Result<std::string> store_found(const Destination& destination, Baseline found, bool fell_short);
+// The same for what a review has refused, which goes to FILE.unapproved.
+Result<std::string> store_unapproved(const Destination& destination, Baseline found);
 
 // Reads, changes and writes a baseline, under a lock. It raises the serial, if there is one, so
 // that the earlier edition cannot undo the change. `change` also gets the baseline as it was.
-Status update_baseline(const std::string& path, const Labels& labels,
+// If `destination` names a workload, the file must belong to it, and is made if it is missing.
+Status update_baseline(const Destination& destination,
                        const std::function<Status(Baseline&, const BaselineSet& before)>& change);
 
 // The revocation would win, so an approval would only mislead.

@@ -31,14 +31,13 @@ size_t remove_approvals(Baseline& baseline, const Baseline& targets) {
 
 Result<int> withdraw(const ReviewOptions& options) {
   size_t count = 0;
-  TRY(update_baseline(
-      options.baseline, options.labels, [&](Baseline& baseline, const BaselineSet&) -> Status {
-        count = remove_approvals(baseline, TRY(resolve_targets(options, baseline, {})));
-        if (count == 0)
-          return fail(
-              "the baseline has no such approval of a module; for a generator, add --generator");
-        return Ok{};
-      }));
+  TRY(update_baseline(options.destination(), [&](Baseline& baseline, const BaselineSet&) -> Status {
+    count = remove_approvals(baseline, TRY(resolve_targets(options, baseline, {})));
+    if (count == 0)
+      return fail(
+          "the baseline has no such approval of a module; for a generator, add --generator");
+    return Ok{};
+  }));
   tell(fmt::format("withdrew {} from {}", counted(count, "approval"), options.baseline));
   return kExitClean;
 }
@@ -51,13 +50,14 @@ Result<int> approve_modules(const ReviewOptions& options) {
   const Source approval = TRY(review_of(options));
   size_t count = 0;
   size_t by_digest = 0;
-  TRY(update_baseline(options.baseline, options.labels,
+  TRY(update_baseline(options.destination(),
                       [&](Baseline& baseline, const BaselineSet& before) -> Status {
                         Baseline approved = TRY(resolve_targets(options, baseline, approval));
                         for (const auto& [digest, record] : approved.modules) {
                           TRY(check_not_revoked(digest, record, before));
                           ++count;
-                          if (record.is_digest_only()) ++by_digest;
+                          if (record.is_digest_only() && !baseline.header.has_altered_file(digest))
+                            ++by_digest;
                         }
                         // The new one takes the place of earlier ones, so that it can also shorten
                         // them.

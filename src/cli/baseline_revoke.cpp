@@ -7,6 +7,8 @@ namespace cuwarden {
 namespace {
 
 constexpr size_t kMaxNamedSharers = 5;
+// As another edition of the same release, a deny list would replace the workload's own baseline.
+constexpr std::string_view kDenyListRelease = "deny-list";
 
 Status warn_of_sharers(const Baseline& baseline, const Baseline& targets,
                        const BaselineSet& before) {
@@ -69,8 +71,12 @@ Result<size_t> remove_revocations(Baseline& baseline, const Baseline& targets) {
 Result<int> revoke_modules(const ReviewOptions& options) {
   const Source review = options.undo ? Source() : TRY(review_of(options));
   size_t count = 0;
-  TRY(update_baseline(options.baseline, options.labels,
+  TRY(update_baseline(options.destination(),
                       [&](Baseline& baseline, const BaselineSet& before) -> Status {
+                        if (is_missing(options.baseline)) {
+                          baseline.header.release = kDenyListRelease;
+                          baseline.header.serial = 1;
+                        }
                         const Baseline targets = TRY(resolve_targets(options, baseline, review));
                         count = TRY(options.undo ? remove_revocations(baseline, targets)
                                                  : add_revocations(baseline, targets, review));
