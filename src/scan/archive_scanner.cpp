@@ -1,5 +1,6 @@
 #include "scan/archive_scanner.h"
 #include "scan/generator_files.h"
+#include "scan/package_hashes.h"
 
 namespace cuwarden {
 namespace {
@@ -153,6 +154,8 @@ Status ArchiveScanner::search_file(ArchiveReader& reader, const Member& member, 
       if (offset == 0) context_.metadata.offer(normal_path(member.name), window->bytes(), node);
       context_.finder.search(window->bytes(), window, node, offset);
       if (is_program) note_generator(context_.options, member.name, window->bytes(), node);
+      if (offset == 0 && context_.options.checks_package_records)
+        hash_file(context_.pool, member.name, window->bytes(), window, node);
       return Ok{};
     }
     constexpr uint64_t kStep = kWindowSize - kWindowOverlap;

@@ -15,7 +15,8 @@ class Lister {
  public:
   Lister(const ScanOptions& options, ScanResult& result) : options_(options), result_(result) {}
 
-  void list(const Node& node, const std::string& path, const Package& package) {
+  void list(const Node& node, const std::string& path, const EnclosingPackage& enclosing) {
+    const Package& package = enclosing.package;
     for (const std::string& fault : node.faults) result_.unread.push_back({path, fault});
     if (!node.hard_link_target.empty())
       result_.unread.push_back({path, "it is a hard link to a file that is missing"});
@@ -32,12 +33,12 @@ class Lister {
       generator.path = path;
       generator.package = package;
     }
-    if (node.members) list_tree(*node.members, path, !node.is_folder, package);
+    if (node.members) list_tree(*node.members, path, !node.is_folder, enclosing);
   }
 
  private:
   void list_tree(const Tree& tree, const std::string& path, bool is_archive,
-                 const Package& package) {
+                 const EnclosingPackage& enclosing) {
     if (!spend(tree.size(), path)) return;
     const auto below = [&](std::string_view name) {
       if (name.ends_with('/')) name.remove_suffix(1);
@@ -50,15 +51,23 @@ class Lister {
       for (const std::string& fault : image.faults) result_.unread.push_back({name, fault});
       list_tree(image.files, name, true, {});
     }
-    const PackageOwners owners(tree, package);
+    const PackageOwners owners(tree, enclosing);
     for (const auto& [name, node] : tree) {
       if (node->is_ordinary() || found.layers.contains(node.get())) continue;
       if (is_excluded(options_, name)) {
         ++result_.excluded;
       } else {
-        list(*node, below(name), owners.owner_of(name));
+        list(*node, below(name), {owners.owner_of(name), owners.conda_paths()});
+        if (node->digests) note_comparison(*node, below(name), owners.compare_with_records(name));
       }
     }
+  }
+
+  void note_comparison(const Node& node, const std::string& path,
+                       const RecordComparison& comparison) {
+    if (comparison.is_on_record && node.modules) ++result_.compared;
+    if (comparison.differs_from)
+      result_.altered.push_back({path, *comparison.differs_from, node.digests->sha256});
   }
 
   bool spend(uint64_t count, const std::string& path) {

@@ -2,8 +2,11 @@
 
 #include <sched.h>
 
+#include <unordered_set>
+
 #include "base/tell.h"
 #include "base/text.h"
+#include "gpucode/mining/traits.h"
 #include "scan/progress_line.h"
 
 namespace cuwarden {
@@ -21,12 +24,27 @@ unsigned default_threads() {
 
 class RecordCollector : public ModuleCollector {
  public:
-  std::optional<Unpacked> recognise_packed(const Digest& /*packed*/) override {
-    return std::nullopt;
+  RecordCollector(bool finds_traits, const BaselineSet& without) : finds_traits_(finds_traits) {
+    const Time time = now();
+    for (const SharedBaseline& baseline : without.files()) {
+      baseline->for_each_module([&](const Digest& digest, const ModuleRecord& record) {
+        if (without.look_up(digest, nullptr, time).kind != Listing::Kind::kTrusted) return;
+        unwanted_.insert(digest);
+        for (const Digest& packed : record.packed)
+          unwanted_packed_.emplace(packed, Unpacked{digest, record.size});
+      });
+    }
   }
-  bool wants(const Digest& /*digest*/) override { return true; }
-  void take(const Digest& digest, Bytes /*bytes*/, Result<Module> module) override {
-    auto record = module ? Result<ModuleRecord>(record_of(*module)) : module.error();
+
+  std::optional<Unpacked> recognise_packed(const Digest& packed) override {
+    const auto found = unwanted_packed_.find(packed);
+    return found != unwanted_packed_.end() ? std::optional(found->second) : std::nullopt;
+  }
+  bool wants(const Digest& digest) override { return !unwanted_.contains(digest); }
+  void take(const Digest& digest, Bytes bytes, Result<Module> module) override {
+    Result<ModuleRecord> record = !module         ? module.error()
+                                  : finds_traits_ ? searched_record_of(*module, bytes)
+                                                  : record_of(*module);
     const std::lock_guard lock(mutex_);
     contents.emplace(digest, std::move(record));
   }
@@ -34,15 +52,25 @@ class RecordCollector : public ModuleCollector {
   decltype(Scanned::contents) contents;
 
  private:
+  bool finds_traits_;
+  std::unordered_set<Digest, DigestHash> unwanted_;
+  std::unordered_map<Digest, Unpacked, DigestHash> unwanted_packed_;
   std::mutex mutex_;
 };
+
+Source located(Source source, const std::string& path, const Package& package) {
+  source.path = valid_utf8(path);
+  source.package = valid_utf8(package.name);
+  source.version = valid_utf8(package.version);
+  return source;
+}
 
 }  // namespace
 
 Result<ScanResult> scan_inputs(const Inputs& inputs, ModuleCollector& collector) {
   const ScanOptions options{inputs.excludes, inputs.follow_links,
                             inputs.jobs != 0 ? inputs.jobs : default_threads(),
-                            inputs.finds_generators};
+                            inputs.finds_generators, inputs.checks_package_records};
   ScanResult scanned;
   {
     ScanProgress progress;
@@ -57,20 +85,33 @@ Result<ScanResult> scan_inputs(const Inputs& inputs, ModuleCollector& collector)
   return scanned;
 }
 
-Result<Scanned> scan_records(const Inputs& inputs) {
-  RecordCollector collector;
-  ScanResult scanned = TRY(scan_inputs(inputs, collector));
-  return Scanned{std::move(scanned), std::move(collector.contents)};
+Result<Scanned> scan_records(const Inputs& inputs, const BaselineSet& without) {
+  RecordCollector collector(inputs.finds_traits, without);
+  ScanResult result = TRY(scan_inputs(inputs, collector));
+  Scanned scanned{std::move(result), std::move(collector.contents)};
+  for (const FileWithCode& file : scanned.files) {
+    for (const ModuleSighting& module : file.modules) {
+      if (module.digest && !collector.wants(*module.digest))
+        scanned.left_out.insert(*module.digest);
+    }
+  }
+  return scanned;
+}
+
+Result<ModuleRecord> searched_record_of(const Module& module, Bytes bytes) {
+  ModuleRecord record = record_of(module);
+  record.add_searched_traits(TRY(mining_traits(bytes)));
+  return record;
 }
 
 Baseline take_baseline(Scanned& scanned, const Source& source) {
   Baseline baseline;
+  for (const FileUnlikeRecord& file : scanned.altered)
+    baseline.header.altered_files.emplace(file.digest, located(source, file.path, file.package));
   for (const FileWithCode& file : scanned.files) {
-    Source origin = source;
-    origin.path = valid_utf8(file.path);
-    origin.package = valid_utf8(file.package.name);
-    origin.version = valid_utf8(file.package.version);
+    const Source origin = located(source, file.path, file.package);
     for (const ModuleSighting& module : file.modules) {
+      if (module.digest && scanned.left_out.contains(*module.digest)) continue;
       Result<ModuleRecord>* contents =
           module.digest ? &scanned.contents.at(*module.digest) : nullptr;
       if (!module.digest || !*contents) {

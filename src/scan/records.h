@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "baseline/baseline.h"
+#include "baseline/baseline_set.h"
 #include "scan/scan.h"
 
 namespace cuwarden {
@@ -15,6 +15,8 @@ struct Inputs {
   bool follow_links = false;
   unsigned jobs = 0;  // 0 chooses by the number of cores.
   bool finds_generators = false;
+  bool finds_traits = false;
+  bool checks_package_records = false;
 };
 
 // Scans, with progress on a terminal, and tells what was skipped.
@@ -22,10 +24,16 @@ Result<ScanResult> scan_inputs(const Inputs& inputs, ModuleCollector& collector)
 
 struct Scanned : ScanResult {
   std::unordered_map<Digest, Result<ModuleRecord>, DigestHash> contents;
+  std::set<Digest> left_out;
 };
-Result<Scanned> scan_records(const Inputs& inputs);
+// The modules that `without` trusts by their digests are left out, and are not read.
+Result<Scanned> scan_records(const Inputs& inputs, const BaselineSet& without = BaselineSet({}));
 
-// Moves the readable modules into a baseline, and lists the others as unread.
+// The record of `module`, with the mining traits of its `bytes`.
+Result<ModuleRecord> searched_record_of(const Module& module, Bytes bytes);
+
+// Moves the readable modules and the altered files into a baseline, and lists the other modules as
+// unread.
 Baseline take_baseline(Scanned& scanned, const Source& source);
 
 // "; 2 paths skipped", for the end of a summary.

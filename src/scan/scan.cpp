@@ -8,6 +8,7 @@
 #include "scan/generator_files.h"
 #include "scan/listing.h"
 #include "scan/metadata.h"
+#include "scan/package_hashes.h"
 #include "scan/registry.h"
 
 namespace cuwarden {
@@ -94,6 +95,7 @@ class Scan {
       metadata_.offer(file.relative, bytes, node);
       finder_.search(bytes, open, node);
       note_generator(options_, file.relative, bytes, node);
+      if (options_.checks_package_records) hash_file(pool_, file.relative, bytes, open, node);
     } else if (kind != FileKind::kUnsupported) {
       ArchiveScanner(context_, buffers)
           .scan(ArchiveReader::from_memory(bytes, nullptr), kind, node);

@@ -14,6 +14,7 @@ struct ScanOptions {
   bool follow_links = false;
   unsigned threads = 1;
   bool finds_generators = false;
+  bool checks_package_records = false;  // It costs a pass over each file that has GPU code.
 };
 
 struct ModuleSighting {
@@ -52,6 +53,14 @@ struct GeneratorFile {
   std::string version;
   std::string path;
   Package package;
+
+  bool builds_own_operators() const { return role == Role::kOwnOperators || role == Role::kTorch; }
+};
+
+struct FileUnlikeRecord {
+  std::string path;
+  Package package;  // Whose record it differs from.
+  Digest digest{};
 };
 
 struct PathNote {
@@ -68,6 +77,9 @@ struct ScanResult {
   std::vector<PathNote> unread;   // These may hold GPU code that was not seen.
   std::vector<PathNote> skipped;  // Devices, links and the like.
   uint64_t excluded = 0;
+  // With `checks_package_records`:
+  std::vector<FileUnlikeRecord> altered;
+  uint64_t compared = 0;  // How many of `files` have a digest on record.
 };
 
 // Decides which modules are looked into, and takes what is in them. It is called from many threads.

@@ -24,7 +24,7 @@ bool is_approved(const Digest& generator, const std::string& baseline_path) {
 std::set<Approval> own_operator_generators(const ScanResult& scanned) {
   std::set<Approval> generators;
   for (const GeneratorFile& file : scanned.generators) {
-    if (file.role != Role::kOwnOperators && file.role != Role::kTorch) continue;
+    if (!file.builds_own_operators()) continue;
     generators.emplace(
         file.digest, Source{.how = std::string(kScanned),
                             .path = valid_utf8(file.path),

@@ -14,6 +14,12 @@ struct Node;
 // twice.
 using Tree = std::multimap<std::string, std::shared_ptr<Node>>;
 
+// Of a whole file, to compare with its package's record.
+struct PackageHashes {
+  Digest sha256{};
+  std::string md5;  // In hex. Empty where dpkg does not install.
+};
+
 struct Node {
   bool is_folder = false;
   bool is_blank = false;  // Only a few zeros, which is a tar file without members.
@@ -23,6 +29,7 @@ struct Node {
   // Filled in by other threads, so its elements must not move.
   std::unique_ptr<std::deque<ModuleSighting>> modules;
   std::unique_ptr<GeneratorFile> generator;
+  std::unique_ptr<PackageHashes> digests;  // Filled in by another thread.
   std::vector<std::string> faults;
   std::optional<std::string> text;  // Kept for the metadata of packages and container images.
   std::unique_ptr<Tree> members;    // Set if it is an archive.
