@@ -13,19 +13,11 @@ struct Side {
   std::map<Digest, const ModuleRecord*> modules;
 };
 
-// libcublas.so.12 and libcublas.so.13 are one group, as are op.cpython-311.so and op.abi3.so.
-std::string group_of(const Source& source) {
-  if (!source.package.empty()) return source.package;
-  if (source.how == kApproved) return "(approved)";
-  if (source.path.empty()) return "(built at run time)";
-  const std::string name = source.path.substr(source.path.rfind('/') + 1);
-  const bool is_library = name.ends_with(".so") || name.find(".so.") != std::string::npos;
-  return is_library ? name.substr(0, name.find('.')) + ".so" : name;
-}
-
 std::map<std::string, Side> by_package(const Baseline& baseline) {
   std::map<std::string, Side> sides;
   for (const auto& [digest, record] : baseline.modules) {
+    // That is the approval of a file, and no module.
+    if (record.is_digest_only() && baseline.header.has_altered_file(digest)) continue;
     // `learn --append` sees a package's modules again, without knowing the package.
     const bool is_packaged =
         std::any_of(record.sources.begin(), record.sources.end(),
@@ -200,6 +192,15 @@ std::set<Approval> approvals_of(const Baseline& baseline) {
 }
 
 }  // namespace
+
+std::string group_of(const Source& source) {
+  if (!source.package.empty()) return source.package;
+  if (source.how == kApproved) return "(approved)";
+  if (source.path.empty()) return "(built at run time)";
+  const std::string name = source.path.substr(source.path.rfind('/') + 1);
+  const bool is_library = name.ends_with(".so") || name.find(".so.") != std::string::npos;
+  return is_library ? name.substr(0, name.find('.')) + ".so" : name;
+}
 
 bool BaselineDiff::is_empty() const {
   return same_modules && approvals.added.empty() && approvals.removed.empty() &&

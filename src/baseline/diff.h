@@ -4,7 +4,11 @@
 
 namespace cuwarden {
 
-// How one package changed. Modules that belong to none are grouped by the name of their file.
+// The package, or else the name of the file. libcublas.so.12 and libcublas.so.13 are one group, as
+// are op.cpython-311.so and op.abi3.so.
+std::string group_of(const Source& source);
+
+// How one group changed.
 struct PackageDiff {
   std::string name;
   std::set<std::string> old_versions;

@@ -50,7 +50,8 @@ std::optional<ModuleRecord> record_for(const ModuleFacts& module, const Digest& 
     bytes = std::move((*found)->bytes);
   }
   const auto read = ModuleReader().read(*bytes);
-  return read ? std::optional(record_of(*read)) : std::nullopt;
+  auto record = read ? searched_record_of(*read, *bytes) : read.error();
+  return record ? std::optional(std::move(*record)) : std::nullopt;
 }
 
 }  // namespace

@@ -4,6 +4,17 @@
 namespace cuwarden {
 namespace {
 
+std::string concern_line(const Concern& concern) {
+  JsonLine line;
+  line.field("type", concern.is_altered_file() ? "altered_file" : "mining_traits");
+  line.field("digest", digest_text(concern.digest));
+  line.object("source", [&] { write_source(line, concern.source); });
+  if (!concern.is_altered_file()) write_traits(line, concern.traits);
+  if (const auto& approval = concern.approval)
+    line.object("approval", [&] { write_source(line, *approval); });
+  return line.finish();
+}
+
 std::string package_line(const PackageDiff& package, bool with_kernels) {
   JsonLine line;
   line.field("type", "package").field("name", package.name);
@@ -56,12 +67,17 @@ std::string decision_lines(std::string_view type, const Changes<T>& changes) {
 }  // namespace
 
 std::string diff_json(const BaselineHeader& before, const BaselineHeader& after,
-                      const BaselineDiff& diff, bool with_kernels) {
+                      const BaselineDiff& diff, const Review& review, bool with_kernels) {
   JsonLine first;
   first.field("type", "diff").flag("same", diff.is_empty());
   first.object("old", [&] { write_header(first, before); });
   first.object("new", [&] { write_header(first, after); });
+  first.object("review", [&] {
+    first.field("unapproved", review.unapproved().size());
+    first.field("same_traits", review.same_traits).field("unsearched", review.unsearched);
+  });
   std::string lines = first.finish();
+  for (const Concern& concern : review.concerns) lines += concern_line(concern);
   for (const PackageDiff& package : diff.packages) lines += package_line(package, with_kernels);
   return lines + decision_lines("approval", diff.approvals) +
          decision_lines("generator", diff.generators) +

@@ -34,10 +34,16 @@ std::string describe_header(const BaselineHeader& before, const BaselineHeader& 
   add("expiry", [](const BaselineHeader& header) {
     return header.expires ? time_text(*header.expires) : "";
   });
-  text += "\n\n";
-  for (const std::string& reason : after.incomplete)
-    text += "- The new baseline is incomplete: " + plain(reason) + "\n";
-  return text;
+  return text + "\n\n";
+}
+
+std::string list_review(const Review& review) {
+  std::string text;
+  for (const ReviewPoint& point : describe_review(review)) {
+    text += "- " + plain(point.headline) + "\n";
+    for (const std::string& detail : point.details) text += "  - " + plain(detail) + "\n";
+  }
+  return text.empty() ? "" : "Review first:\n\n" + text + "\nAll changes:\n\n";
 }
 
 std::string title_of(const PackageDiff& package) {
@@ -108,8 +114,10 @@ std::string describe_generator(std::string_view what, const Digest& digest, cons
 }  // namespace
 
 std::string diff_markdown(const BaselineHeader& before, const BaselineHeader& after,
-                          const BaselineDiff& diff, bool with_kernels) {
-  std::string text = describe_header(before, after);
+                          const BaselineDiff& diff, const Review& review, bool with_kernels) {
+  std::string text = describe_header(before, after) + list_review(review);
+  for (const std::string& reason : after.incomplete)
+    text += "- The new baseline is incomplete: " + plain(reason) + "\n";
   std::vector<std::string> unchanged;
   for (const PackageDiff& package : diff.packages) {
     if (package.has_same_modules()) {

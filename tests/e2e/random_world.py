@@ -174,7 +174,8 @@ class World:
         module, until = self.random.choice(self.modules), self.until()
         target, sees_code = self.target(baseline, module)
         is_refused = Model([baseline]).is_revoked(module, sees_code)
-        self.decide("approve", baseline, target, *until, is_refused=is_refused)
+        named = [module.digest] * ("miner" in module.families)
+        self.decide("approve", baseline, target, *named, *until, is_refused=is_refused)
         if not is_refused:
             listing = baseline.listed.setdefault(module, Listing())
             listing.has_images |= sees_code

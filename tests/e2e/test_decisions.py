@@ -50,5 +50,6 @@ def test_a_decision_needs_no_login_name(cuwarden):
     cuwarden.scan(GOOD).succeeded()
     for name in ("SUDO_USER", "USER", "LOGNAME"):
         cuwarden.env.pop(name, None)
-    cuwarden("baseline", "approve", cuwarden.baseline, FOREIGN, "--reason", "ours").succeeded()
+    named = FOREIGN, digest_of(FOREIGN)
+    cuwarden("baseline", "approve", cuwarden.baseline, *named, "--reason", "ours").succeeded()
     assert cuwarden.sources()[digest_of(FOREIGN)][0]["by"].startswith("uid ")

@@ -8,6 +8,8 @@ from harness import FIXTURES, FOREIGN, GOOD, ROOT, digest_of, json_lines, loadin
 DEMO = ROOT / "demo/modules"
 CUBIN = FIXTURES / "sm_90.cubin"
 WHY = ["--by", "platform-team", "--reason", "reviewed"]
+# It has mining traits, so its file alone would be refused.
+NAMED = [FOREIGN, digest_of(FOREIGN)]
 
 
 def edit(warden, command, *arguments):
@@ -45,6 +47,12 @@ def upgrade(cuwarden):
 def test_diff_reads_by_package(cuwarden, upgrade):
     assert cuwarden("baseline", "diff", *upgrade).succeeded().out == (
         "Baseline of train, release 2.5.1 → 2.6.0\n\n"
+        "Review first:\n\n"
+        f"- New mining traits in {cuwarden.folder}/env-2.6.0/torch/2.so (torch 2.6.0)\n"
+        "  - search_nonce(unsigned int, unsigned int, unsigned int\\*): "
+        "rounds of rotations and XORs, as in a hash function\n"
+        f"  - the module {digest_of(FOREIGN)} is not approved\n\n"
+        "All changes:\n\n"
         "- torch 2.5.1 → 2.6.0: 2 modules replaced (1 where only data differs), 1 added, "
         "1 removed; 1 kernel new, 1 changed, 5 the same, 1 gone\n"
         "- The same GPU code: blas 3\n"
@@ -55,7 +63,11 @@ def test_diff_reads_by_package(cuwarden, upgrade):
 
 
 def test_diff_as_json(cuwarden, upgrade):
-    first, blas, torch = json_lines(cuwarden("baseline", "diff", "--json", *upgrade).out)
+    first, miner, blas, torch = json_lines(cuwarden("baseline", "diff", "--json", *upgrade).out)
+    assert first["review"] == {"unapproved": 1, "same_traits": 0, "unsearched": 0}
+    assert (miner["type"], miner["digest"]) == ("mining_traits", digest_of(FOREIGN))
+    assert miner["mining_traits"] == cuwarden.inspect(FOREIGN)[0]["mining_traits"]
+    assert miner["source"]["package"] == "torch"
     assert (first["same"], first["old"]["release"], blas["modules"]["same"]) == (False, "2.5.1", 1)
     assert torch == {
         "type": "package",
@@ -79,7 +91,7 @@ def test_diff_as_json(cuwarden, upgrade):
 def test_diff_shows_decisions_and_cannot_be_used_to_hide_lines(cuwarden):
     old = scan_as(cuwarden, "old", GOOD)
     cuwarden.scan(GOOD, cuwarden.write("<!--.cubin", CUBIN.read_bytes())).succeeded()
-    edit(cuwarden, "approve", FOREIGN, *WHY).succeeded()
+    edit(cuwarden, "approve", *NAMED, *WHY).succeeded()
     edit(cuwarden, "revoke", DEMO / "model.fatbin", *WHY).succeeded()
     shown = cuwarden("baseline", "diff", old, cuwarden.baseline).out
     assert f"- Approved {digest_of(FOREIGN)}, by platform-team: reviewed\n" in shown
@@ -91,7 +103,7 @@ def test_diff_shows_decisions_and_cannot_be_used_to_hide_lines(cuwarden):
 def test_an_approval_records_who_why_and_until_when(real):
     real.scan(GOOD).succeeded()
     edit(real, "approve", DEMO / "model.fatbin", *WHY, "--until", "2999-01-31").succeeded()
-    edit(real, "approve", FOREIGN, *WHY, "--until", "2001-01-31").succeeded()
+    edit(real, "approve", *NAMED, *WHY, "--until", "2001-01-31").succeeded()
     (source,) = real.sources()[digest_of(DEMO / "model.fatbin")]
     assert (source["by"], source["reason"]) == ("platform-team", "reviewed")
     assert source["until"] == "2999-01-31T23:59:59.999Z"
@@ -190,11 +202,11 @@ def test_a_list_of_revoked_digests_covers_rebuilds_that_another_baseline_vouches
 def test_an_approval_can_be_shortened_and_withdrawn(cuwarden):
     cuwarden.scan(GOOD).succeeded()
     for change in ([*WHY, "--until", "2001-01-01"], ["--undo"]):
-        edit(cuwarden, "approve", FOREIGN, *WHY).succeeded()
+        edit(cuwarden, "approve", *NAMED, *WHY).succeeded()
         assert cuwarden.verify(FOREIGN).verdicts == ["known"]
-        edit(cuwarden, "approve", FOREIGN, *change).succeeded()
+        edit(cuwarden, "approve", *NAMED, *change).succeeded()
         assert cuwarden.verify(FOREIGN).verdicts == ["unknown"]
-    edit(cuwarden, "approve", FOREIGN, *WHY).succeeded()
+    edit(cuwarden, "approve", *NAMED, *WHY).succeeded()
     assert "the 1 approval of the old" in cuwarden.scan(GOOD).err
 
 
@@ -204,3 +216,30 @@ def test_diff_sees_through_a_renamed_file(cuwarden):
     assert "0 kernels new, 1 changed" in cuwarden("baseline", "diff", old, new).out
     cuwarden.scan(cuwarden.write("renamed", (DEMO / "model.fatbin").read_bytes())).succeeded()
     assert cuwarden("baseline", "diff", "--exit-code", old, cuwarden.baseline).status == 0
+
+
+def test_a_deny_list_is_made_by_its_first_revocation(cuwarden):
+    model, rebuilt = DEMO / "model.fatbin", DEMO / "model-rebuilt.fatbin"
+    cuwarden.scan(model, GOOD).succeeded()
+
+    def revoke(*arguments):
+        return cuwarden("baseline", "revoke", "deny.baseline", *arguments, *WHY)
+
+    revoke(model).refused(2, "deny.baseline", "--workload")
+    revoke(model, "--workload", "not a name").refused(2, "cannot name a workload")
+    revoke(model, "--workload", "train", "--undo").refused(2, "no such revocation")
+    assert not (cuwarden.folder / "deny.baseline").exists()
+
+    assert "warning" not in revoke(model, "--workload", "train").succeeded().err
+    header, revocation = cuwarden.records("deny.baseline")
+    assert (header["workload"], header["serial"], header["modules"]) == ("train", 1, 0)
+    assert revocation["digest"] == digest_of(model)
+    # It applies beside the workload's own baseline, and is no later edition of that.
+    verdicts = cuwarden.verify(rebuilt, GOOD, "--baseline", "deny.baseline").verdicts
+    assert verdicts == ["revoked", "known"]
+
+    revoke(GOOD, "--workload", "serve").refused(2, '"train", not "serve"')
+    revoke(GOOD, "--workload", "train").succeeded()
+    assert cuwarden.records("deny.baseline")[0]["serial"] == 2
+    cuwarden("baseline", "revoke", "b", GOOD, "--workload", "all", "--serial", 7, *WHY).succeeded()
+    assert cuwarden.records("b")[0]["serial"] == 7

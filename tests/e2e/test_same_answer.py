@@ -297,7 +297,7 @@ def test_the_replay_of_a_run_with_several_workloads_uses_them_together(real):
     assert [event["workloads"] for event in events] == [["base", "train"]] * 2
     real.write("log", "".join(json.dumps(event) + "\n" for event in events))
     edit(real, "revoke", base, MODEL).succeeded()
-    edit(real, "approve", train, FOREIGN).succeeded()
+    edit(real, "approve", train, FOREIGN, digest_of(FOREIGN)).succeeded()
     assert run(real, [MODEL, FOREIGN], base, train).verdicts == ["revoked", "known"]
     assert replay(real, base, train).verdicts == ["revoked", "known"]
 
