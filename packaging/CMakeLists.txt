@@ -3,6 +3,9 @@ install(TARGETS cuwarden DESTINATION bin)
 install(FILES cuwarden.service DESTINATION lib/systemd/system)
 install(FILES agent.yaml ../LICENSE ../README.md DESTINATION share/doc/cuwarden)
 install(DIRECTORY ../docs DESTINATION share/doc/cuwarden)
+# Where the manual's links lead.
+install(PROGRAMS ci-job stock-baseline DESTINATION share/doc/cuwarden/packaging)
+install(FILES stock-packages.txt DESTINATION share/doc/cuwarden/packaging)
 
 install(CODE "set(program \"$<TARGET_FILE:cuwarden>\")")
 function(install_generated kind folder name)

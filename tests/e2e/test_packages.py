@@ -127,7 +127,7 @@ def test_the_ci_job_scans_verifies_and_signs(cuwarden, unpacked):
     cuwarden.env["PATH"] = f"{unpacked}/bin:{cuwarden.env['PATH']}"
     image = cuwarden.write_tree("image", oci_layout([{"op.fatbin": GOOD.read_bytes()}]))
     cuwarden("baseline", "keygen", "key.pem").succeeded()
-    job = [ROOT / "packaging/ci-job", image, "train"]
+    job = [unpacked / "share/doc/cuwarden/packaging/ci-job", image, "train"]
     cuwarden.plain([*job, "1", "1", "key.pem"]).succeeded()
     cuwarden("verify", GOOD, "--baseline", "train-1.baseline", "--trust", "key.pub").succeeded()
 
@@ -136,3 +136,10 @@ def test_the_ci_job_scans_verifies_and_signs(cuwarden, unpacked):
     assert cuwarden.plain([*job, "2", "1", "key.pem", "train-1.baseline"]).status == 1
     assert not (cuwarden.folder / "train-2.baseline.sig").exists()
     assert cuwarden.plain([*job, "3", "1", "key.pem", "train-2.baseline"]).status == 1
+
+
+def test_the_stock_script_finds_its_list(cuwarden, unpacked):
+    cuwarden.env["PATH"] = f"{unpacked}/bin:{cuwarden.env['PATH']}"
+    cuwarden.env["PIP_NO_INDEX"] = "1"
+    result = cuwarden.plain([unpacked / "share/doc/cuwarden/packaging/stock-baseline"])
+    assert result.status == 2 and "cannot download a wheel of bitsandbytes==" in result.summary
