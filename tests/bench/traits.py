@@ -48,4 +48,4 @@ def measure(_folder: Path) -> Iterator[Row]:
     yield share("the rest of CUDA 13 and cuDNN", [file for file in nvidia if file not in tuned])
     yield share("the rest of CUDA 11.8", [file for file in old if file not in tuned])
     yield share("PyTorch 2.11", libraries(packages / "torch"))
-    yield share("the libraries that it was tuned on", [LIBTORCH, *tuned])
+    yield share("the libraries that the rules were tuned on", [LIBTORCH, *tuned])
