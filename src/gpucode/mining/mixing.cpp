@@ -125,6 +125,27 @@ void MixingMeter::take(const Instruction& instruction) {
   for (size_t i = instruction.target.value; i < end; ++i) registers_[i] = result;
 }
 
+void MixingMeter::repeat(std::span<const Instruction> loop, unsigned turns) {
+  // PTX may have so many registers that comparing them would cost more than the loop.
+  const bool compares = registers_.size() <= 4 * loop.size();
+  std::vector<Value> before;
+  for (unsigned turn = 0; turn < turns; ++turn) {
+    if (compares) before = registers_;
+    for (const Instruction& instruction : loop) take(instruction);
+    if (compares && std::ranges::equal(before, registers_, deepens_alike)) return;
+  }
+}
+
+// Each turn gives its bytes new numbers, on which no depth depends.
+bool MixingMeter::deepens_alike(Value a, Value b) {
+  static_assert(std::has_unique_object_representations_v<Value>);
+  for (Value* value : {&a, &b}) {
+    value->byte = value->byte != 0 ? 1 : 0;
+    value->uncounted_index = 0;
+  }
+  return bytes_of(a) == bytes_of(b);
+}
+
 MixingMeter::Value MixingMeter::read(const Operand& operand) const {
   if (operand.kind == Operand::kLiteral)
     return {.literal = static_cast<uint32_t>(operand.value), .is_literal = true};

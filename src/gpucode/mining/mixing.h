@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "gpucode/depth.h"
@@ -35,6 +36,9 @@ bool may_be_xor(const Instruction& instruction);
 class MixingMeter {
  public:
   void take(const Instruction& instruction);
+  // Takes a loop up to `turns` times, and stops when more could not add depth. Only the depth means
+  // anything afterwards.
+  void repeat(std::span<const Instruction> loop, unsigned turns);
   const Mixing& mixing() const { return mixing_; }
 
  private:
@@ -69,6 +73,7 @@ class MixingMeter {
   Value permute(const Inputs& in);
   ByteNumber new_byte();
   void count_lookup(ByteNumber index);
+  static bool deepens_alike(Value a, Value b);
   static Value derive(const Inputs& in);
   static Depth depth_after_xor(const Inputs& in);
 

@@ -48,9 +48,7 @@ void RoutineMeter::branch_to(uint64_t index) {
   looped_instructions_ += position_ - index;
   if (!repeats_loops_) return;
   // A round may take two turns, as when halves of the state change places.
-  for (unsigned turn = 0; turn < 2 * kFeedbackDepth; ++turn) {
-    for (size_t i = index; i < position_; ++i) meter_.take(instructions_[i]);
-  }
+  meter_.repeat(std::span(instructions_).subspan(index), 2 * kFeedbackDepth);
 }
 
 }  // namespace cuwarden
