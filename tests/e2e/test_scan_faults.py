@@ -178,7 +178,7 @@ def test_a_full_disk(cuwarden):
     """
     result = cuwarden.plain(["unshare", "--mount", "sh", "-c", script]).succeeded()
     assert result.out == "2 b\n"
-    assert result.err == "cuwarden: cannot write disk/b: No space left on device\n"
+    assert result.summary == "cuwarden: cannot write disk/b: No space left on device"
 
 
 def test_an_output_that_is_something_else_is_not_replaced(cuwarden):
