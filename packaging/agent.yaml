@@ -1,7 +1,8 @@
 # The configuration of `cuwarden agent --config FILE`. Flags override it.
 # A key that is commented out shows its default or an example. See docs/configuration.md.
 
-# The folder of baselines, and the public keys of those who may sign them.
+# The folder of baselines, and the public keys of those who may sign them. The agent also works
+# while the folder is empty, and then needs no key.
 baselines: /etc/cuwarden/baselines
 trust:
   - /etc/cuwarden/trust.pem
@@ -33,14 +34,20 @@ state: /var/lib/cuwarden
 # The workload of whatever has neither a rule nor a label. Without it, that is `undeclared`.
 #default_workload: general
 
+# Workloads whose baselines apply to every job, such as stock frameworks and a deny list.
+#shared: [stock, deny]
+
 # Kill a process after a finding: true for every workload, or a list of them.
 #enforce: [inference]
 
 # Kill a process that has no workload, or whose workload has no usable baseline.
 #kill_undeclared: false
 
+# Kill a process for mining traits in code that no baseline holds, with or without a workload.
+#kill_mining: false
+
 # Rules win over the label cuwarden.io/workload. Each setting comes from the first
-# matching rule that has it.
+# matching rule that has it, but `shared` adds up.
 #rules:
 #  - image: registry.example.com/ml/serve
 #    workload: inference
@@ -52,6 +59,9 @@ state: /var/lib/cuwarden
 #    workload: research
 #  - namespace: prod-*
 #    kill_undeclared: true
+#  - namespace: notebooks
+#    shared: [course-tools]
+#    kill_mining: true
 
 # Where detached containers of plain runc are, if they were started with --root.
 #runtime_roots: [/run/my-runc]

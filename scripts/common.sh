@@ -79,3 +79,20 @@ need_unpacked_packages() {
   for file in "$folder"/*.deb; do dpkg-deb -x "$file" "$folder" && rm "$file" || return; done
   echo "${*:2}" >"$folder/.installed"
 }
+
+# need_non_free_packages FOLDER PACKAGE... does the same for Debian's non-free part, with lists of
+# its own, so that the machine's sources stay as they are.
+need_non_free_packages() {
+  local lists status
+  lists=$(mktemp -d) && mkdir "$lists/partial" || return
+  # shellcheck disable=SC2016 # apt fills these in.
+  apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) non-free' 'Label: Debian' |
+    sort -u >"$lists/sources.list"
+  local apt_in_turn=("${apt_in_turn[@]}" -o Dir::Etc::SourceList="$lists/sources.list"
+    -o Dir::Etc::SourceParts=- -o Dir::State::Lists="$lists" -o APT::List-Cleanup=0
+    -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o APT::Sandbox::User=root)
+  need_unpacked_packages "$@"
+  status=$?
+  rm -rf "$lists"
+  return $status
+}

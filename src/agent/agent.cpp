@@ -16,8 +16,9 @@ constexpr uint64_t kTicksBetweenAging = 120;
 constexpr std::chrono::minutes kTerminalPeriod(10);
 // The sensor has waited for these too.
 constexpr std::chrono::seconds kExplanationLimit(1);
+constexpr std::chrono::seconds kInventoryLimit(3);
 
-enum Task : uint64_t { kReload, kTidy, kTaskCount };
+enum Task : uint64_t { kReload, kIndex, kRecheck, kInventory, kTidy, kTaskCount };
 
 Notice fault(const char* status, std::string reason) {
   return {.type = "agent", .status = status, .reason = std::move(reason), .is_fault = true};
@@ -36,6 +37,7 @@ Agent::Agent(AgentConfig config, std::string_view version)
                                       "old one and its evidence are in " +
                                           folder));
              }),
+      inventory_(config_.state, {config_.alerts.retention}, running_, notifier()),
       pipeline_(pipeline_setup(), contents_, store_, outputs_),
       maintenance_(kTaskCount) {}
 
@@ -44,21 +46,31 @@ std::function<void(Notice)> Agent::notifier() {
 }
 
 Pipeline::Setup Agent::pipeline_setup() {
-  return {
-      .identify =
-          [this](const ProcessRef& process) {
-            return process.cgroup_id != 0 ? declarations_->of(process) : Declaration();
-          },
-      .judge_for = [this](const std::string& workload) { return baselines_.judge_for(workload); },
-      .enforce = [this](const ProcessRef& process) { return enforcer_.kill(process); },
-      .notify = notifier()};
+  return {.identify =
+              [this](const ProcessRef& process) {
+                return process.cgroup_id != 0 ? declarations_->of(process) : Declaration();
+              },
+          .judge_for =
+              [this](const Declaration& job) {
+                return baselines_.judges().judge_for(job.workload, job.shared);
+              },
+          .enforce = [this](const ProcessRef& process) { return enforcer_.kill(process); },
+          .notify = notifier(),
+          .catalogue = &baselines_.judges(),
+          .running = &running_};
 }
 
 Status Agent::start() {
   TRY(open_outputs());
   TRY(open_store());
   TRY(baselines_.load(BaselineFolder::Use::kKeepUpToDate));
-  store_.use_baselines(baselines_.in_use());
+  remember_open_baselines();
+  if (baselines_.in_use().empty()) {
+    outputs_.publish(Notice{"agent", "no_baselines",
+                            "every module is examined as undeclared; `cuwarden alerts` puts first "
+                            "what deserves a look, and `cuwarden inventory` shows who loads what"});
+  }
+  inventory_.restore();
   TRY(listen());
   TRY(contents_.start_workers());
   declarations_ = TRY(Declarations::start(config_.workloads, notifier()));
@@ -117,26 +129,54 @@ void Agent::tick() {
   const auto post = [this](Task task, FairQueue::Job job) {
     if (maintenance_.waiting_in(task) == 0) maintenance_.post(task, std::move(job));
   };
-  post(kReload, [this, sensor = sensor_.load()] {
-    if (!baselines_.refresh()) return;
-    // What was `known` by its digest may need its bytes now.
-    sensor->forget_copies();
-    store_.use_baselines(baselines_.in_use());
-  });
+  if (ticks_ == 0) post(kIndex, [this] { baselines_.judges().index_closed_baselines(); });
+  post(kReload, [this, sensor = sensor_.load()] { reload_baselines(*sensor); });
+  if (running_.has_any_due()) post(kRecheck, [this] { pipeline_.recheck_running_processes(); });
+  if (running_.has_news()) post(kInventory, [this] { inventory_.write(shared_paths()); });
   if (++ticks_ % kTicksBetweenAging == 0) contents_.age();
   if (ticks_ % kTicksBetweenTidying != 0) return;
   post(kTidy, [this] {
     declarations_->sweep();
+    running_.forget_ended();
+    baselines_.judges().close_idle_baselines();
     malloc_trim(0);
   });
+}
+
+void Agent::reload_baselines(HostSensor& sensor) {
+  if (baselines_.refresh()) {
+    // What was `known` by its digest may need its bytes now.
+    sensor.forget_copies();
+    running_.start_new_edition();
+    maintenance_.post(kRecheck, [this] { pipeline_.recheck_running_processes(); });
+    maintenance_.post(kIndex, [this] { baselines_.judges().index_closed_baselines(); });
+  }
+  remember_open_baselines();
+}
+
+// Only those that jobs here have needed, or `explain` would have hundreds to read through.
+void Agent::remember_open_baselines() {
+  store_.use_baselines(baselines_.judges().open_files());
+}
+
+std::vector<std::string> Agent::shared_paths() {
+  std::vector<std::string> paths;
+  for (const auto& baseline : baselines_.in_use()) {
+    if (std::ranges::count(config_.workloads.shared, baseline->header().workload) != 0)
+      paths.push_back(baseline->path());
+  }
+  return paths;
 }
 
 void Agent::stop() {
   sensor_.exchange(nullptr)->stop();
   pipeline_.finish(kExplanationLimit);
+  maintenance_.post(kInventory, [this] { inventory_.write(shared_paths()); });
+  remember_open_baselines();
   if (const Status flushed = store_.flush(); !flushed)
     outputs_.publish(fault(
         "alerts_failed", "some findings are missing from the alerts: " + flushed.error().message));
+  maintenance_.wait_until_idle(kInventory, kInventoryLimit);
   flush();
 }
 
@@ -149,14 +189,15 @@ AgentState Agent::state() {
   AgentState state{.version = version_,
                    .baseline_faults = baselines_.fault_count(),
                    .ring_bytes = config_.ring_buffer,
-                   .dropped_events = json_ ? json_->dropped() : 0};
+                   .dropped_events = json_ ? json_->dropped() : 0,
+                   .modules_read = contents_.read_count()};
   if (HostSensor* sensor = sensor_) {
     const HostSensor::Condition condition = sensor->condition();
     state.is_ready = condition.is_alive;
     state.drivers = condition.drivers.size();
     state.waiting_bytes = condition.waiting_bytes;
   }
-  for (const SharedBaseline& file : baselines_.in_use()) {
+  for (const auto& file : baselines_.in_use()) {
     AgentState::Workload& workload = state.workloads[file->header().workload];
     ++workload.baselines;
     const auto expiry = file->header().expires;

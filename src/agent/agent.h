@@ -2,6 +2,7 @@
 
 #include "agent/baseline_folder.h"
 #include "agent/enforcer.h"
+#include "inventory/inventory_writer.h"
 #include "output/metrics.h"
 #include "output/queued_sink.h"
 #include "pipeline/pipeline.h"
@@ -17,7 +18,7 @@ class Agent {
 
   // The probes are live when it succeeds.
   Status start();
-  // Reloads baselines and tidies up. Call it about once a second.
+  // Reloads baselines, writes the inventory and tidies up. Call it about once a second.
   void tick();
   // Judges what has been taken, and writes out what it can.
   void stop();
@@ -30,6 +31,9 @@ class Agent {
   Status open_store();
   Pipeline::Setup pipeline_setup();
   Status listen();
+  void reload_baselines(HostSensor& sensor);
+  void remember_open_baselines();
+  std::vector<std::string> shared_paths();
   AgentState state();
   std::function<void(Notice)> notifier();
 
@@ -41,6 +45,8 @@ class Agent {
   BaselineFolder baselines_;
   ContentReader contents_;
   AlertStore store_;
+  RunningProcesses running_;
+  InventoryWriter inventory_;
   Enforcer enforcer_;
   std::unique_ptr<Declarations> declarations_;
   Pipeline pipeline_;

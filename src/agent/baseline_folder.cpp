@@ -13,6 +13,8 @@ namespace fs = std::filesystem;
 constexpr int kMaxDepth = 8;  // Links can form a loop.
 constexpr unsigned kLooksBetweenRetries = 60;
 constexpr unsigned kLooksBetweenWrites = 5;
+// Hundreds of large baselines take many seconds to copy, and a revocation must not wait for that.
+constexpr std::chrono::milliseconds kCopyingTimePerLook(500);
 constexpr std::array<std::string_view, 9> kOtherEndings = {".sig",  ".pem", ".pub",  ".md", ".txt",
                                                            ".yaml", ".tmp", ".part", "~"};
 
@@ -47,7 +49,7 @@ std::pair<std::string, std::string> release_of(const BaselineHeader& header) {
 }
 
 // Two people who each edit a copy of one edition arrive at the same serial.
-Status check_keeps_revocations(const BaselineFile& old, const BaselineFile& next) {
+Status check_keeps_revocations(const KeptBaseline& old, const KeptBaseline& next) {
   if (!old.header().serial || old.header().serial != next.header().serial ||
       release_of(old.header()) != release_of(next.header())) {
     return Ok{};
@@ -76,52 +78,81 @@ std::string describe(const BaselineHeader& header) {
 
 BaselineFolder::BaselineFolder(const AgentConfig& config, std::function<void(Notice)> notify)
     : folder_(config.baselines),
-      state_folder_(config.state),
+      last_good_(config.state),
+      shared_(config.workloads.all_shared()),
       key_paths_(config.trust),
-      notify_(std::move(notify)) {}
+      notify_(std::move(notify)),
+      judges_(notify_) {}
 
 Status BaselineFolder::load(Use use) {
+  if (folder_.empty()) return Ok{};
   keeps_last_good_ = use == Use::kKeepUpToDate;
-  TRY(read_keys());
-  restore();
+  read_last_good();
   const Status looked = look();
-  if (!looked && entries_.empty()) return looked.error();
+  if (!looked) {
+    TRY(read_keys());
+    for (auto& [path, entry] : entries_) restore(entry);
+    std::erase_if(entries_, [](const auto& pair) { return !pair.second.good; });
+    if (entries_.empty()) return looked.error();
+  }
   note_folder_fault(looked);
   publish();
   tell_faults();
   return Ok{};
 }
 
-void BaselineFolder::restore() {
-  auto kept = read_last_good(state_folder_, keys_);
-  if (!kept) {
+void BaselineFolder::read_last_good() {
+  auto index = last_good_.read_index();
+  if (!index) {
     return notify_({"baseline", "last_good_failed",
-                    "the serials and baselines of the last run are lost: " + kept.error().message,
+                    "the serials and baselines of the last run are lost: " + index.error().message,
                     "", "", true});
   }
-  serials_ = kept->serials;
-  for (const SignedBaseline& baseline : kept->baselines) {
-    const std::string& path = baseline.file->path();
-    if (!path.starts_with((fs::path(folder_) / "").native())) continue;
+  serials_ = index->serials;
+  for (const LastGood::Listed& listed : index->baselines) {
+    if (!listed.path.starts_with((fs::path(folder_) / "").native())) continue;
     // The first look drops it, if its file is gone.
-    entries_[path] = {.good = baseline.file, .signature = baseline.signature, .absences = 1};
+    entries_[listed.path] = {.unrestored = listed, .absences = 1};
   }
+}
+
+void BaselineFolder::restore(Entry& entry) {
+  const auto listed = std::exchange(entry.unrestored, std::nullopt);
+  if (!listed) return;
+  entry.good = last_good_.restore(*listed, keys_);
+  entry.signature = listed->signature;
 }
 
 void BaselineFolder::keep() {
   const bool is_due = last_good_fault_.empty() || looks_ % kLooksBetweenWrites == 0;
-  if (!keeps_last_good_ || !is_last_good_outdated_ || !is_due) return;
-  LastGood last_good{serials_};
-  for (const auto& [path, entry] : entries_) {
-    if (entry.good) last_good.baselines.push_back({entry.good, entry.signature});
+  if (!keeps_last_good_ || !is_due) return;
+  Status written = keep_copies();
+  if (is_last_good_outdated_) {
+    LastGood::Index index{serials_};
+    for (const auto& [path, entry] : entries_) {
+      if (entry.good) index.baselines.push_back({path, entry.good->digest(), entry.signature});
+    }
+    // The serials are kept even where there is no room for a copy.
+    Status indexed = last_good_.write_index(index);
+    is_last_good_outdated_ = !indexed;
+    if (!indexed) written = std::move(indexed);
   }
-  const Status written = write_last_good(state_folder_, last_good);
-  is_last_good_outdated_ = !written;
   if (std::exchange(last_good_fault_, written ? "" : written.error().message).empty() && !written) {
     notify_({"baseline", "last_good_failed",
              "the baselines in use cannot be kept for a restart: " + last_good_fault_, "", "",
              true});
   }
+}
+
+Status BaselineFolder::keep_copies() {
+  const auto deadline = std::chrono::steady_clock::now() + kCopyingTimePerLook;
+  Status all = Ok{};
+  for (const auto& [path, entry] : entries_) {
+    if (!entry.good || entry.good->has_copy()) continue;
+    if (!entry.good->holds_bytes() && std::chrono::steady_clock::now() > deadline) continue;
+    if (Status copied = last_good_.keep_copy(*entry.good); !copied) all = std::move(copied);
+  }
+  return all;
 }
 
 void BaselineFolder::note_folder_fault(const Status& looked) {
@@ -133,6 +164,7 @@ void BaselineFolder::note_folder_fault(const Status& looked) {
 }
 
 bool BaselineFolder::refresh() {
+  if (folder_.empty()) return false;
   // A baseline and its signature arrive one after the other, so only a fault that lasts is told.
   std::map<std::string, std::string> stamps;
   for (const auto& [path, entry] : entries_) stamps[path] = entry.stamp;
@@ -155,9 +187,10 @@ Status BaselineFolder::read_keys() {
 
 Status BaselineFolder::look() {
   ++looks_;
-  TRY(read_keys());
   std::vector<std::string> paths;
   TRY(list_files(folder_, 0, paths));
+  // A new installation has neither baselines nor a key, and gets both later.
+  if (!paths.empty()) TRY(read_keys());
   std::sort(paths.begin(), paths.end());
   for (auto& [path, entry] : entries_) ++entry.absences;
   for (const std::string& path : paths) {
@@ -168,33 +201,43 @@ Status BaselineFolder::look() {
     const bool is_due = !entry.fault.empty() && looks_ % kLooksBetweenRetries == 0;
     const bool has_changed = std::exchange(entry.stamp, stamp) != stamp;
     if (has_changed) entry.is_fault_told = false;
-    if (has_changed || is_due) read(path, entry);
+    if (!has_changed && !is_due) continue;
+    const Status accepted = read(path, entry);
+    entry.fault = accepted ? "" : accepted.error().message;
+    // Most errors name the file, and so does the notice.
+    if (entry.fault.starts_with(path + ": ")) entry.fault.erase(0, path.size() + 2);
+  }
+  if (!paths.empty()) {
+    for (auto& [path, entry] : entries_) restore(entry);
   }
   drop_superseded();
   drop_absent();
   return Ok{};
 }
 
-void BaselineFolder::read(const std::string& path, Entry& entry) {
-  // Opening a FIFO would block for good.
-  const auto regular = open_regular_file(path);
-  const auto opened = regular ? open_signed(path, keys_) : regular.error();
-  Status accepted = opened ? serials_.check(opened->file->header()) : opened.error();
+Status BaselineFolder::read(const std::string& path, Entry& entry) {
   entry.older_edition_of.reset();
-  if (opened && !accepted) entry.older_edition_of = release_of(opened->file->header());
-  if (entry.older_edition_of)
-    accepted = fail("{}; give it a higher --serial", accepted.error().message);
-  if (accepted && entry.good) accepted = check_keeps_revocations(*entry.good, *opened->file);
-  entry.fault = accepted ? "" : accepted.error().message;
-  // Most errors name the file, and so does the notice.
-  if (entry.fault.starts_with(path + ": ")) entry.fault.erase(0, path.size() + 2);
-  if (!accepted) return;
+  // Opening a FIFO would block for good.
+  TRY(open_regular_file(path));
+  BaselineBytes bytes = TRY(BaselineBytes::read(path));
+  std::string signature = keys_.empty() ? "" : TRY(read_signature(path));
+  const auto next = TRY(KeptBaseline::check(path, std::move(bytes), signature, keys_));
+  if (const Status latest = serials_.check(next->header()); !latest) {
+    entry.older_edition_of = release_of(next->header());
+    return fail("{}; give it a higher --serial", latest.error().message);
+  }
+  if (entry.unrestored && entry.unrestored->digest == next->digest()) entry.unrestored.reset();
+  restore(entry);
+  if (entry.good) TRY(check_keeps_revocations(*entry.good, *next));
+  if (!entry.good || entry.good->digest() != next->digest()) {
+    TRY(judges_.prepare(next, entry.good.get()));
+    entry.good = next;
+    entry.is_expiry_told = false;
+    serials_.note(next->header());
+  }
+  entry.signature = std::move(signature);
   is_last_good_outdated_ = true;
-  entry.signature = opened->signature;
-  if (entry.good && entry.good->digest() == opened->file->digest()) return;
-  entry.good = opened->file;
-  entry.is_expiry_told = false;
-  serials_.note(entry.good->header());
+  return Ok{};
 }
 
 void BaselineFolder::drop_superseded() {
@@ -239,54 +282,50 @@ void BaselineFolder::tell_faults() {
     }
     count += is_refused || has_expired ? 1 : 0;
   }
-  fault_count_ = count;
+  for (const std::string& workload : shared_) {
+    if (judges_.has_baseline_for(workload)) {
+      missing_shared_.erase(workload);
+    } else if (missing_shared_.insert(workload).second) {
+      notify_({"baseline", "missing",
+               fmt::format("workload {} is shared, but has no usable baseline; add one", workload),
+               "", workload, true});
+    }
+  }
+  fault_count_ = count + missing_shared_.size();
 }
 
 bool BaselineFolder::publish() {
-  std::vector<SharedBaseline> current;
+  KeptBaselines current;
   for (const auto& [path, entry] : entries_) {
     if (entry.good) current.push_back(entry.good);
   }
-  const std::vector<SharedBaseline> before = in_use();
+  const KeptBaselines before = in_use();
+  judges_.use(current);
   if (current != before) {
-    std::map<std::string, std::shared_ptr<const Judge>> judges;
-    std::map<std::string, std::vector<SharedBaseline>> by_workload;
-    for (const SharedBaseline& file : current) by_workload[file->header().workload].push_back(file);
-    for (auto& [workload, files] : by_workload) {
-      auto judge = judge_for(workload);
-      const bool is_same = judge && judge->baselines().files() == files;
-      judges[workload] = is_same ? judge : std::make_shared<const Judge>(std::move(files));
-    }
     is_last_good_outdated_ = true;
     const std::lock_guard lock(mutex_);
-    judges_.swap(judges);
     in_use_ = current;
   }
   keep();
+  if (current == before) return false;
   // Only now, so that whoever reads of a baseline can rely on it.
-  const auto tell = [&](const char* status, const BaselineFile& file) {
+  const auto tell = [&](const char* status, const KeptBaseline& file) {
     const auto entry = entries_.find(file.path());
     const bool is_copy =
         entry != entries_.end() && entry->second.good && !entry->second.fault.empty();
     notify_({"baseline", status, describe(file.header()) + (is_copy ? "; the last good copy" : ""),
              file.path(), file.header().workload});
   };
-  for (const SharedBaseline& file : current) {
+  for (const auto& file : current) {
     if (std::ranges::count(before, file) == 0) tell("loaded", *file);
   }
-  for (const SharedBaseline& file : before) {
-    if (std::ranges::count(current, file->path(), &BaselineFile::path) == 0) tell("removed", *file);
+  for (const auto& file : before) {
+    if (std::ranges::count(current, file->path(), &KeptBaseline::path) == 0) tell("removed", *file);
   }
-  return current != before;
+  return true;
 }
 
-std::shared_ptr<const Judge> BaselineFolder::judge_for(const std::string& workload) {
-  const std::lock_guard lock(mutex_);
-  const auto found = judges_.find(workload);
-  return found == judges_.end() ? nullptr : found->second;
-}
-
-std::vector<SharedBaseline> BaselineFolder::in_use() {
+KeptBaselines BaselineFolder::in_use() {
   const std::lock_guard lock(mutex_);
   return in_use_;
 }

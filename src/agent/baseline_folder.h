@@ -4,38 +4,40 @@
 #include <map>
 #include <mutex>
 
+#include "agent/judges.h"
 #include "agent/last_good.h"
-#include "model/event.h"
 #include "policy/agent_config.h"
-#include "verdict/judge.h"
 
 namespace cuwarden {
 
 // The baselines in a folder, kept up to date. A file is checked whole before it replaces anything.
 class BaselineFolder {
  public:
-  // With no keys, signatures are not asked for.
+  // With no keys, signatures are not asked for. With no folder, there are never any baselines.
   BaselineFolder(const AgentConfig& config, std::function<void(Notice)> notify);
 
   // The first look, which starts from what an earlier agent kept in the state folder. It fails if a
-  // key cannot be read, or if the folder cannot and nothing was kept.
+  // baseline needs a key that cannot be read, or if the folder cannot and nothing was kept.
   enum class Use { kLookOnly, kKeepUpToDate };
   Status load(Use use);
   // Looks again, and gives whether anything in use has changed. For one thread.
   bool refresh();
 
   // Any thread may call these.
-  std::shared_ptr<const Judge> judge_for(const std::string& workload);
-  std::vector<SharedBaseline> in_use();
-  // How many things are wrong now: files that are refused or have expired, the folder, the keys.
+  Judges& judges() { return judges_; }
+  KeptBaselines in_use();
+  // How many things are wrong now: files that are refused or have expired, shared workloads that
+  // have no baseline, the folder, the keys.
   size_t fault_count() const { return fault_count_; }
 
  private:
   using Release = std::pair<std::string, std::string>;  // With its workload.
   struct Entry {
     std::string stamp;  // Of the file, its signature and the keys, when it was last read.
-    SharedBaseline good;
+    std::shared_ptr<KeptBaseline> good;
     std::string signature;  // Of that one.
+    // The last run's. It is read only if the file is another by now.
+    std::optional<LastGood::Listed> unrestored;
     std::string fault;
     std::optional<Release> older_edition_of;  // If that is the fault.
     bool is_settling = false;
@@ -45,18 +47,21 @@ class BaselineFolder {
   };
 
   Status read_keys();
-  void restore();
+  void read_last_good();
+  void restore(Entry& entry);
   void keep();
+  Status keep_copies();
   Status look();
   void note_folder_fault(const Status& looked);
-  void read(const std::string& path, Entry& entry);
+  Status read(const std::string& path, Entry& entry);
   void drop_superseded();
   void drop_absent();
   void tell_faults();
   bool publish();
 
   const std::string folder_;
-  const std::string state_folder_;
+  const LastGood last_good_;
+  const std::set<std::string> shared_;
   const std::vector<std::string> key_paths_;
   std::function<void(Notice)> notify_;
   TrustedKeys keys_;
@@ -67,12 +72,13 @@ class BaselineFolder {
   bool is_last_good_outdated_ = true;
   std::string last_good_fault_;
   std::string folder_fault_;
+  std::set<std::string> missing_shared_;
   uint64_t looks_ = 0;
   std::atomic<size_t> fault_count_{0};
 
   std::mutex mutex_;
-  std::vector<SharedBaseline> in_use_;
-  std::map<std::string, std::shared_ptr<const Judge>> judges_;
+  KeptBaselines in_use_;
+  Judges judges_;
 };
 
 }  // namespace cuwarden

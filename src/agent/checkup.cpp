@@ -97,12 +97,11 @@ void check_drivers(Checklist& list, const AgentConfig& config) {
 }
 
 void check_baselines(Checklist& list, const AgentConfig& config) {
-  if (const Status chosen = check_trust_settings(config); !chosen) {
-    return config.baselines.empty()
-               ? list.warn("baselines", "not checked; " + chosen.error().message)
-               : list.fail("baselines", chosen.error().message);
-  }
+  constexpr std::string_view kWithoutBaselines = "every module will be examined as undeclared";
+  if (const Status chosen = check_trust_settings(config); !chosen)
+    return list.fail("baselines", chosen.error().message);
   BaselineFolder folder(config, [&](const Notice& notice) {
+    if (notice.status == "missing") return list.fail("baselines", notice.reason);
     if (notice.path.empty()) return list.warn("baselines", notice.reason);
     const std::string text = notice.path + ": " + notice.reason;
     notice.is_fault ? list.fail("baseline", text + "; replace it, and sign it again")
@@ -110,16 +109,19 @@ void check_baselines(Checklist& list, const AgentConfig& config) {
   });
   if (const Status loaded = folder.load(BaselineFolder::Use::kLookOnly); !loaded)
     return list.fail("baselines", loaded.error().message);
-  if (folder.in_use().empty()) {
-    list.fail("baselines",
-              config.baselines + " has none that can be used; make one with `cuwarden scan`");
+  if (folder.in_use().empty() && config.baselines.empty())
+    list.pass("baselines", fmt::format("there are none, so {}", kWithoutBaselines));
+  if (folder.in_use().empty() && !config.baselines.empty()) {
+    list.warn("baselines", fmt::format("{} has none that can be used, so {}; make one with "
+                                       "`cuwarden scan`",
+                                       config.baselines, kWithoutBaselines));
   }
   if (config.allow_unsigned)
     list.warn("baselines", "their signatures are not checked; use --trust");
   std::set<std::string> named = {config.workloads.default_workload};
   for (const Rule& rule : config.workloads.rules) named.insert(rule.workload);
   for (const std::string& workload : named) {
-    if (workload.empty() || folder.judge_for(workload)) continue;
+    if (workload.empty() || folder.judges().has_baseline_for(workload)) continue;
     list.fail("baselines",
               fmt::format("the settings name workload {}, which has none; add one", workload));
   }

@@ -26,6 +26,9 @@ struct SeenModule {
   std::vector<MiningTrait> traits;
   uint64_t count = 0;
   std::string process_key;
+  std::optional<Holding> holder;
+  bool is_from_stock_generator = false;
+  std::string not_examined;  // Why an undeclared module was not searched for mining traits.
 };
 
 struct Acknowledgement {
@@ -49,9 +52,20 @@ struct Alert {
   uint64_t unlisted = 0;  // Findings whose modules are past the limit of the list.
   uint64_t module_count = 0;
   uint64_t process_count = 0;
+  // Alerts of earlier releases have none of these three.
+  std::string owner;
+  bool is_low = false;
+  std::string fingerprint;  // Of its first finding.
   std::optional<Acknowledgement> acknowledged;
 
-  Severity severity() const { return severity_of(kind, has_mining_traits); }
+  Severity severity() const {
+    return is_low ? Severity::kLow : severity_of(kind, has_mining_traits);
+  }
+  // Whether it is about code that nothing is known of. An undeclared module is examined.
+  bool is_blind_spot() const {
+    const bool is_examined = kind == name_of(GapKind::kUndeclared) && !fingerprint.empty();
+    return is_gap() && !is_examined;
+  }
   bool is_gap() const {
     return std::find(kVerdictNames.begin(), kVerdictNames.end(), kind) == kVerdictNames.end();
   }

@@ -21,7 +21,10 @@ Alert alert_of(Row row) {
               .killed = row.number(),
               .unlisted = row.number(),
               .module_count = row.number(),
-              .process_count = row.number()};
+              .process_count = row.number(),
+              .owner = row.text(),
+              .is_low = row.number() != 0,
+              .fingerprint = row.text()};
   Acknowledgement acknowledged{row.time(), row.text(), row.text()};
   if (acknowledged.time != Time()) alert.acknowledged = std::move(acknowledged);
   return alert;
@@ -61,8 +64,9 @@ Result<std::vector<Alert>> AlertReader::alerts_between(uint64_t first, uint64_t 
   TRY(for_each(
       "SELECT id, workload, kind, mining, reason, path, first_seen, last_seen, count, denied, "
       "killed, unlisted, (SELECT count(*) FROM modules WHERE alert = id), "
-      "(SELECT count(*) FROM processes WHERE alert = id), acknowledged_at, acknowledged_by, note "
-      "FROM alerts WHERE id BETWEEN ? AND ? ORDER BY id",
+      "(SELECT count(*) FROM processes WHERE alert = id), owner, is_low, fingerprint, "
+      "acknowledged_at, acknowledged_by, note FROM alerts LEFT JOIN alert_owners ON alert = id "
+      "WHERE id BETWEEN ? AND ? ORDER BY id",
       {first, last}, [&](Row row) -> Status {
         alerts.push_back(alert_of(row));
         return Ok{};

@@ -70,9 +70,12 @@ Result<uint64_t> AlertStore::record(const LoadEvent& finding, std::optional<Byte
   });
 }
 
-Result<uint64_t> AlertStore::record(const Gap& gap) {
-  if (auto alert = gather_if_due(finding_of(gap, host_))) return *alert;
-  return on_writer([this, gap] { return write_now(finding_of(gap, host_)); });
+Result<uint64_t> AlertStore::record(const Gap& gap, std::optional<Bytes> bytes,
+                                    std::shared_ptr<const void> owner) {
+  if (auto alert = gather_if_due(finding_of(gap, bytes, host_))) return *alert;
+  return on_writer([this, gap, bytes, kept = std::move(owner)] {
+    return write_now(finding_of(gap, bytes, host_));
+  });
 }
 
 Result<uint64_t> AlertStore::on_writer(Job job) {
@@ -115,8 +118,8 @@ std::optional<Result<uint64_t>> AlertStore::gather_if_due(const Finding& finding
     if (source != nullptr) gather(finding, *source);
     return last_fault_;
   }
-  if (source == nullptr || source->writes < kWritesBeforeGathering || is_failing_ ||
-      (source->wants_evidence && finding.bytes && finding.bytes->size() > room_)) {
+  if (source == nullptr || source->writes < (finding.is_low ? 1 : kWritesBeforeGathering) ||
+      is_failing_ || (source->wants_evidence && finding.bytes && finding.bytes->size() > room_)) {
     return std::nullopt;
   }
   gather(finding, *source);
@@ -184,8 +187,7 @@ Status AlertStore::try_to_write(const std::function<Status(StateFolder&)>& work,
   lock.unlock();
   const auto all = [&]() -> Status {
     for (size_t i = 0; i < baselines.size() && baselines != kept_baselines_; ++i) {
-      const BaselineFile& baseline = *baselines[i];
-      TRY(keep_baseline(state, limits_, place_of(baseline), baseline.digest(), baseline.bytes()));
+      TRY(keep_baseline(state, limits_, place_of(*baselines[i]), *baselines[i]));
     }
     return work(state);
   };
@@ -246,6 +248,7 @@ Status AlertStore::write_gathered(Waiting waiting) {
 void AlertStore::use_baselines(std::vector<SharedBaseline> baselines) {
   {
     const std::lock_guard lock(mutex_);
+    if (baselines_ == baselines) return;
     baselines_ = std::move(baselines);
     if (!writer_.joinable() || is_failing_) return;
   }

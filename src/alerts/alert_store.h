@@ -35,7 +35,8 @@ class AlertStore {
   // are the module's, and `owner` keeps them valid for a write that takes longer.
   Result<uint64_t> record(const LoadEvent& finding, std::optional<Bytes> bytes,
                           std::shared_ptr<const void> owner = {});
-  Result<uint64_t> record(const Gap& gap);
+  Result<uint64_t> record(const Gap& gap, std::optional<Bytes> bytes = {},
+                          std::shared_ptr<const void> owner = {});
 
   // Notes where they are and keeps copies, for `explain`. Earlier ones may now expire.
   void use_baselines(std::vector<SharedBaseline> baselines);

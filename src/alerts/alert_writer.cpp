@@ -3,6 +3,7 @@
 #include "alerts/facts.h"
 #include "alerts/pruning.h"
 #include "base/text.h"
+#include "model/owner.h"
 
 namespace cuwarden {
 namespace {
@@ -20,13 +21,29 @@ std::string text_of(const std::optional<Digest>& digest) {
 
 }  // namespace
 
+Result<uint64_t> AlertWriter::find_alert_with_module(const Finding& finding) {
+  uint64_t found = 0;
+  TRY(database_.for_each(
+      "SELECT id, owner IS NULL, (SELECT facts FROM processes WHERE processes.alert = id) "
+      "FROM modules JOIN alerts ON id = modules.alert LEFT JOIN alert_owners ON id = "
+      "alert_owners.alert "
+      "WHERE digest = ? AND workload = ? AND kind = ? AND mining = ? AND is_low IS NOT 1 "
+      "AND (owner IS NULL OR owner = ?) ORDER BY id",
+      {text_of(finding.digest), finding.workload, finding.kind, finding.has_mining_traits,
+       finding.owner},
+      [&](Row row) {
+        const uint64_t alert = row.number();
+        const bool is_old = row.number() != 0;
+        const auto first = is_old ? decode_process(row.text()) : Error{};
+        if (!is_old || (first && owner_of(first->process).text() == finding.owner_in_old_alerts))
+          found = alert;
+      }));
+  return found;
+}
+
 Result<uint64_t> AlertWriter::find_alert(const Finding& finding) {
   if (finding.fault_key.empty()) {
-    const uint64_t alert = TRY(database_.number(
-        "SELECT max(id) FROM modules JOIN alerts ON id = alert "
-        "WHERE digest = ? AND workload = ? AND kind = ? AND mining = ?",
-        {text_of(finding.digest), finding.workload, finding.kind, finding.has_mining_traits}));
-    if (alert != 0) return alert;
+    if (const uint64_t alert = TRY(find_alert_with_module(finding)); alert != 0) return alert;
   }
   for (const std::string* key : {&finding.fault_key, &finding.source_key}) {
     const uint64_t alert =
@@ -48,6 +65,8 @@ Result<uint64_t> AlertWriter::alert_for(const Finding& finding) {
         "VALUES(?, ?, ?, ?, ?, ?, ?7, ?7) RETURNING id",
         {finding.workload, finding.kind, finding.has_mining_traits, finding.family_key,
          shorten(finding.reason, kMaxReasonSize), finding.path, now()}));
+    TRY(database_.run("INSERT OR REPLACE INTO alert_owners VALUES(?, ?, ?, ?)",
+                      {alert, finding.owner, finding.is_low, finding.fingerprint}));
   }
   for (const std::string* key : {&finding.fault_key, &finding.source_key}) {
     if (!key->empty())
@@ -65,15 +84,20 @@ Result<bool> AlertWriter::add(uint64_t alert, const Batch& batch) {
   const uint64_t pages =
       TRY(database_.number("PRAGMA page_count")) - TRY(database_.number("PRAGMA freelist_count"));
   const bool is_crowded = pages * TRY(database_.number("PRAGMA page_size")) > limits_.table_bytes;
+  const bool is_low =
+      TRY(database_.number("SELECT is_low FROM alert_owners WHERE alert = ?", {alert})) != 0;
+  const auto limit = [&](uint64_t usual) {
+    return is_crowded ? kListedWhenCrowded : is_low ? kMaxListedWhenLow : usual;
+  };
   uint64_t listed =
       TRY(database_.number("SELECT count(*) FROM processes WHERE alert = ?", {alert}));
   for (const auto& [key, facts] : batch.processes) {
-    if (listed >= (is_crowded ? kListedWhenCrowded : kMaxListedProcesses)) break;
+    if (listed >= limit(kMaxListedProcesses)) break;
     listed += TRY(database_.number("INSERT OR IGNORE INTO processes VALUES(?, ?, ?) RETURNING 1",
                                    {alert, key, facts}));
   }
   uint64_t unlisted = batch.unlisted;
-  TRY(add_modules(alert, batch, is_crowded ? kListedWhenCrowded : kMaxListedModules, unlisted));
+  TRY(add_modules(alert, batch, limit(kMaxListedModules), unlisted));
   // What happens after an acknowledgement has not been acknowledged.
   TRY(database_.run(
       "UPDATE alerts SET count = count + ?, denied = denied + ?, killed = killed + ?, "

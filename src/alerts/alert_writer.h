@@ -21,6 +21,7 @@ class AlertWriter {
   Result<bool> has_enough_evidence(uint64_t alert);
 
  private:
+  Result<uint64_t> find_alert_with_module(const Finding& finding);
   Result<uint64_t> find_alert(const Finding& finding);
   Status add_modules(uint64_t alert, const Batch& batch, uint64_t limit, uint64_t& unlisted);
   Result<uint64_t> evidence_of(uint64_t alert);

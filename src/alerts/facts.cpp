@@ -33,6 +33,7 @@ void write_process(JsonLine& line, const SeenProcess& seen) {
     line.field("pid", parent.pid).field("name", parent.name);
   });
   write_container(line, process.container);
+  line.field_unless_empty("cgroup", process.cgroup).field_unless_empty("user", process.user);
   if (const auto& pod = process.pod) {
     line.object("pod", [&] {
       line.field("namespace", pod->name_space).field("name", pod->name).field("uid", pod->uid);
@@ -61,9 +62,16 @@ Result<SeenProcess> decode_process(std::string_view text) {
     process.parents.push_back(
         {static_cast<pid_t>(parent.number("pid")), std::string(parent.text("name"))});
   }
-  read_container_and_pod(object, process);
+  read_identity(object, process);
   TRY(document.check());
   return seen;
+}
+
+void write_examination(JsonLine& line, const SeenModule& seen) {
+  if (seen.module.provenance) line.field("provenance", name_of(*seen.module.provenance));
+  write_holder(line, seen.holder);
+  if (seen.is_from_stock_generator) line.flag("stock_generator", true);
+  line.field_unless_empty("not_examined", seen.not_examined);
 }
 
 std::string encode_module(const SeenModule& seen) {
@@ -74,6 +82,7 @@ std::string encode_module(const SeenModule& seen) {
   line.field_unless_empty("caller", seen.caller).values_unless_empty("kernels", seen.kernels);
   if (seen.nearest) line.field("nearest", digest_text(*seen.nearest));
   line.field_unless_empty("nearest_path", seen.nearest_path);
+  write_examination(line, seen);
   line.objects("mining_traits", seen.traits, [&](const MiningTrait& trait) {
     line.field("kernel", trait.kernel).field("sign", trait.sign);
   });
@@ -95,6 +104,10 @@ Result<SeenModule> decode_module(std::string_view text) {
   seen.nearest = parse_digest(object.optional_text("nearest"));
   seen.nearest_path = object.optional_text("nearest_path");
   seen.traits = read_traits(object);
+  seen.module.provenance = parse_provenance(object.optional_text("provenance"));
+  seen.holder = read_holder(object);
+  seen.is_from_stock_generator = object.optional_flag("stock_generator");
+  seen.not_examined = object.optional_text("not_examined");
   TRY(document.check());
   return seen;
 }

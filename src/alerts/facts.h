@@ -10,6 +10,7 @@ namespace cuwarden {
 
 // These fields also serve `alerts --json` and `explain --json`.
 void write_process(JsonLine& line, const SeenProcess& seen);
+void write_examination(JsonLine& line, const SeenModule& seen);
 
 std::string encode_process(const SeenProcess& seen);
 Result<SeenProcess> decode_process(std::string_view text);

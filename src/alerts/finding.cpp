@@ -3,6 +3,8 @@
 #include "alerts/facts.h"
 #include "alerts/store_limits.h"
 #include "base/text.h"
+#include "model/fingerprint.h"
+#include "model/owner.h"
 
 namespace cuwarden {
 namespace {
@@ -11,51 +13,51 @@ constexpr size_t kMaxKeptNames = 4;
 constexpr size_t kMaxNameSize = 400;
 constexpr size_t kMaxReasonSize = 1000;
 
-std::string key_of(std::initializer_list<std::string_view> parts) {
-  Sha256 hash;
-  for (const std::string_view part : parts) hash.add(bytes_of(part.size())).add(part);
-  return to_hex(bytes_of(hash.digest()).substr(0, 12));
-}
-
-// "3 loads" and "5 loads" are the same fault.
-std::string without_numbers(std::string_view text) {
-  std::string words(text);
-  std::erase_if(words, is_digit);
-  return words;
-}
-
-// A file that is merely mapped may be one of an endless series.
-bool comes_from_library(const Finding& finding) {
-  const std::string_view name = std::string_view(finding.path).substr(finding.path.rfind('/') + 1);
-  return finding.module->origin == Origin::kMapping &&
-         (name.find(".so") != std::string_view::npos || finding.path == finding.process->exe);
-}
-
 Finding with_keys(Finding finding, std::string_view host) {
   const Process nobody;
   const Process& process = finding.process != nullptr ? *finding.process : nobody;
-  const std::string sort =
-      key_of({finding.workload, finding.kind, bytes_of(finding.has_mining_traits)});
-  finding.family_key = key_of({sort, process.container.image, process.exe});
+  finding.owner = owner_of(process).text();
+  finding.owner_in_old_alerts =
+      owner_of({.uid = process.uid, .container = process.container, .pod = process.pod}).text();
+  const std::string sort = key_of({finding.workload, finding.kind, finding.owner,
+                                   bytes_of(finding.has_mining_traits), bytes_of(finding.is_low)});
+  // Nobody needs to tell one low finding of an owner from another.
+  finding.family_key = key_of({sort, finding.is_low ? "" : process.exe});
   if (finding.process != nullptr) {
     finding.process_key =
         key_of({host, bytes_of(process.pid), bytes_of(process.start_time.value_or(Time()))});
   }
-  if (finding.verdict == nullptr || !finding.module->digest) {
+  const bool is_library = finding.module != nullptr && finding.module->digest && !finding.is_low &&
+                          comes_from_library(*finding.module, process);
+  if (!is_library && (finding.verdict == nullptr || !finding.module->digest)) {
     const bool is_lost = finding.kind == name_of(GapKind::kLost);
     const bool by_path = finding.verdict != nullptr || finding.module == nullptr;
     finding.fault_key = key_of({finding.family_key, is_lost ? "" : without_numbers(finding.reason),
                                 by_path ? finding.path : ""});
   }
-  finding.source_key = finding.verdict == nullptr    ? finding.fault_key
-                       : comes_from_library(finding) ? key_of({sort, "library", finding.path})
-                                                     : key_of({sort, finding.process_key});
+  finding.source_key = is_library                   ? key_of({sort, "library", finding.path})
+                       : finding.verdict == nullptr ? finding.fault_key
+                                                    : key_of({sort, finding.process_key});
   return finding;
+}
+
+void add_contents(SeenModule& seen, const std::vector<std::string>& kernels,
+                  const std::vector<MiningTrait>& traits) {
+  for (size_t i = 0; i < std::min(kernels.size(), kMaxKeptNames); ++i)
+    seen.kernels.push_back(shorten(kernels[i], kMaxNameSize));
+  for (size_t i = 0; i < std::min(traits.size(), kMaxKeptNames); ++i)
+    seen.traits.push_back({shorten(traits[i].kernel, kMaxNameSize), traits[i].sign});
 }
 
 SeenModule module_of(const Finding& finding) {
   SeenModule seen = finding.verdict != nullptr ? seen_module(*finding.module, *finding.verdict)
                                                : SeenModule{.module = *finding.module};
+  if (const Examination* found = finding.examination) {
+    add_contents(seen, found->kernels, found->traits);
+    seen.holder = found->holder;
+    seen.is_from_stock_generator = found->is_from_stock_generator;
+    seen.not_examined = shorten(found->fault, kMaxReasonSize);
+  }
   seen.time = now();
   seen.api = finding.api;
   seen.caller = finding.caller;
@@ -69,17 +71,12 @@ SeenModule module_of(const Finding& finding) {
 SeenModule seen_module(const ModuleFacts& module, const Verdict& verdict) {
   SeenModule seen{.module = module,
                   .reason = verdict.reason,
-                  .baseline = verdict.baseline,
                   .nearest = verdict.nearest,
-                  .nearest_path = verdict.nearest_path};
-  const auto& names = verdict.changes.changed.empty() ? verdict.kernels : verdict.changes.changed;
-  for (size_t i = 0; i < std::min(names.size(), kMaxKeptNames); ++i) {
-    seen.kernels.push_back(shorten(names[i], kMaxNameSize));
-  }
-  for (size_t i = 0; i < std::min(verdict.traits.size(), kMaxKeptNames); ++i) {
-    seen.traits.push_back(
-        {shorten(verdict.traits[i].kernel, kMaxNameSize), verdict.traits[i].sign});
-  }
+                  .nearest_path = verdict.nearest_path,
+                  .holder = verdict.holder};
+  if (verdict.baseline != Digest{}) seen.baseline = verdict.baseline;
+  add_contents(seen, verdict.changes.changed.empty() ? verdict.kernels : verdict.changes.changed,
+               verdict.traits);
   return seen;
 }
 
@@ -96,20 +93,32 @@ Finding finding_of(const LoadEvent& load, std::optional<Bytes> bytes, std::strin
                     .verdict = &load.verdict,
                     .api = load.api,
                     .caller = load.caller,
-                    .bytes = load.module.digest ? bytes : std::nullopt},
+                    .bytes = load.module.digest ? bytes : std::nullopt,
+                    .fingerprint = fingerprint_of(load)},
                    host);
 }
 
-Finding finding_of(const Gap& gap, std::string_view host) {
+Finding finding_of(const Gap& gap, std::optional<Bytes> bytes, std::string_view host) {
+  const Severity severity = severity_of(gap);
+  const bool is_low = severity == Severity::kLow;
+  // A low alert has the modules of many files.
+  const ModuleFacts* telling = gap.module && !is_low ? &*gap.module : nullptr;
   return with_keys({.workload = gap.workload,
                     .kind = name_of(gap.kind),
+                    .has_mining_traits = severity == Severity::kCritical,
                     .reason = gap.reason,
-                    .path = gap.path,
+                    .path = telling != nullptr ? telling->path : gap.path,
+                    .digest = telling != nullptr ? telling->digest : std::nullopt,
                     .count = std::max<uint64_t>(gap.count, 1),
                     .action = gap.action,
                     .process = gap.process ? &*gap.process : nullptr,
                     .module = gap.module ? &*gap.module : nullptr,
-                    .api = gap.api},
+                    .api = gap.api,
+                    .caller = gap.examination ? gap.examination->caller : std::string_view(),
+                    .bytes = telling != nullptr && telling->digest ? bytes : std::nullopt,
+                    .examination = gap.examination ? &*gap.examination : nullptr,
+                    .is_low = is_low,
+                    .fingerprint = fingerprint_of(gap)},
                    host);
 }
 
@@ -125,7 +134,7 @@ void Batch::add(const Finding& finding, std::string_view host, uint64_t& room) {
   if (finding.module == nullptr) return;
   auto listed = modules.find(finding.module->digest);
   if (listed == modules.end()) {
-    if (modules.size() >= kMaxListedModules) {
+    if (modules.size() >= (finding.is_low ? kMaxListedWhenLow : kMaxListedModules)) {
       ++unlisted;
       return;
     }

@@ -24,8 +24,14 @@ struct Finding {
   std::string_view api;
   std::string_view caller;
   std::optional<Bytes> bytes;
+  const Examination* examination = nullptr;
+  bool is_low = false;
+  std::string fingerprint;
+  std::string owner;
+  std::string owner_in_old_alerts;  // Without what earlier releases did not record.
 
-  // Findings of one workload and kind are alike if they have the same module, or one of these:
+  // Findings of one owner, workload, kind and severity are alike if they have the same module, or
+  // one of these:
   std::string source_key;  // The library or else the process that it came from.
   std::string fault_key;   // What went wrong, where there is no module to tell by.
   // The program. It gets only so many new alerts an hour.
@@ -40,6 +46,10 @@ struct Finding {
             .reason = reason,
             .path = path,
             .digest = digest,
+            .is_low = is_low,
+            .fingerprint = fingerprint,
+            .owner = owner,
+            .owner_in_old_alerts = owner_in_old_alerts,
             .source_key = source_key,
             .fault_key = fault_key,
             .family_key = family_key};
@@ -49,7 +59,7 @@ struct Finding {
 SeenModule seen_module(const ModuleFacts& module, const Verdict& verdict);
 
 Finding finding_of(const LoadEvent& load, std::optional<Bytes> bytes, std::string_view host);
-Finding finding_of(const Gap& gap, std::string_view host);
+Finding finding_of(const Gap& gap, std::optional<Bytes> bytes, std::string_view host);
 
 // Findings of one alert that are written together.
 struct Batch {

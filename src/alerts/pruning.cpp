@@ -38,10 +38,13 @@ Status make_room_for_alert(StateFolder& state, const StoreLimits& limits) {
   uint64_t count = TRY(database.number("SELECT count(*) FROM alerts"));
   if (count < limits.max_alerts) return Ok{};
   // A workload that holds most of the store gives way first. Otherwise the least severe alert does.
+  // Undeclared jobs are no workload, and their number says nothing against a miner among them.
   for (; count != 0 && count >= limits.max_alerts; --count) {
     const uint64_t was_open = TRY(database.number(
         "DELETE FROM alerts WHERE id = (SELECT id FROM alerts ORDER BY acknowledged_at = 0, "
-        "count(*) OVER (PARTITION BY workload) <= ?1, mining, kind IN ('modified', 'revoked'), "
+        "id NOT IN (SELECT alert FROM alert_owners WHERE is_low), "
+        "count(*) OVER (PARTITION BY workload) <= ?1 OR (mining AND workload = ''), "
+        "mining, kind IN ('modified', 'revoked'), "
         "count(*) OVER (PARTITION BY workload) DESC, "
         "count(*) OVER (PARTITION BY family) DESC, last_seen, id LIMIT 1) "
         "RETURNING acknowledged_at = 0",
@@ -76,19 +79,20 @@ Result<uint64_t> give_up_evidence(StateFolder& state, uint64_t needed) {
 }
 
 Status keep_baseline(StateFolder& state, const StoreLimits& limits, const std::string& path,
-                     const Digest& digest, Bytes bytes) {
+                     const BaselineFile& baseline) {
   Database& database = state.database;
+  const Digest& digest = baseline.digest();
   const std::string text = digest_text(digest);
   TRY(database.run(
       "INSERT INTO baselines VALUES(?, ?, 0, ?3) ON CONFLICT DO UPDATE SET last_seen = ?3",
       {text, path, now()}));
   if (TRY(database.number("SELECT max(size) FROM baselines WHERE digest = ?", {text})) != 0 ||
-      bytes.size() > limits.baseline_bytes) {
+      baseline.size() > limits.baseline_bytes) {
     return Ok{};
   }
   while (
       TRY(database.number("SELECT sum(size) FROM (SELECT DISTINCT digest, size FROM baselines)")) +
-          bytes.size() >
+          baseline.size() >
       limits.baseline_bytes) {
     const auto oldest =
         TRY(database.texts("SELECT digest FROM baselines WHERE size > 0 AND digest NOT IN (SELECT "
@@ -98,8 +102,9 @@ Status keep_baseline(StateFolder& state, const StoreLimits& limits, const std::s
     TRY(database.run("UPDATE baselines SET size = 0 WHERE digest = ?", {oldest.front()}));
     if (const auto old = parse_digest(oldest.front())) state.baselines.remove(*old);
   }
-  if (!state.baselines.put(digest, bytes)) return Ok{};
-  return database.run("UPDATE baselines SET size = ? WHERE digest = ?", {bytes.size(), text});
+  const auto bytes = baseline.read_bytes();
+  if (!bytes || !state.baselines.put(digest, *bytes->all)) return Ok{};
+  return database.run("UPDATE baselines SET size = ? WHERE digest = ?", {baseline.size(), text});
 }
 
 }  // namespace cuwarden

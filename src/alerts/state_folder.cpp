@@ -40,6 +40,13 @@ CREATE TABLE baselines(digest TEXT, path TEXT, size INT, last_seen INT, UNIQUE(d
 CREATE TABLE counters(name TEXT PRIMARY KEY, value INT);
 )";
 
+// Releases that do not know this table pass over it, and leave their alerts without a row in it.
+constexpr std::string_view kOwnersTable = R"(
+TABLE alert_owners(
+  alert INTEGER PRIMARY KEY REFERENCES alerts ON DELETE CASCADE, owner TEXT, is_low INT,
+  fingerprint TEXT)
+)";
+
 // Past RLIMIT_FSIZE a write should fail, not kill. The handler is left alone, as a command that is
 // started meanwhile would inherit it.
 class FileSizeSignalHeld {
@@ -108,6 +115,10 @@ Result<uint64_t> format_of(StateFolder& state) {
       EIO};
 }
 
+Result<bool> has_owners(StateFolder& state) {
+  return TRY(state.database.number("SELECT 1 FROM sqlite_schema WHERE name = 'alert_owners'")) != 0;
+}
+
 Result<StateFolder> connect(const std::string& path, Waiting waiting) {
   return StateFolder{path, TRY(Database::open(path + "/alerts.db", waiting)),
                      DigestFolder(path + "/evidence"), DigestFolder(path + "/baselines")};
@@ -137,6 +148,10 @@ Result<std::string> default_state_folder() {
 Status make_private_folder(const std::string& path) {
   TRY(make_folders(fs::path(TRY(absolute_path(path))).parent_path()));
   return make_private(path, S_IFDIR);
+}
+
+Status make_private_file(const std::string& path) {
+  return make_private(path, S_IFREG);
 }
 
 std::string DigestFolder::path_of(const Digest& digest) const {
@@ -180,20 +195,20 @@ void DigestFolder::remove_all_but(const std::vector<std::string>& digests) const
 Result<StateFolder> StateFolder::create(const std::string& folder, Waiting waiting) {
   const std::string path = TRY(absolute_path(folder));
   TRY(make_folders(path));
-  TRY(make_private(path + "/alerts.db", S_IFREG));
+  TRY(make_private_file(path + "/alerts.db"));
   StateFolder state = TRY(connect(path, waiting));
   const uint64_t version = TRY(format_of(state));
   TRY(make_private(state.evidence.folder(), S_IFDIR));
   TRY(make_private(state.baselines.folder(), S_IFDIR));
-  if (version == 0) {
-    TRY(state.write(
-        [&]() -> Status {
-          if (TRY(format_of(state)) != 0) return Ok{};
-          return state.database.run_script(
-              fmt::format("{} PRAGMA user_version = {}", kSchema, kFormatVersion));
-        },
-        waiting));
-  }
+  const auto add_tables = [&]() -> Status {
+    if (TRY(format_of(state)) == 0) {
+      TRY(state.database.run_script(
+          fmt::format("{} PRAGMA user_version = {}", kSchema, kFormatVersion)));
+    }
+    if (TRY(has_owners(state))) return Ok{};
+    return state.database.run_script(fmt::format("CREATE {}", kOwnersTable));
+  };
+  if (version == 0 || !TRY(has_owners(state))) TRY(state.write(add_tables, waiting));
   state.restore_reserve();
   return state;
 }
@@ -206,6 +221,9 @@ Result<std::optional<StateFolder>> StateFolder::open(const std::string& folder) 
   }
   StateFolder state = TRY(connect(path, Waiting::kSomeSeconds));
   if (TRY(format_of(state)) == 0) return std::optional<StateFolder>();
+  // A reader changes nothing.
+  if (!TRY(has_owners(state)))
+    TRY(state.database.run_script(fmt::format("CREATE TEMP {}", kOwnersTable)));
   return std::optional(std::move(state));
 }
 

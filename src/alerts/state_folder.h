@@ -14,6 +14,8 @@ Result<std::string> default_state_folder();
 
 // Makes it and those above it, for its owner alone. Fails if it is a link, or another user's.
 Status make_private_folder(const std::string& path);
+// The same for a file, in a folder that exists.
+Status make_private_file(const std::string& path);
 
 // A folder of files that are named by their digests.
 class DigestFolder {

@@ -18,6 +18,8 @@ struct StoreLimits {
 
 // An alert counts every finding, but lists only so many. cuSPARSELt alone has 2,494 modules.
 inline constexpr uint64_t kMaxListedModules = 4096;
+// Hundreds of low alerts must not fill the tables, and the inventory has all of their modules.
+inline constexpr uint64_t kMaxListedWhenLow = 32;
 inline constexpr uint64_t kMaxListedProcesses = 512;
 
 }  // namespace cuwarden

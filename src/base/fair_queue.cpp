@@ -63,6 +63,11 @@ bool FairQueue::wait_until_idle(std::chrono::milliseconds limit) {
   return changed_.wait_for(lock, limit, [this] { return lanes_.empty(); });
 }
 
+bool FairQueue::wait_until_idle(uint64_t lane, std::chrono::milliseconds limit) {
+  std::unique_lock lock(mutex_);
+  return changed_.wait_for(lock, limit, [this, lane] { return !lanes_.contains(lane); });
+}
+
 void FairQueue::work() {
   std::unique_lock lock(mutex_);
   while (has_work_.wait_for(lock, kIdleThreadLife, [this] {
@@ -84,7 +89,7 @@ void FairQueue::work() {
       continue;
     }
     lanes_.erase(lane);
-    if (lanes_.empty()) changed_.notify_all();
+    changed_.notify_all();
   }
   --threads_;
   changed_.notify_all();

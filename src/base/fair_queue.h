@@ -26,6 +26,7 @@ class FairQueue {
   size_t waiting_in(uint64_t lane);
   bool is_idle(uint64_t lane);
   bool wait_until_idle(std::chrono::milliseconds limit);
+  bool wait_until_idle(uint64_t lane, std::chrono::milliseconds limit);
 
  private:
   void work();

@@ -35,11 +35,16 @@ class RecordReader {
  public:
   explicit RecordReader(Bytes packed) : lines_(packed) {}
 
-  template <class Use>
-  Status read_text(std::string_view type, Use use) {
+  Result<std::string_view> next(std::string_view type) {
     const auto line = TRY(lines_.next());
     if (!line) return fail("it is truncated: a \"{}\" record is missing", type);
-    return on_line(lines_.line_number(), use(*line));
+    return *line;
+  }
+
+  template <class Use>
+  Status read_text(std::string_view type, Use use) {
+    const std::string_view line = TRY(next(type));
+    return on_line(lines_.line_number(), use(line));
   }
 
   template <class Use>
@@ -54,6 +59,8 @@ class RecordReader {
     return Ok{};
   }
 
+  JsonDocument& document() { return document_; }
+
   Status expect_end() {
     if (TRY(lines_.next()))
       return fail("line {}: it follows the last record", lines_.line_number());
@@ -64,18 +71,6 @@ class RecordReader {
   ZstdLineReader lines_;
   JsonDocument document_;
 };
-
-Result<ModuleDetail> read_detail(RecordReader& reader, const Digest& digest,
-                                 const ModuleRecord& record) {
-  ModuleDetail detail;
-  TRY(reader.read(kKernelsType, [&](const JsonObject& line) -> Status {
-    detail = parse_kernels(line);
-    if (parse_digest_field(line, "digest") != digest) line.reject("digest");
-    if (detail.images.size() != record.images.size()) line.reject("images");
-    return Ok{};
-  }));
-  return detail;
-}
 
 Status check_compatible(const JsonObject& header) {
   const uint64_t version = header.number("version");
@@ -91,146 +86,178 @@ Status check_compatible(const JsonObject& header) {
   return Ok{};
 }
 
-}  // namespace
+Bytes end_of(Bytes file) {
+  return file.substr(file.size() - std::min(file.size(), sizeof(Seal)));
+}
 
-Status BaselineFile::read_trust() {
-  RecordReader reader(bytes_);
+// Fails for what is no baseline, or does not match its seal.
+Result<bool> is_sealed(const BaselineBytes& bytes) {
+  if (read_at<uint32_t>(*bytes.all, 0) != ZSTD_MAGICNUMBER)
+    return fail("it is not a baseline; make one with `cuwarden learn` or `cuwarden scan`");
+  const Seal expected{.digest = bytes.digest_before_seal};
+  const Bytes end = end_of(*bytes.all);
+  if (!end.starts_with(bytes_of(expected).substr(0, offsetof(Seal, digest)))) return false;
+  if (end != bytes_of(expected)) return fail("it is damaged: its checksum does not match");
+  return true;
+}
+
+Result<Digest> digest_of_module(std::string_view line, JsonDocument& document) {
+  if (const auto quickly = digest_of_module_line(line)) return *quickly;
+  Digest digest{};
+  TRY(parse_record(document, line, kModuleType, [&](const JsonObject& object) -> Status {
+    digest = parse_digest_field(object, "digest");
+    return Ok{};
+  }));
+  return digest;
+}
+
+using ModuleLineVisitor = std::function<Status(const Digest&, std::string_view)>;
+
+// All before the kernel detail. Without a visitor, it unpacks the modules only to get past them.
+Result<BaselineSummary> read_trust(Bytes bytes, const ModuleLineVisitor& visit) {
+  RecordReader reader(bytes);
+  BaselineSummary summary;
   uint64_t modules = 0;
   uint64_t revocations = 0;
   TRY(reader.read(kHeaderType, [&](const JsonObject& line) {
-    header_ = parse_header(line);
+    summary.header = parse_header(line);
     modules = line.number("modules");
     revocations = line.number("revocations");
     return check_compatible(line);
   }));
-  while (modules_.size() < modules) {
-    TRY(reader.read_text(kModuleType,
-                         [this](std::string_view line) { return add_module_line(line); }));
+  for (uint64_t i = 0; i < modules && (visit || revocations != 0); ++i) {
+    TRY(reader.read_text(kModuleType, [&](std::string_view line) -> Status {
+      return visit ? visit(TRY(digest_of_module(line, reader.document())), line) : Ok{};
+    }));
   }
-  while (revocations_.size() < revocations) {
+  while (summary.revocations.size() < revocations) {
     TRY(reader.read(kRevocationType, [&](const JsonObject& line) -> Status {
-      if (!revocations_.insert(parse_revocation(line)).second) return fail("it is a repeat");
+      if (!summary.revocations.insert(parse_revocation(line)).second) return fail("it is a repeat");
       return Ok{};
     }));
   }
-  return Ok{};
+  return summary;
 }
 
-Status BaselineFile::add_module_line(std::string_view line) {
-  std::optional<Digest> digest = digest_of_module_line(line);
-  if (!digest) {
-    TRY(parse_record(parser_->document, line, kModuleType, [&](const JsonObject& object) -> Status {
-      digest = parse_digest_field(object, "digest");
-      return Ok{};
-    }));
-  }
-  if (!digest || (!modules_.empty() && *digest <= modules_.back().digest)) {
-    return fail("the modules are not sorted by digest");
-  }
-  const size_t start = module_text_.size();
-  if (start + line.size() > module_text_.capacity())
-    TRY(module_text_.resize(2 * (start + line.size())));
-  TRY(module_text_.resize(start + line.size()));
-  line.copy(module_text_.data() + start, line.size());
-  modules_.push_back({*digest, start, line.size(), nullptr});
-  return Ok{};
+}  // namespace
+
+Result<BaselineBytes> BaselineBytes::read(const std::string& path) {
+  return of(TRY(read_file(path, kMaxFileSize)));
 }
 
-Result<const ModuleRecord*> BaselineFile::record_of(const ModuleLine& line) const {
-  const std::lock_guard lock(parser_->mutex);
-  if (line.record) return line.record.get();
-  ModuleRecord record;
-  TRY(on_line(2 + (&line - modules_.data()),
-              parse_record(parser_->document, module_text_.bytes().substr(line.start, line.size),
-                           kModuleType, [&](const JsonObject& object) -> Status {
-                             record = parse_module(object);
-                             return Ok{};
-                           })));
-  line.record = std::make_unique<const ModuleRecord>(std::move(record));
-  return line.record.get();
+BaselineBytes BaselineBytes::of(std::string bytes) {
+  BaselineBytes hashed{std::make_shared<const std::string>(std::move(bytes))};
+  const Bytes all = *hashed.all;
+  Sha256 hash;
+  hashed.digest_before_seal = hash.add(all.substr(0, all.size() - end_of(all).size())).digest();
+  hashed.digest = hash.add(end_of(all)).digest();
+  return hashed;
 }
 
-const BaselineFile::ModuleLine* BaselineFile::line_of(const Digest& digest) const {
-  const auto line =
-      std::partition_point(modules_.begin(), modules_.end(),
-                           [&](const ModuleLine& other) { return other.digest < digest; });
-  return line == modules_.end() || line->digest != digest ? nullptr : &*line;
+Result<BaselineSummary> BaselineSummary::parse(const BaselineBytes& bytes) {
+  if (!TRY(is_sealed(bytes))) TRY(BaselineFile::parse(bytes, {}, {}));
+  return read_trust(*bytes.all, {});
+}
+
+Result<std::vector<Digest>> module_digests_in(const BaselineBytes& bytes) {
+  std::vector<Digest> digests;
+  TRY(read_trust(*bytes.all, [&](const Digest& digest, std::string_view) -> Status {
+    digests.push_back(digest);
+    return Ok{};
+  }));
+  return digests;
+}
+
+Result<BaselineFile> BaselineFile::open(const std::string& path) {
+  return parse(TRY(BaselineBytes::read(path)), path, {}).about(path);
+}
+
+Result<BaselineFile> BaselineFile::parse(std::string bytes, std::string path) {
+  return parse(BaselineBytes::of(std::move(bytes)), std::move(path), {});
+}
+
+Result<BaselineFile> BaselineFile::parse(const BaselineBytes& bytes, std::string path,
+                                         Savings savings) {
+  const bool sealed = TRY(is_sealed(bytes));
+  BaselineFile file;
+  file.path_ = std::move(path);
+  file.read_bytes_ = [bytes] { return bytes; };
+  file.size_ = bytes.all->size();
+  file.digest_ = bytes.digest;
+  std::vector<const ModuleTable*> others;
+  others.reserve(savings.others.size());
+  for (const SharedBaseline& other : savings.others) others.push_back(&other->modules());
+  ModuleTable::Builder builder(*file.modules_, others);
+  file.summary_ = TRY(read_trust(*bytes.all, [&](const Digest& digest, std::string_view line) {
+    return builder.add(digest, line);
+  }));
+  // One that was repacked by hand, or cut short, has to be read through.
+  if (!sealed) TRY(file.read_whole());
+  if (savings.read_again) file.read_bytes_ = std::move(savings.read_again);
+  return file;
 }
 
 const ModuleRecord* BaselineFile::find(const Digest& digest) const {
-  const ModuleLine* line = line_of(digest);
-  if (line == nullptr) return nullptr;
-  const auto record = record_of(*line);
+  const auto index = modules_->index_of(digest);
+  if (!index) return nullptr;
+  const auto record = modules_->record_at(*index);
   return record ? *record : nullptr;
 }
 
 void BaselineFile::for_each_module(
     const std::function<void(const Digest&, const ModuleRecord&)>& visit) const {
-  for (const ModuleLine& line : modules_) {
-    if (const auto record = record_of(line)) visit(line.digest, **record);
+  for (size_t index = 0; index < modules_->size(); ++index) {
+    if (const auto record = modules_->record_at(index)) visit(modules_->digest_at(index), **record);
   }
 }
 
-Result<std::string> read_baseline_bytes(const std::string& path) {
-  return read_file(path, kMaxFileSize);
-}
-
-Result<BaselineFile> BaselineFile::open(const std::string& path) {
-  return parse(TRY(read_baseline_bytes(path)), path).about(path);
-}
-
-Result<BaselineFile> BaselineFile::parse(std::string bytes, std::string path) {
-  if (read_at<uint32_t>(bytes, 0) != ZSTD_MAGICNUMBER) {
-    return fail("it is not a baseline; make one with `cuwarden learn` or `cuwarden scan`");
-  }
-  BaselineFile file;
-  file.path_ = std::move(path);
-  file.bytes_ = std::move(bytes);
-  const Bytes all = file.bytes_;
-  const Bytes body = all.substr(0, all.size() - std::min(all.size(), sizeof(Seal)));
-  const Bytes end = all.substr(body.size());
-  Sha256 hash;
-  const Seal expected{.digest = hash.add(body).digest()};
-  file.digest_ = hash.add(end).digest();
-  const bool sealed = end.starts_with(bytes_of(expected).substr(0, offsetof(Seal, digest)));
-  if (sealed && end != bytes_of(expected))
-    return fail("it is damaged: its checksum does not match");
-
-  TRY(file.read_trust());
-  // One that was repacked by hand, or cut short, has to be read through.
-  if (!sealed)
-    TRY(file.for_each_detail([](const Digest&, const ModuleRecord&, const ModuleDetail&) {}));
-  return file;
-}
-
-Status BaselineFile::for_each_detail(const DetailVisitor& visit) const {
-  RecordReader reader(bytes_);
-  TRY(reader.skip(1 + modules_.size() + revocations_.size()));
-  for (const ModuleLine& module : modules_) {
-    const ModuleRecord* record = TRY(record_of(module));
-    visit(module.digest, *record, TRY(read_detail(reader, module.digest, *record)));
+Status BaselineFile::for_each_kernels_line(
+    const std::function<Status(size_t, std::string_view)>& visit) const {
+  const BaselineBytes bytes = TRY(read_bytes());
+  RecordReader reader(*bytes.all);
+  TRY(reader.skip(1 + modules_->size() + revocations().size()));
+  for (size_t index = 0; index < modules_->size(); ++index) {
+    TRY(visit(index, TRY(reader.next(kKernelsType))));
   }
   return reader.expect_end();
+}
+
+Result<ModuleRecord> BaselineFile::whole_record(size_t index, std::string_view kernels_line,
+                                                JsonDocument& document) const {
+  ModuleRecord record = TRY(modules_->parse_at(index));
+  const auto take_detail = [&](const JsonObject& line) -> Status {
+    record.detail = parse_kernels(line);
+    if (parse_digest_field(line, "digest") != modules_->digest_at(index)) line.reject("digest");
+    if (record.detail.images.size() != record.images.size()) line.reject("images");
+    return Ok{};
+  };
+  TRY(on_line(2 + modules_->size() + revocations().size() + index,
+              parse_record(document, kernels_line, kKernelsType, take_detail)));
+  return record;
 }
 
 Result<std::map<Digest, ModuleDetail>> BaselineFile::details_of(
     const std::set<Digest>& digests) const {
   std::map<Digest, ModuleDetail> details;
-  RecordReader reader(bytes_);
+  const BaselineBytes bytes = TRY(read_bytes());
+  RecordReader reader(*bytes.all);
   for (const Digest& digest : digests) {
-    const ModuleLine* line = line_of(digest);
-    if (line == nullptr) continue;
-    TRY(reader.skip(1 + modules_.size() + revocations_.size() + (line - modules_.data())));
-    details[digest] = TRY(read_detail(reader, digest, *TRY(record_of(*line))));
+    const auto index = modules_->index_of(digest);
+    if (!index) continue;
+    TRY(reader.skip(1 + modules_->size() + revocations().size() + *index));
+    const std::string_view line = TRY(reader.next(kKernelsType));
+    details[digest] = TRY(whole_record(*index, line, reader.document())).detail;
   }
   return details;
 }
 
 Result<Baseline> BaselineFile::read_whole() const {
-  Baseline whole{header_, {}, revocations_};
-  TRY(for_each_detail([&](const Digest& digest, const ModuleRecord& record, ModuleDetail detail) {
-    whole.modules.emplace_hint(whole.modules.end(), digest, record)->second.detail =
-        std::move(detail);
+  Baseline whole{header(), {}, revocations()};
+  JsonDocument document;
+  TRY(for_each_kernels_line([&](size_t index, std::string_view line) -> Status {
+    whole.modules.emplace_hint(whole.modules.end(), modules_->digest_at(index),
+                               TRY(whole_record(index, line, document)));
+    return Ok{};
   }));
   return whole;
 }

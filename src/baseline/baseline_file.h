@@ -2,75 +2,93 @@
 
 #include <functional>
 #include <memory>
-#include <mutex>
 
-#include "base/buffer.h"
-#include "base/json_reader.h"
-#include "baseline/baseline.h"
+#include "baseline/module_table.h"
 
 namespace cuwarden {
 
 // How the error ends when a file comes from a later release.
 inline constexpr std::string_view kUpgradeAdvice = "upgrade cuwarden";
 
-// A baseline as read from disk. A run needs few of its records, so each is parsed at first use, and
-// the kernel detail, which is far larger, stays packed until a mismatch needs explaining. Threads
-// may share it.
+// The bytes of a baseline file, hashed once for its signature, its seal and its name.
+struct BaselineBytes {
+  static Result<BaselineBytes> read(const std::string& path);
+  static BaselineBytes of(std::string bytes);
+
+  std::shared_ptr<const std::string> all;
+  Digest digest{};
+  Digest digest_before_seal{};
+};
+
+// What is known of a baseline without its modules.
+struct BaselineSummary {
+  // For a sealed file without revocations, this reads only the first line.
+  static Result<BaselineSummary> parse(const BaselineBytes& bytes);
+
+  BaselineHeader header;
+  std::set<Revocation> revocations;
+};
+
+// Far quicker than opening the baseline.
+Result<std::vector<Digest>> module_digests_in(const BaselineBytes& bytes);
+
+class BaselineFile;
+class BaselineKernels;
+using SharedBaseline = std::shared_ptr<const BaselineFile>;
+
+// A baseline as read from disk. The kernel detail, which is most of it, stays packed until a
+// mismatch needs explaining. Threads may share it.
 class BaselineFile {
  public:
+  using ByteReader = std::function<Result<BaselineBytes>()>;
+  struct Savings {
+    // With this it lets go of its bytes, and asks for them again when it needs them.
+    ByteReader read_again;
+    // It shares the memory of the modules that these have too.
+    std::vector<SharedBaseline> others;
+  };
+
   static Result<BaselineFile> open(const std::string& path);
   static Result<BaselineFile> parse(std::string bytes, std::string path = {});
+  static Result<BaselineFile> parse(const BaselineBytes& bytes, std::string path, Savings savings);
 
   // Where its user knows it to be, or to have been.
   const std::string& path() const { return path_; }
-  Bytes bytes() const { return bytes_; }
+  Result<BaselineBytes> read_bytes() const { return read_bytes_(); }
+  uint64_t size() const { return size_; }
   const Digest& digest() const { return digest_; }
-  const BaselineHeader& header() const { return header_; }
-  const std::set<Revocation>& revocations() const { return revocations_; }
+  const BaselineHeader& header() const { return summary_.header; }
+  const std::set<Revocation>& revocations() const { return summary_.revocations; }
+  const ModuleTable& modules() const { return *modules_; }
+  // Built at the first call, so that a clean run never pays for it.
+  const BaselineKernels& kernels() const;
 
   // These give records without their kernel detail, and pass over any that is malformed.
   const ModuleRecord* find(const Digest& digest) const;
   void for_each_module(const std::function<void(const Digest&, const ModuleRecord&)>& visit) const;
 
-  using DetailVisitor = std::function<void(const Digest&, const ModuleRecord&, ModuleDetail)>;
-  Status for_each_detail(const DetailVisitor& visit) const;
-  // Far quicker, for a few modules. Those that it does not have are left out.
+  // Gives each module's line of kernels, with the module's index.
+  Status for_each_kernels_line(const std::function<Status(size_t, std::string_view)>& visit) const;
+  // One module, with the detail from such a line.
+  Result<ModuleRecord> whole_record(size_t index, std::string_view kernels_line,
+                                    JsonDocument& document) const;
+  // Those that it does not have are left out.
   Result<std::map<Digest, ModuleDetail>> details_of(const std::set<Digest>& digests) const;
   Result<Baseline> read_whole() const;
 
  private:
-  struct ModuleLine {
-    Digest digest;
-    size_t start;  // In `module_text_`.
-    size_t size;
-    mutable std::unique_ptr<const ModuleRecord> record;
-  };
-
   BaselineFile() = default;
 
-  const ModuleLine* line_of(const Digest& digest) const;
-  Status read_trust();
-  Status add_module_line(std::string_view line);
-  Result<const ModuleRecord*> record_of(const ModuleLine& line) const;
-
   std::string path_;
-  std::string bytes_;
+  ByteReader read_bytes_;
+  uint64_t size_ = 0;
   Digest digest_{};
-  BaselineHeader header_;
-  std::set<Revocation> revocations_;
-  Buffer module_text_;
-  std::vector<ModuleLine> modules_;
-
-  struct Parser {
-    std::mutex mutex;
-    JsonDocument document;
-  };
-  std::unique_ptr<Parser> parser_ = std::make_unique<Parser>();
+  BaselineSummary summary_;
+  std::unique_ptr<ModuleTable> modules_ = std::make_unique<ModuleTable>();
+  std::unique_ptr<std::once_flag> kernels_indexed_ = std::make_unique<std::once_flag>();
+  mutable std::shared_ptr<const BaselineKernels> kernels_;
 };
 
-using SharedBaseline = std::shared_ptr<const BaselineFile>;
-
-Result<std::string> read_baseline_bytes(const std::string& path);
 Result<Baseline> read_baseline(const std::string& path);
 
 // The same baseline always gives the same bytes.

@@ -7,7 +7,27 @@
 
 namespace cuwarden {
 
+namespace {
+
 using Kind = Listing::Kind;
+
+// Gives each image of the file that has this code digest, with its module, until `visit` is true.
+template <class Visit>
+bool find_image(const BaselineFile& file, const Digest& code, Visit visit) {
+  for (const size_t index : file.modules().candidates_for_code(code)) {
+    const auto record = file.modules().record_at(index);
+    if (!record) continue;
+    for (const ImageIdentity& image : (*record)->images) {
+      if ((image.code == code || image.code2 == code) &&
+          visit(file.modules().digest_at(index), **record, image)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+}  // namespace
 
 BaselineSet::BaselineSet(std::vector<SharedBaseline> files) : files_(std::move(files)) {
   Serials serials;
@@ -28,6 +48,17 @@ BaselineSet::BaselineSet(std::vector<SharedBaseline> files) : files_(std::move(f
         for (const Digest& code : record->code_digests()) revoked_code_.emplace(code, revoked);
       }
     }
+  }
+  for (const auto& [code, revoked] : Revocations(revoked_code_)) revoke_rebuilds(code, revoked);
+}
+
+// A revocation may name an image by its code1 digest alone.
+void BaselineSet::revoke_rebuilds(const Digest& code, const Listing& revoked) {
+  for (const auto& file : files_) {
+    find_image(*file, code, [&](const Digest&, const ModuleRecord&, const ImageIdentity& image) {
+      if (image.code2) revoked_code_.emplace(*image.code2, revoked);
+      return false;
+    });
   }
 }
 
@@ -63,10 +94,6 @@ std::optional<Listing> BaselineSet::revocation_of(const Digest& digest,
   for (const ImageIdentity& image : record->images) {
     revoked = find(revoked_code_, image.code);
     if (!revoked && image.code2) revoked = find(revoked_code_, *image.code2);
-    if (!revoked && image.code2) {
-      prepare();
-      revoked = find(revoked_rebuilds_, *image.code2);
-    }
     if (!revoked) continue;
     revoked->revoked_image = &image;
     break;
@@ -78,17 +105,20 @@ std::optional<Listing> BaselineSet::revocation_of(const Digest& digest,
 Listing BaselineSet::look_up_image(const ImageIdentity& image, Time time,
                                    const BaselineFile* only) const {
   Listing best;
-  for (const Digest& code : image.code_digests()) {
-    for (const ListedImage& listed :
-         std::ranges::equal_range(images_, abbreviate(code), {}, &ListedImage::code)) {
-      if ((only != nullptr && only != listed.baseline) || !vouches_for(*listed.image, image))
-        continue;
-      const Kind kind = revocation_of(*listed.module, listed.record) ? Kind::kOnlyInRevokedModules
-                        : listed.record->is_trusted_at(time)         ? Kind::kTrusted
-                                                                     : Kind::kExpired;
-      if (kind == Kind::kOnlyInRevokedModules && best.kind != Kind::kAbsent) continue;
-      best = {kind, true, listed.baseline, listed.record};
-      if (kind == Kind::kTrusted) return best;
+  for (const auto& file : files_) {
+    if (only != nullptr && only != file.get()) continue;
+    const auto is_trusted = [&](const Digest& module, const ModuleRecord& record,
+                                const ImageIdentity& listed) {
+      if (!vouches_for(listed, image)) return false;
+      const Kind kind = revocation_of(module, &record) ? Kind::kOnlyInRevokedModules
+                        : record.is_trusted_at(time)   ? Kind::kTrusted
+                                                       : Kind::kExpired;
+      if (kind != Kind::kOnlyInRevokedModules || best.kind == Kind::kAbsent)
+        best = {kind, true, file.get(), &record};
+      return kind == Kind::kTrusted;
+    };
+    for (const Digest& code : image.code_digests()) {
+      if (find_image(*file, code, is_trusted)) return best;
     }
   }
   return best;
@@ -97,7 +127,6 @@ Listing BaselineSet::look_up_image(const ImageIdentity& image, Time time,
 // The worst of its images.
 Listing BaselineSet::look_up_code(const ModuleRecord& module, Time time,
                                   const BaselineFile* only) const {
-  prepare();
   Listing worst;
   bool names_code = false;
   for (const ImageIdentity& image : module.images) {
@@ -113,20 +142,7 @@ Listing BaselineSet::look_up_code(const ModuleRecord& module, Time time,
 }
 
 void BaselineSet::prepare() const {
-  std::call_once(images_indexed_, [this] {
-    for (const auto& file : files_) {
-      file->for_each_module([&](const Digest& digest, const ModuleRecord& record) {
-        for (const ImageIdentity& image : record.images) {
-          for (const Digest& code : image.code_digests())
-            images_.push_back({abbreviate(code), file.get(), &digest, &record, &image});
-          const auto revoked = revoked_code_.find(image.code);
-          if (image.code2 && revoked != revoked_code_.end())
-            revoked_rebuilds_.emplace(*image.code2, revoked->second);
-        }
-      });
-    }
-    std::ranges::stable_sort(images_, {}, &ListedImage::code);
-  });
+  for (const auto& file : files_) file->modules().index_code();
 }
 
 }  // namespace cuwarden

@@ -42,20 +42,15 @@ class BaselineSet {
   Listing look_up(const Digest& digest, const ModuleRecord* contents, Time time,
                   const BaselineFile* only = nullptr) const;
   bool is_revoked(const Digest& digest) const { return revoked_modules_.contains(digest); }
+  bool has_revocations() const { return !revoked_modules_.empty(); }
   bool has_revoked_code() const { return !revoked_code_.empty(); }
   // Does now what the first search for a rebuild would have to.
   void prepare() const;
 
  private:
-  struct ListedImage {
-    uint64_t code;  // The start of one of its code digests.
-    const BaselineFile* baseline;
-    const Digest* module;
-    const ModuleRecord* record;
-    const ImageIdentity* image;
-  };
   using Revocations = std::unordered_map<Digest, Listing, DigestHash>;
 
+  void revoke_rebuilds(const Digest& code, const Listing& revoked);
   std::optional<Listing> revocation_of(const Digest& digest, const ModuleRecord* record) const;
   Listing look_up_image(const ImageIdentity& image, Time time, const BaselineFile* only) const;
   Listing look_up_code(const ModuleRecord& module, Time time, const BaselineFile* only) const;
@@ -64,12 +59,6 @@ class BaselineSet {
   std::set<std::string> workloads_;
   Revocations revoked_modules_;
   Revocations revoked_code_;
-
-  // Built at first need, so that a clean run never pays for them.
-  mutable std::once_flag images_indexed_;
-  mutable std::vector<ListedImage> images_;  // Sorted by `code`.
-  // The code2 digests of images that are revoked by their code1 digest alone.
-  mutable Revocations revoked_rebuilds_;
 };
 
 }  // namespace cuwarden

@@ -100,9 +100,9 @@ Status check_belongs_to(std::string_view workload, const std::string& path,
 }
 
 void inherit_from_replaced(const std::string& path, Baseline& baseline) {
-  const auto bytes = read_baseline_bytes(path);
-  if (!bytes || bytes->empty()) return;
-  const auto old = BaselineFile::parse(*bytes);
+  const auto bytes = BaselineBytes::read(path);
+  if (!bytes || bytes->all->empty()) return;
+  const auto old = BaselineFile::parse(*bytes, path, {});
   if (!old)
     return tell(
         fmt::format("warning: nothing is kept of the old {}: {}", path, old.error().message));
@@ -192,7 +192,7 @@ Status save_baseline(const std::string& path, const Labels& labels, Baseline& ba
   const std::string bytes = TRY(encode_baseline(baseline));
   const auto old = BaselineFile::open(path);
   const bool outdates_signature =
-      !is_missing(signature_path(path)) && (!old || old->bytes() != bytes);
+      !is_missing(signature_path(path)) && (!old || old->digest() != sha256(bytes));
   Serials serials;
   if (old) serials.note(old->header());
   if (const Status latest = serials.check(baseline.header); !latest) {

@@ -15,18 +15,12 @@ Status Serials::check(const BaselineHeader& header) const {
               header.serial.value_or(0), found->second);
 }
 
-Result<SignedBaseline> open_signed(const std::string& path, const TrustedKeys& keys) {
+Result<SharedBaseline> open_signed(const std::string& path, const TrustedKeys& keys) {
   // Read once, so that the bytes that are parsed are those whose signature was checked.
-  std::string bytes = TRY(read_baseline_bytes(path));
-  return parse_signed(path, std::move(bytes), keys.empty() ? "" : TRY(read_signature(path)), keys);
-}
-
-Result<SignedBaseline> parse_signed(const std::string& path, std::string bytes,
-                                    std::string signature, const TrustedKeys& keys) {
-  if (!keys.empty()) TRY(keys.signer_of(bytes, signature).about(path));
-  BaselineFile file = TRY(BaselineFile::parse(std::move(bytes), path).about(path));
-  return SignedBaseline{std::make_shared<const BaselineFile>(std::move(file)),
-                        std::move(signature)};
+  const BaselineBytes bytes = TRY(BaselineBytes::read(path));
+  if (!keys.empty()) TRY(keys.signer_of(bytes.digest, TRY(read_signature(path))).about(path));
+  return std::make_shared<const BaselineFile>(
+      TRY(BaselineFile::parse(bytes, path, {}).about(path)));
 }
 
 Result<std::vector<SharedBaseline>> open_baselines(const std::vector<std::string>& paths,
@@ -35,7 +29,7 @@ Result<std::vector<SharedBaseline>> open_baselines(const std::vector<std::string
   std::vector<SharedBaseline> baselines;
   Serials serials;
   for (const std::string& path : paths)
-    serials.note(baselines.emplace_back(TRY(open_signed(path, keys)).file)->header());
+    serials.note(baselines.emplace_back(TRY(open_signed(path, keys)))->header());
   for (const SharedBaseline& baseline : baselines) {
     if (const Status latest = serials.check(baseline->header()); !latest) {
       tell(fmt::format("warning: {} is not used{}: {}", baseline->path(),

@@ -17,15 +17,8 @@ struct Serials {
   Status check(const BaselineHeader& header) const;
 };
 
-struct SignedBaseline {
-  SharedBaseline file;
-  std::string signature;  // Empty if no key asked for one.
-};
-
-// Given keys, these refuse a baseline that none of them has signed, before they parse it.
-Result<SignedBaseline> open_signed(const std::string& path, const TrustedKeys& keys);
-Result<SignedBaseline> parse_signed(const std::string& path, std::string bytes,
-                                    std::string signature, const TrustedKeys& keys);
+// Given keys, it refuses a baseline that none of them has signed, before it parses it.
+Result<SharedBaseline> open_signed(const std::string& path, const TrustedKeys& keys);
 
 // Opens the baselines that a command names, with a warning for each that is incomplete, expired or
 // replaced. Given keys, it refuses one that has expired.

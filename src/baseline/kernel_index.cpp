@@ -71,6 +71,7 @@ void KernelIndex::add(IndexedModule module) {
 
 void KernelIndex::finish() {
   std::sort(holders_.begin(), holders_.end());
+  holders_.shrink_to_fit();
 }
 
 std::unordered_map<uint32_t, KernelIndex::Overlap> KernelIndex::overlaps_with(
@@ -87,18 +88,22 @@ std::unordered_map<uint32_t, KernelIndex::Overlap> KernelIndex::overlaps_with(
   return overlaps;
 }
 
-bool KernelIndex::has_any_kernel_of(const ModuleRecord& module) const {
-  return !overlaps_with(module).empty();
+bool KernelIndex::has_any_kernel_of(const ModuleRecord& module, const Filter& counts) const {
+  return std::ranges::any_of(overlaps_with(module),
+                             [&](const auto& overlap) { return counts(overlap.first); });
 }
 
-const IndexedModule* KernelIndex::nearest(const ModuleRecord& module, Among among) const {
+const IndexedModule* KernelIndex::nearest(const ModuleRecord& module) const {
+  return best_match(module, [](size_t) { return true; }).module;
+}
+
+KernelIndex::Match KernelIndex::best_match(const ModuleRecord& module, const Filter& counts) const {
   std::map<std::string_view, std::set<std::string_view>> archs_by_kind;
   for (const ImageIdentity& image : module.images) archs_by_kind[image.kind].insert(image.arch);
 
-  std::optional<std::tuple<bool, size_t, bool, size_t, bool, uint32_t>> best;
+  Match best;
   for (const auto& [index, overlap] : overlaps_with(module)) {
     const IndexedModule& other = modules_[index];
-    if (among == Among::kFiles && !other.record->came_from_file()) continue;
     if (!overlap.shows_kinship(module, other)) continue;
     bool shares_kind = false;
     bool shares_arch = false;
@@ -111,10 +116,10 @@ const IndexedModule* KernelIndex::nearest(const ModuleRecord& module, Among amon
     // Among equals, the one that has least besides.
     const auto rank =
         std::tuple(shares_kind, overlap.all, shares_arch, SIZE_MAX - other.detail.names.size(),
-                   other.record->format == module.format, index);
-    if (!best || rank > *best) best = rank;
+                   other.record->format == module.format, other.digest);
+    if (const Match match{&other, rank}; match.is_nearer_than(best) && counts(index)) best = match;
   }
-  return best ? &modules_[std::get<uint32_t>(*best)] : nullptr;
+  return best;
 }
 
 }  // namespace cuwarden

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <unordered_map>
 
 #include "baseline/comparison.h"
@@ -15,10 +16,22 @@ class KernelIndex {
   void add(IndexedModule module);
   void finish();
 
-  enum class Among { kAll, kFiles };
-  const IndexedModule* nearest(const ModuleRecord& module, Among among = Among::kAll) const;
+  struct Match {
+    const IndexedModule* module = nullptr;
+    std::tuple<bool, size_t, bool, size_t, bool, Digest> rank;
+
+    // The other may come from another index.
+    bool is_nearer_than(const Match& other) const {
+      return module != nullptr && (other.module == nullptr || rank > other.rank);
+    }
+  };
+  // Takes a module's place in the order of adding.
+  using Filter = std::function<bool(size_t)>;
+
+  Match best_match(const ModuleRecord& module, const Filter& counts) const;
+  const IndexedModule* nearest(const ModuleRecord& module) const;
   // Even if that is too little to make any module the nearest.
-  bool has_any_kernel_of(const ModuleRecord& module) const;
+  bool has_any_kernel_of(const ModuleRecord& module, const Filter& counts) const;
 
  private:
   struct Overlap;

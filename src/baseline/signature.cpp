@@ -162,10 +162,10 @@ Result<std::string> read_signature(const std::string& baseline_path) {
   return read_file(path, kMaxSignatureSize);
 }
 
-Result<std::string> TrustedKeys::signer_of(Bytes baseline, std::string_view signature) const {
-  const Digest digest = sha256(baseline);
+Result<std::string> TrustedKeys::signer_of(const Digest& baseline,
+                                           std::string_view signature) const {
   for (const auto& [name, key] : keys_) {
-    if (key.has_signed(digest, signature)) return name;
+    if (key.has_signed(baseline, signature)) return name;
   }
   return fail(
       "its signature does not match: it was altered, or signed with a key that is not trusted");

@@ -48,7 +48,7 @@ class TrustedKeys {
 
   bool empty() const { return keys_.empty(); }
   // Gives the path of the key that made the signature.
-  Result<std::string> signer_of(Bytes baseline, std::string_view signature) const;
+  Result<std::string> signer_of(const Digest& baseline, std::string_view signature) const;
 
  private:
   std::vector<std::pair<std::string, Key>> keys_;

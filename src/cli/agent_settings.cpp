@@ -1,5 +1,7 @@
 #include "cli/agent_settings.h"
 
+#include <unistd.h>
+
 #include "alerts/state_folder.h"
 #include "baseline/baseline.h"
 #include "output/status_server.h"
@@ -7,7 +9,10 @@
 namespace cuwarden {
 
 Result<AgentConfig> settings_from(const AgentOptions& options) {
-  AgentConfig config = options.config ? TRY(read_agent_config(*options.config)) : AgentConfig{};
+  constexpr const char* kInstalledConfig = "/etc/cuwarden/agent.yaml";
+  std::optional<std::string> path = options.config;
+  if (!path && !options.baselines && access(kInstalledConfig, F_OK) == 0) path = kInstalledConfig;
+  AgentConfig config = path ? TRY(read_agent_config(*path)) : AgentConfig{};
   const auto set = [](std::string& setting, const std::optional<std::string>& flag,
                       std::string_view name) -> Status {
     // An unset shell variable must not turn `--cgroup "$X"` into the whole machine.

@@ -10,20 +10,6 @@ namespace {
 
 constexpr size_t kShortestPrefix = 4;
 
-Result<Time> parse_since(const std::string& text) {
-  using namespace std::chrono_literals;
-  for (const auto& [letter, unit] : {std::pair('m', 1min), {'h', 1h}, {'d', 24h}}) {
-    if (!text.ends_with(letter)) continue;
-    if (const auto count = parse_number<uint32_t>(text.substr(0, text.size() - 1)))
-      return now() - *count * unit;
-  }
-  // A plain date means its start here.
-  if (const auto time =
-          parse_time(text.find('T') == std::string::npos ? text + "T00:00:00Z" : text))
-    return *time;
-  return fail("--since: \"{}\" is not a date, a time, or an age such as 30m, 12h or 7d", text);
-}
-
 Result<size_t> index_among(const std::vector<std::string_view>& names, std::string_view flag,
                            const std::string& name) {
   const auto found = std::find(names.begin(), names.end(), name);
@@ -43,6 +29,25 @@ Status check_kind(const std::string& kind) {
 }
 
 }  // namespace
+
+Result<Time> parse_since(const std::string& text) {
+  using namespace std::chrono_literals;
+  for (const auto& [letter, unit] : {std::pair('m', 1min), {'h', 1h}, {'d', 24h}}) {
+    if (!text.ends_with(letter)) continue;
+    if (const auto count = parse_number<uint32_t>(text.substr(0, text.size() - 1)))
+      return now() - *count * unit;
+  }
+  // A plain date means its start here.
+  if (const auto time =
+          parse_time(text.find('T') == std::string::npos ? text + "T00:00:00Z" : text))
+    return *time;
+  return fail("--since: \"{}\" is not a date, a time, or an age such as 30m, 12h or 7d", text);
+}
+
+Result<std::string> parse_digest_option(const std::string& text) {
+  if (auto prefix = parse_digest_prefix(text)) return std::move(*prefix);
+  return fail("--digest: \"{}\" is not {} or more digits of a digest", text, kShortestPrefix);
+}
 
 Result<AlertReader> open_alerts(const std::optional<std::string>& state) {
   if (std::error_code error; state && !std::filesystem::is_directory(*state, error))
@@ -66,12 +71,8 @@ Result<std::vector<Alert>> select_alerts(AlertReader& store, const AlertFilter& 
   if (filter.kind) TRY(check_kind(*filter.kind));
   std::set<uint64_t> with_digest;
   if (filter.digest) {
-    const auto prefix = parse_digest_prefix(*filter.digest);
-    if (!prefix) {
-      return fail("--digest: \"{}\" is not {} or more digits of a digest", *filter.digest,
-                  kShortestPrefix);
-    }
-    for (const auto& [alert, module] : TRY(store.sightings(*prefix))) with_digest.insert(alert);
+    const std::string prefix = TRY(parse_digest_option(*filter.digest));
+    for (const auto& [alert, module] : TRY(store.sightings(prefix))) with_digest.insert(alert);
   }
   std::vector<Alert> alerts = TRY(store.alerts());
   std::erase_if(alerts, [&](const Alert& alert) {

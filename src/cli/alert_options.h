@@ -17,6 +17,8 @@ Result<std::vector<Alert>> select_alerts(AlertReader& store, const AlertFilter& 
 // "workload train, severity high", or "" if it leaves nothing out.
 std::string describe(const AlertFilter& filter);
 
+Result<Time> parse_since(const std::string& text);
+Result<std::string> parse_digest_option(const std::string& text);
 // "sha256:ab12" from that or from "ab12".
 std::optional<std::string> parse_digest_prefix(std::string_view text);
 // 7 from "7" or "alert:7".

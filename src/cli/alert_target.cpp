@@ -49,8 +49,8 @@ std::optional<ModuleRecord> record_for(const ModuleFacts& module, const Digest& 
     if (!found || !*found) return std::nullopt;
     bytes = std::move((*found)->bytes);
   }
-  const auto read = ModuleReader().read(*bytes);
-  auto record = read ? searched_record_of(*read, *bytes) : read.error();
+  ModuleReader reader;
+  auto record = searched_record_of(*bytes, reader);
   return record ? std::optional(std::move(*record)) : std::nullopt;
 }
 

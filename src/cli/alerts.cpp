@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/alert_options.h"
 #include "cli/output.h"
+#include "cli/table.h"
 #include "cli/targets.h"
 #include "explain/analysis_output.h"
 #include "explain/wording.h"
@@ -33,6 +34,10 @@ Result<std::string> what_of(const Alert& alert, AlertReader& store) {
   std::vector<std::string> parts;
   if (alert.has_mining_traits) parts.emplace_back("mining traits");
   const auto first = TRY(store.modules_of(alert.id, 1));
+  if (alert.is_low) {
+    return fmt::format("{}{}", alert.acknowledged ? "(acknowledged) " : "",
+                       shorten(alert.reason, kMaxShownSize));
+  }
   if (alert.module_count > 1) {
     parts.push_back(counted(alert.module_count, "module") +
                     (alert.unlisted != 0 ? " and more" : ""));
@@ -40,7 +45,11 @@ Result<std::string> what_of(const Alert& alert, AlertReader& store) {
     parts.push_back(digest_text(first.front().module.digest.value_or(Digest{})).substr(0, 19));
   }
   if (!alert.path.empty()) parts.push_back(shorten(alert.path, kMaxShownSize));
-  if (alert.is_gap() || (alert.module_count == 1 && alert.kind != name_of(VerdictKind::kUnknown))) {
+  const bool is_undeclared = alert.is_gap() && !alert.is_blind_spot();
+  if (is_undeclared && !first.empty() && first.front().module.provenance) {
+    parts.emplace_back(describe(first.front().module.provenance.value_or(Provenance::kMemory)));
+  } else if (alert.is_gap() ||
+             (alert.module_count == 1 && alert.kind != name_of(VerdictKind::kUnknown))) {
     parts.push_back(shorten(alert.reason, kMaxShownSize));
   } else if (alert.path.empty() && !first.empty() && !first.front().kernels.empty()) {
     parts.push_back(shorten(kernel_text(first.front().kernels.front()), kMaxShownSize));
@@ -49,27 +58,15 @@ Result<std::string> what_of(const Alert& alert, AlertReader& store) {
 }
 
 Result<std::string> table_of(const std::vector<Alert>& alerts, AlertReader& store) {
-  using Cells = std::array<std::string, 7>;
-  std::vector<Cells> rows = {
-      {"ALERT", "SEVERITY", "KIND", "WORKLOAD", "COUNT", "LAST SEEN", "WHAT"}};
+  std::vector<std::vector<std::string>> rows = {
+      {"ALERT", "SEVERITY", "KIND", "WORKLOAD", "COUNT", "LAST SEEN", "OWNER", "WHAT"}};
   for (const Alert& alert : alerts) {
     const std::string what = TRY(what_of(alert, store));
-    rows.push_back({std::to_string(alert.id), std::string(name_of(alert.severity())),
-                    printable(alert.kind), alert.workload.empty() ? "-" : printable(alert.workload),
-                    std::to_string(alert.count), clock_text(alert.last_seen), printable(what)});
+    rows.push_back({std::to_string(alert.id), std::string(name_of(alert.severity())), alert.kind,
+                    alert.workload, std::to_string(alert.count), clock_text(alert.last_seen),
+                    shorten(alert.owner, kMaxShownSize), what});
   }
-  std::array<size_t, std::tuple_size_v<Cells> - 1> widths{};
-  for (const Cells& row : rows) {
-    for (size_t i = 0; i < widths.size(); ++i)
-      widths.at(i) = std::max(widths.at(i), row.at(i).size());
-  }
-  std::string text;
-  for (const Cells& row : rows) {
-    for (size_t i = 0; i < widths.size(); ++i)
-      text += fmt::format("{:<{}}  ", row.at(i), widths.at(i));
-    text += row.back() + "\n";
-  }
-  return text;
+  return table_text(rows);
 }
 
 }  // namespace

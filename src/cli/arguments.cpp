@@ -163,9 +163,12 @@ void add_agent_options(CLI::App& command, AgentOptions& options) {
 
 void add_agent(CLI::App& app, Action& action) {
   CLI::App& watching = *app.add_subcommand("agent", "Check what every process and container loads");
+  watching.footer(
+      "It needs no option. Without --config or --baselines, it reads /etc/cuwarden/agent.yaml if "
+      "there is one.");
   add_agent_options(watching, bind(watching, action, agent));
   CLI::App& checking = *app.add_subcommand("doctor", "Check that the agent can work here");
-  checking.footer("It takes the agent's options, and reads /etc/cuwarden/agent.yaml without any.");
+  checking.footer("It takes the agent's options, and finds the same settings.");
   add_agent_options(checking, bind(checking, action, doctor));
 }
 
@@ -219,7 +222,7 @@ void add_filter(CLI::App& command, AlertFilter& filter) {
       ->type_name("NAME");
   command.add_option("--kind", filter.kind, "Only this verdict, or this kind of gap")
       ->type_name("NAME");
-  command.add_option("--severity", filter.severity, "At least medium, high or critical")
+  command.add_option("--severity", filter.severity, "At least low, medium, high or critical")
       ->type_name("NAME");
   command
       .add_option("--since", filter.since,
@@ -251,6 +254,22 @@ void add_alerts(CLI::App& app, Action& action) {
       return acknowledges ? acknowledge_alerts(*closing) : list_alerts(*options);
     };
   });
+}
+
+void add_inventory(CLI::App& app, Action& action) {
+  CLI::App& command =
+      *app.add_subcommand("inventory", "Show who has loaded which modules on this machine");
+  auto& options = bind(command, action, inventory);
+  add_state_folder(command, options.state);
+  command
+      .add_option("--digest", options.digest,
+                  "List the owners of the module whose digest starts so, in place of a summary")
+      ->type_name("HEX");
+  command
+      .add_option("--since", options.since,
+                  "What still runs, or was loaded since a date or an age as 30m, 12h or 7d")
+      ->type_name("WHEN");
+  command.add_flag("--json", options.json, "Write JSON Lines, one for each owner");
 }
 
 void add_explain(CLI::App& app, Action& action) {
@@ -446,6 +465,7 @@ Result<Action> parse_arguments(std::vector<std::string> arguments) {
   add_scan(app, action);
   add_verify(app, action);
   add_alerts(app, action);
+  add_inventory(app, action);
   add_explain(app, action);
   add_report(app, action);
   CLI::App& baseline = *app.add_subcommand("baseline", "Work with baselines");

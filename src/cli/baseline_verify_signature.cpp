@@ -9,13 +9,13 @@ Result<int> verify_signature(const VerifySignatureOptions& options) {
     return kExitFindings;
   };
   const TrustedKeys keys = TRY(TrustedKeys::read(options.trusted_keys));
-  std::string bytes = TRY(read_baseline_bytes(options.baseline));
+  const BaselineBytes bytes = TRY(BaselineBytes::read(options.baseline));
   const auto signature = read_signature(options.baseline);
-  const auto signer =
-      signature ? keys.signer_of(bytes, *signature).about(options.baseline) : signature.error();
+  const auto signer = signature ? keys.signer_of(bytes.digest, *signature).about(options.baseline)
+                                : signature.error();
   if (!signer) return refuse(signer.error());
   const BaselineFile file =
-      TRY(BaselineFile::parse(std::move(bytes), options.baseline).about(options.baseline));
+      TRY(BaselineFile::parse(bytes, options.baseline, {}).about(options.baseline));
   const Status current = check_not_expired(file);
   if (!current) return refuse(current.error());
   tell(fmt::format("{}: it was signed with the key of {}", options.baseline, *signer));

@@ -122,6 +122,14 @@ struct AcknowledgeOptions {
 };
 Result<int> acknowledge_alerts(const AcknowledgeOptions& options);
 
+struct InventoryOptions {
+  std::optional<std::string> state;
+  std::optional<std::string> digest;
+  std::optional<std::string> since;
+  bool json = false;
+};
+Result<int> inventory(const InventoryOptions& options);
+
 struct ExplainOptions {
   std::optional<std::string> state;
   std::string target;

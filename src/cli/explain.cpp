@@ -42,7 +42,8 @@ Result<int> explain(const ExplainOptions& options) {
   Explainer explainer(store, baselines, std::move(how));
   Analysis analysis = TRY(triage(options, store, baselines, explainer));
   explainer.look_closely({&analysis, 1});
-  TRY(print(options.json ? analysis_json(analysis) : analysis_text(analysis)));
+  TRY(print(options.json ? analysis_json(analysis)
+                         : analysis_text(analysis, options.all ? Length::kFull : Length::kBrief)));
   return kExitClean;
 }
 

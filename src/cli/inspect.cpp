@@ -5,7 +5,6 @@
 #include "cli/output.h"
 #include "gpucode/demangle.h"
 #include "gpucode/embedded.h"
-#include "gpucode/mining/traits.h"
 #include "gpucode/module_reader.h"
 #include "platform/mapped_file.h"
 
@@ -76,8 +75,7 @@ Result<int> inspect(const InspectOptions& options) {
   Unpacker unpacker;
   const auto describe = [&](const EmbeddedModule& place) -> Result<std::string> {
     const Bytes bytes = TRY(place.unpack(unpacker));
-    const Module module = TRY(reader.read(bytes));
-    const std::vector<MiningTrait> traits = TRY(mining_traits(bytes));
+    const auto [module, traits] = TRY(reader.read_with_traits(bytes));
     return (options.json ? json_of : text_of)(place, sha256(bytes), module, traits,
                                               options.kernels);
   };

@@ -14,7 +14,7 @@ Pipeline::Setup setup_for(const RunOptions& options, const std::shared_ptr<const
                           Outputs& outputs) {
   const Declaration declaration{.workload = judge->workload(), .enforce = options.enforce};
   return {.identify = [declaration](const ProcessRef&) { return Declaration(declaration); },
-          .judge_for = [judge](const std::string&) { return judge; },
+          .judge_for = [judge](const Declaration&) { return judge; },
           .enforce = [](const ProcessRef&) { return Action::kDenied; },
           .notify = [&outputs](const Notice& notice) { outputs.tell(notice.reason); },
           .needs_every_origin = options.events.has_value()};

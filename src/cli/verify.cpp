@@ -37,20 +37,28 @@ Result<int> replay(const VerifyOptions& options, const BaselineSet& baselines, O
   AlertReader store = TRY(open_alerts_if_readable(options.state));
   std::vector<SharedBaseline> previous;
   previous.reserve(options.previous.size());
-  for (const std::string& path : options.previous)
-    previous.push_back(TRY(open_signed(path, {})).file);
+  for (const std::string& path : options.previous) previous.push_back(TRY(open_signed(path, {})));
   KnownBaselines earlier = TRY(KnownBaselines::of(previous, store));
   size_t unsure = 0;
+  std::set<std::string> missing;
   for (auto& [own, events] : recorded.modules) {
     // A load has only the baselines of its own workloads, unless the user says otherwise.
     std::vector<SharedBaseline> files;
     for (const SharedBaseline& file : baselines.files()) {
       if (options.workload || own.contains(file->header().workload)) files.push_back(file);
     }
+    for (const LoadEvent& event : events) {
+      const std::string& shared = event.verdict.shared;
+      if (!shared.empty() && !baselines.workloads().contains(shared)) missing.insert(shared);
+    }
     unsure += Replayer(Judge(files), store, earlier).judge_again(events);
     for (LoadEvent& event : events) outputs.publish(std::move(event));
   }
   for (Gap& gap : recorded.gaps) outputs.publish(std::move(gap));
+  if (!missing.empty()) {
+    tell(fmt::format("the agent also applied the shared baselines of {}; add those with --baseline",
+                     join(missing, " and ")));
+  }
   if (unsure != 0) {
     tell(
         fmt::format("{} may yet be equivalent or revoked: the code is in no evidence (--state), "

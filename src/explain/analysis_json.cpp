@@ -69,6 +69,8 @@ std::string explanation_line(const Explanation& explanation) {
 void write_alert(JsonLine& line, const Alert& alert) {
   line.field("id", alert.id).field_unless_empty("workload", alert.workload);
   line.field("kind", alert.kind).field("severity", name_of(alert.severity()));
+  line.field_unless_empty("owner", alert.owner)
+      .field_unless_empty("fingerprint", alert.fingerprint);
   line.flag("has_mining_traits", alert.has_mining_traits);
   line.field("reason", alert.reason).field_unless_empty("path", alert.path);
   line.field("first_seen", time_text(alert.first_seen));
@@ -91,6 +93,8 @@ void write_module(JsonLine& line, const SeenModule& seen) {
   line.field_unless_empty("path", module.path).field_unless_empty("reason", seen.reason);
   line.field_unless_empty("api", seen.api).field_unless_empty("caller", seen.caller);
   if (seen.count != 0) line.field("count", seen.count);
+  line.values_unless_empty("kernels", seen.kernels);
+  write_examination(line, seen);
   if (seen.traits.empty()) return;
   line.objects("mining_traits", seen.traits, [&](const MiningTrait& trait) {
     line.field("kernel", trait.kernel).field("sign", trait.sign);
@@ -107,6 +111,12 @@ std::string analysis_json(const Analysis& analysis) {
     line.object("alert", [&] { write_alert(line, *analysis.alert); });
     line.objects("processes", analysis.processes,
                  [&](const SeenProcess& process) { write_process(line, process); });
+  }
+  if (const auto& package = analysis.package) {
+    line.object("package", [&] {
+      line.field("name", package->name).field("version", package->version);
+      line.field_unless_empty("earlier_version", package->earlier_version);
+    });
   }
   write_steps(line, analysis.steps);
   std::string lines = line.finish();

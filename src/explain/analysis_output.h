@@ -6,7 +6,9 @@
 namespace cuwarden {
 
 // For a terminal, whatever the names in it hold.
-std::string analysis_text(const Analysis& analysis);
+// In brief, a new package stands for its modules.
+enum class Length { kBrief, kFull };
+std::string analysis_text(const Analysis& analysis, Length length);
 
 // JSON Lines: a summary, and then each explanation.
 std::string analysis_json(const Analysis& analysis);

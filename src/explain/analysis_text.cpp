@@ -42,7 +42,7 @@ std::string heading(Cause cause, bool with_meaning) {
 
 }  // namespace
 
-std::string analysis_text(const Analysis& analysis) {
+std::string analysis_text(const Analysis& analysis, Length length) {
   std::vector<std::string> parts;
   std::string summary = rows(facts_of(analysis));
   if (const auto& alert = analysis.alert) {
@@ -54,6 +54,14 @@ std::string analysis_text(const Analysis& analysis) {
     summary = "Summary\n" + summary;
   }
   if (!summary.empty()) parts.push_back(summary);
+  if (analysis.package && length == Length::kBrief) {
+    parts.push_back(
+        "Likely cause: a new package\n"
+        "  Somebody has installed or upgraded it. No mining trait was found in what was loaded.\n"
+        "  --all explains each module.\n" +
+        rows("next", {analysis.steps.front()}));
+    return join(parts, "\n");
+  }
   if (analysis.explanations.empty()) parts.push_back(heading(analysis.cause(), true));
   std::optional<Cause> last;
   for (const Explanation& explanation : analysis.explanations) {

@@ -7,7 +7,7 @@ namespace cuwarden {
 const CauseWords& words_for(Cause cause) {
   static constexpr std::array<CauseWords, 12> kWords = {{
       {"mining_traits", "mining traits",
-       "Code that is not in the baseline looks like cryptocurrency mining (proof of work). "
+       "Code that is in no baseline of the job looks like cryptocurrency mining (proof of work). "
        "Legitimate hashing and encryption can look the same."},
       {"revoked", "revoked code", "A job loaded code that a baseline has revoked."},
       {"tampering_or_rebuild", "tampering or a rebuild",
@@ -19,7 +19,9 @@ const CauseWords& words_for(Cause cause) {
       {"unreadable", "unreadable code",
        "cuwarden could not read or parse a module, so the module was not checked."},
       {"undeclared", "no usable baseline",
-       "GPU code was loaded by a workload that has no usable baseline, and so was not checked."},
+       "GPU code was loaded by a job that has no usable baseline. It was searched for mining "
+       "traits, "
+       "but there was nothing to check it against."},
       {"uncovered", "GPU use that was not watched",
        "cuwarden could not watch a process, so the code that the process loaded was not checked."},
       {"lost", "loads without a verdict",

@@ -29,8 +29,10 @@ std::vector<Explanation> most_telling(std::vector<Explanation> all, size_t limit
   std::vector<Explanation> chosen;
   for (const auto& [is_known, place, cause, index] : ranks) {
     if (chosen.size() == limit || (is_known && !chosen.empty())) break;
-    // A second module that another baseline has would tell nothing new.
-    if (place != 0 && !all[index].holders.empty() && limit != kAllModules) continue;
+    // A second module that another baseline has, or that is merely undeclared, would tell nothing
+    // new.
+    const bool is_like_first = !all[index].holders.empty() || cause == Cause::kUndeclared;
+    if (place != 0 && is_like_first && limit != kAllModules) continue;
     chosen.push_back(std::move(all[index]));
   }
   return chosen;
@@ -52,7 +54,7 @@ std::vector<std::string> differing_images(const ModuleRecord& module, const Modu
 Result<Analysis> Explainer::triage(const Alert& alert) {
   std::vector<Subject> subjects;
   for (SeenModule& seen : TRY(store_.modules_of(alert.id)))
-    subjects.push_back({std::move(seen), alert.kind, alert.workload, alert.id});
+    subjects.push_back({std::move(seen), alert.kind, alert.workload, alert.id, alert.is_low});
   Analysis analysis = TRY(triage(std::move(subjects)));
   analysis.alert = alert;
   analysis.processes = TRY(store_.processes_of(alert.id, kMaxShownProcesses));
@@ -101,7 +103,7 @@ std::optional<ModuleRecord> Explainer::read(Explanation& explanation) {
   const auto bytes = bytes_of(explanation);
   const auto module = bytes ? ModuleReader().read(*bytes) : bytes.error();
   if (!module) {
-    if (explanation.cause != Cause::kKnown)
+    if (explanation.cause != Cause::kKnown && !explanation.is_low)
       explanation.notes.push_back("it was not looked into: " + module.error().message);
     return std::nullopt;
   }
@@ -112,8 +114,8 @@ std::optional<ModuleRecord> Explainer::read(Explanation& explanation) {
     add_once(explanation.images, image.arch + " " + image.kind);
   explanation.toolchains = toolchains_of(*bytes);
   explanation.has_triton_marks = triton_marks(*bytes).has_value();
-  // The store keeps only a few, and an undeclared module was never searched. Of a modified one,
-  // only those count that the verdict found in what differs.
+  // The store keeps only a few, and earlier releases never searched an undeclared module. Of a
+  // modified one, only those count that the verdict found in what differs.
   if ((!seen.traits.empty() && !seen.nearest) || explanation.cause == Cause::kUndeclared) {
     if (auto traits = mining_traits(*bytes); traits && !traits->empty())
       seen.traits = std::move(*traits);
@@ -188,6 +190,7 @@ void Explainer::look_closely(std::span<Analysis> analyses) {
     }
     std::stable_sort(analysis.explanations.begin(), analysis.explanations.end(),
                      [](const auto& left, const auto& right) { return left.cause < right.cause; });
+    analysis.package = find_new_package(analysis);
     suggest_steps(analysis, options_.state_flag);
   }
 }

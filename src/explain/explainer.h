@@ -37,6 +37,7 @@ class Explainer {
   std::optional<ModuleRecord> read(Explanation& explanation);
   void compare_with_nearest(const BaselineFile& baseline, std::span<Analysis> analyses,
                             const Read& read);
+  std::optional<NewPackage> find_new_package(const Analysis& analysis);
   void look_at_files(Explanation& explanation, Nearest& nearest, const ModuleRecord& original);
   void look_at_own_file(const Explanation& explanation, Nearest& nearest, uint64_t original_size);
 

@@ -1,9 +1,10 @@
-// What the files on disk say about a module that differs from the baseline's.
+// What the files on disk say about a module that is not the baseline's.
 
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "explain/explainer.h"
+#include "explain/installed_package.h"
 #include "platform/proc.h"
 
 namespace cuwarden {
@@ -36,7 +37,15 @@ Result<std::string> locate(const SeenProcess& seen, const std::string& path) {
   if (process.container.id.empty() ||
       process.container.id == describe_process(getpid()).container.id)
     return path;
-  return fail("the file is inside a container, and the process there has ended");
+  // A notebook's server outlives its kernels.
+  for (const pid_t pid : path.starts_with('/') ? list_processes() : std::vector<pid_t>()) {
+    const Process other = describe_process(pid);
+    const bool is_beside =
+        other.container.id == process.container.id && other.cgroup == process.cgroup;
+    if (is_beside && access(proc_path(pid, "root").c_str(), X_OK) == 0)
+      return proc_path(pid, "root") + path;
+  }
+  return fail("the file is inside a container that has ended");
 }
 
 }  // namespace
@@ -46,6 +55,35 @@ Result<std::string> Explainer::path_from_here(const Explanation& explanation,
   if (explanation.process) return locate(*explanation.process, path);
   if (explanation.alert == 0) return path;
   return fail("its process is not among those that the alert lists");
+}
+
+std::optional<NewPackage> Explainer::find_new_package(const Analysis& analysis) {
+  const auto is_ordinary = [](const auto& cause) {
+    return cause.first == Cause::kNewCode || cause.first == Cause::kUndeclared ||
+           cause.first == Cause::kTamperingOrRebuild;
+  };
+  const std::optional<Alert>& alert = analysis.alert;
+  if (!alert || alert->is_low || alert->unlisted != 0 || analysis.explanations.empty() ||
+      !std::ranges::all_of(analysis.causes, is_ordinary)) {
+    return std::nullopt;
+  }
+  const Explanation& first = analysis.explanations.front();
+  const auto path = path_from_here(first, first.seen.module.path);
+  if (first.seen.module.path.empty() || !path) return std::nullopt;
+  auto package = installed_package_of(*path);
+  const auto modules = package ? store_.modules_of(alert->id) : Error{};
+  if (!package || !modules) return std::nullopt;
+  // A package must not excuse a patch that was made in memory, nor what nobody could look into.
+  for (const SeenModule& seen : *modules) {
+    const auto found = files_.find(*path, seen.module.digest.value_or(Digest{}), seen.module.size);
+    if (!found || !*found || !seen.not_examined.empty()) return std::nullopt;
+  }
+  for (const Explanation& explanation : analysis.explanations) {
+    if (explanation.nearest && explanation.nearest->source.package == package->name)
+      package->earlier_version = explanation.nearest->source.version;
+  }
+  // Other code under the same version is no upgrade.
+  return package->earlier_version == package->version ? std::nullopt : package;
 }
 
 void Explainer::look_at_own_file(const Explanation& explanation, Nearest& nearest,

@@ -17,6 +17,7 @@ struct Subject {
   std::string kind;  // The name of its verdict or gap. Empty if it was never judged.
   std::string workload;
   uint64_t alert = 0;
+  bool is_low = false;  // Such an alert keeps no evidence.
   std::optional<SeenProcess> process;
 };
 
@@ -81,12 +82,21 @@ struct Explanation : Subject {
   std::vector<Step> steps;
 };
 
+// A package of pip's that accounts for all of an alert's modules.
+struct NewPackage {
+  std::string name;
+  std::string version;
+  std::string earlier_version;     // If the baseline has another.
+  std::vector<std::string> files;  // Its libraries with GPU code, as they are reached from here.
+};
+
 // The answer about an alert, a file or a digest.
 struct Analysis {
   std::optional<Alert> alert;
   std::vector<SeenProcess> processes;     // The alert's first few.
   std::map<Cause, uint64_t> causes;       // Of all its modules, or else of the gap.
   std::vector<Explanation> explanations;  // Of the few that matter most.
+  std::optional<NewPackage> package;
   std::vector<Step> steps;
 
   // The most worrying one.

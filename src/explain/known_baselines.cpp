@@ -43,7 +43,7 @@ SharedBaseline KnownBaselines::open(Entry& entry) {
   entry.name.release = file->header().release;
   entry.header = file->header();
   if (kept_bytes_ < kMaxKeptBytes) {
-    kept_bytes_ += file->bytes().size();
+    kept_bytes_ += file->size();
     entry.file = file;
   }
   return file;

@@ -16,7 +16,7 @@ inline constexpr std::string_view kReportHead = R"(<!doctype html>
 @media screen and (prefers-color-scheme: dark) {
   :root { --page: #12161c; --card: #1b212a; --ink: #e4e8ee; --faint: #9ba6b6; --rule: #353e4b;
     --link: #8db5ff; --critical: #ff8ab5; --high: #ffa070; --medium: #e3c35c; } }
-body { margin: 0 auto; padding: 1.5rem 1rem 3rem; max-width: 68rem; background: var(--page);
+body { margin: 0 auto; padding: 1.5rem 1rem 3rem; max-width: 76rem; background: var(--page);
   color: var(--ink); font: 15px/1.45 system-ui, sans-serif; overflow-wrap: anywhere; }
 h1 { margin: .2rem 0 .4rem; font-size: 1.7rem; }
 h2 { margin: 1.6rem 0 .5rem; font-size: 1.2rem; }
@@ -31,9 +31,11 @@ a { color: var(--link); }
   margin: .9rem 0; }
 .tiles b { display: block; font-size: 1.6rem; }
 .critical { color: var(--critical); } .high { color: var(--high); } .medium { color: var(--medium); }
+.low { color: var(--faint); }
 .scrolls { overflow-x: auto; }
 table { width: 100%; border-collapse: collapse; white-space: nowrap; }
 th, td { padding: .3rem .9rem .3rem 0; text-align: left; vertical-align: top; }
+.wraps { white-space: normal; min-width: 10rem; }
 th { font-weight: normal; } td { border-top: 1px solid var(--rule); }
 dl { display: grid; grid-template-columns: 6rem minmax(0, 1fr); gap: .1rem .6rem; margin: .5rem 0; }
 dd { margin: 0; grid-column: 2; }

@@ -1,12 +1,19 @@
 #include "explain/report_page.h"
 
+#include <span>
+
 #include "base/text.h"
 #include "explain/kernel_map.h"
 #include "explain/report_head.h"
 #include "explain/wording.h"
+#include "model/owner.h"
 
 namespace cuwarden {
 namespace {
+
+// Longer lists are folded.
+constexpr size_t kMaxShownLines = 3;
+constexpr size_t kMaxShownRows = 20;
 
 // The caller gives every analysis its alert.
 const Alert& alert_of(const Analysis& analysis) {
@@ -28,12 +35,22 @@ Html severity_mark(const Alert& alert) {
   return tag("b", name_of(alert.severity()), name_of(alert.severity()));
 }
 
+Html folded(const std::string& summary, const Html& content) {
+  return tag("details", tag("summary", summary) + content);
+}
+
 Html list_of(const std::vector<Fact>& facts) {
   Html list;
   for (const Fact& fact : facts) {
     if (fact.label == kCommandLabel) continue;
     list += tag("dt", fact.label);
-    for (const std::string& line : fact.lines) list += tag("dd", line);
+    const bool is_long = fact.lines.size() > kMaxShownLines + 1;
+    Html rest;
+    for (size_t i = 0; i < fact.lines.size(); ++i) {
+      const bool is_shown = !is_long || i < kMaxShownLines;
+      (is_shown ? list : rest) += tag(is_shown ? "dd" : "div", fact.lines[i]);
+    }
+    if (is_long) list += tag("dd", folded("more", rest));
   }
   return tag("dl", list);
 }
@@ -42,7 +59,7 @@ Html list_of(const std::vector<Step>& steps) {
   Html list;
   for (const Step& step : steps)
     list += tag("div", capitalised(step.purpose) + ":") + tag("code", step.command);
-  return steps.empty() ? Html() : tag("details", tag("summary", "What to run next") + list);
+  return steps.empty() ? Html() : folded("What to run next", list);
 }
 
 Html summary(const Report& report) {
@@ -55,17 +72,19 @@ Html summary(const Report& report) {
     if (alert.acknowledged) continue;
     ++open;
     ++by_cause[analysis.cause()];
-    ++(alert.is_gap() ? gaps : by_severity.at(static_cast<size_t>(alert.severity())));
+    ++(alert.is_blind_spot() ? gaps : by_severity.at(static_cast<size_t>(alert.severity())));
   }
+  const uint64_t urgent = open - by_severity.at(static_cast<size_t>(Severity::kLow));
   const std::string headline =
-      open == 0
-          ? "No alert is open"
-          : fmt::format("{} a decision", counted(open, "alert") + (open == 1 ? " needs" : " need"));
+      open == 0     ? "No alert is open"
+      : urgent == 0 ? "Only low alerts are open"
+                    : counted(urgent, "alert") + (urgent == 1 ? " needs" : " need") + " a decision";
   Html tiles;
   const auto add_tile = [&](uint64_t count, std::string_view style, std::string_view words) {
     tiles += tag("div", tag("b", count == 0 ? "faint" : style, std::to_string(count)) + words);
   };
-  for (const Severity severity : {Severity::kCritical, Severity::kHigh, Severity::kMedium})
+  for (const Severity severity :
+       {Severity::kCritical, Severity::kHigh, Severity::kMedium, Severity::kLow})
     add_tile(by_severity.at(static_cast<size_t>(severity)), name_of(severity), name_of(severity));
   add_tile(gaps, "medium", gaps == 1 ? "coverage gap" : "coverage gaps");
   add_tile(report.analyses.size() - open, "faint", "acknowledged");
@@ -87,12 +106,26 @@ Html summary(const Report& report) {
 
 Html coverage(const Report& report) {
   Html items;
+  Html further_items;
+  size_t gaps = 0;
+  uint64_t undeclared = 0;
   for (const Analysis& analysis : report.analyses) {
     const Alert& alert = alert_of(analysis);
-    if (!alert.is_gap() && alert.kind != name_of(VerdictKind::kUnreadable)) continue;
-    items += tag("li", link_to(alert, fmt::format("Alert {}", alert.id)) +
-                           fmt::format(", {}, {}{}: {}", alert.kind, counted(alert.count, "time"),
-                                       alert.acknowledged ? ", acknowledged" : "", alert.reason));
+    undeclared += alert.is_gap() && !alert.is_blind_spot() ? 1 : 0;
+    if (!alert.is_blind_spot() && alert.kind != name_of(VerdictKind::kUnreadable)) continue;
+    (++gaps > kMaxShownLines + 1 ? further_items : items) +=
+        tag("li", link_to(alert, fmt::format("Alert {}", alert.id)) +
+                      fmt::format(", {}, {}{}: {}", alert.kind, counted(alert.count, "time"),
+                                  alert.acknowledged ? ", acknowledged" : "", alert.reason));
+  }
+  if (gaps > kMaxShownLines + 1) {
+    items += tag(
+        "li", folded(fmt::format("{} more", gaps - kMaxShownLines - 1), tag("ul", further_items)));
+  }
+  if (undeclared != 0) {
+    items += tag("li", fmt::format("Jobs without a baseline have {}. Their code was examined, but "
+                                   "had nothing to be checked against.",
+                                   counted(undeclared, "alert")));
   }
   if (report.dropped != 0) {
     items += tag(
@@ -107,21 +140,55 @@ Html coverage(const Report& report) {
              "was not watching.");
 }
 
-Html table_of_alerts(const Report& report) {
+// Its name tells most, and the whole path is on the alert's card.
+std::string file_of(const Analysis& analysis) {
+  const Alert& alert = alert_of(analysis);
+  if (!alert.path.empty()) return alert.path.substr(alert.path.rfind('/') + 1);
+  const bool is_from_memory = !analysis.explanations.empty() && !alert.is_low &&
+                              analysis.explanations.front().seen.module.origin == Origin::kMemory;
+  return is_from_memory ? "(memory)" : "";
+}
+
+Html row_of(const Analysis& analysis) {
+  const Alert& alert = alert_of(analysis);
+  const SeenProcess first = analysis.processes.empty() ? SeenProcess() : analysis.processes.front();
+  const std::string owner = alert.owner.empty() ? owner_of(first.process).text() : alert.owner;
+  return tag("tr", tag("td", link_to(alert, std::to_string(alert.id))) +
+                       tag("td", severity_mark(alert)) + tag("td", first.host) +
+                       tag("td", "wraps", owner) + tag("td", alert.workload) +
+                       tag("td", "wraps", file_of(analysis)) +
+                       tag("td", capitalised(words_for(analysis.cause()).title)) +
+                       tag("td", std::to_string(alert.count)) +
+                       tag("td", clock_text(alert.last_seen).substr(0, 16)));
+}
+
+Html table_of(std::span<const Analysis> analyses) {
   Html head;
-  for (const char* name :
-       {"Alert", "Severity", "Workload", "Likely cause", "Findings", "Last seen"})
+  for (const char* name : {"Alert", "Severity", "Host", "Owner", "Workload", "File", "Likely cause",
+                           "Findings", "Last seen, UTC"}) {
     head += tag("th", name);
-  Html rows = tag("tr", head);
-  for (const Analysis& analysis : report.analyses) {
-    const Alert& alert = alert_of(analysis);
-    rows += tag("tr", tag("td", link_to(alert, std::to_string(alert.id))) +
-                          tag("td", severity_mark(alert)) + tag("td", alert.workload) +
-                          tag("td", capitalised(words_for(analysis.cause()).title)) +
-                          tag("td", std::to_string(alert.count)) +
-                          tag("td", clock_text(alert.last_seen)));
   }
-  return tag("h2", "Alerts") + tag("div", "card scrolls", tag("table", rows));
+  Html rows = tag("tr", head);
+  for (const Analysis& analysis : analyses) rows += row_of(analysis);
+  return tag("div", "card scrolls", tag("table", rows));
+}
+
+// Those that can wait come last in a report: the low ones and the acknowledged ones.
+size_t count_urgent(const Report& report) {
+  return std::ranges::count_if(report.analyses, [](const Analysis& analysis) {
+    return !alert_of(analysis).is_low && !alert_of(analysis).acknowledged;
+  });
+}
+
+Html table_of_alerts(const Report& report) {
+  const std::span all(report.analyses);
+  const size_t shown = all.size() <= kMaxShownRows / 2
+                           ? all.size()
+                           : std::clamp(count_urgent(report), kMaxShownLines, kMaxShownRows);
+  Html html = tag("h2", "Alerts") + table_of(all.first(shown));
+  if (shown < all.size())
+    html += folded(counted(all.size() - shown, "more alert"), table_of(all.subspan(shown)));
+  return html;
 }
 
 Html card(const Analysis& analysis) {
@@ -154,7 +221,10 @@ Html card(const Analysis& analysis) {
 std::string report_page(const Report& report) {
   Html body = summary(report) + coverage(report);
   if (!report.analyses.empty()) body += table_of_alerts(report);
-  for (const Analysis& analysis : report.analyses) body += card(analysis);
+  Html low_cards;
+  for (const Analysis& analysis : report.analyses)
+    (alert_of(analysis).is_low ? low_cards : body) += card(analysis);
+  if (!low_cards.markup().empty()) body += folded("The low alerts in full", low_cards);
   return fmt::format("{}{}</html>\n", kReportHead, tag("body", body).markup());
 }
 

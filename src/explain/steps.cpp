@@ -29,6 +29,9 @@ class Adviser {
       case Cause::kMiningTraits:
         find_process();
         inspect();
+        if (it_.seen.module.provenance)
+          add("see who else has loaded the module on this node",
+              fmt::format("cuwarden inventory --digest {}{}", digest_, state_));
         decide("if nobody can account for the module, revoke it", "revoke");
         break;
       case Cause::kRevoked:
@@ -52,13 +55,25 @@ class Adviser {
         advise_on_holder(it_.holders.front().baseline);
         break;
       case Cause::kUndeclared:
-        add("make a baseline from the workload's software",
-            fmt::format("cuwarden scan PATH --workload {} -o BASELINE", workload()));
+        if (!it_.is_low) inspect();
+        add("see what else the owner loads, and the command that would make its baseline",
+            "cuwarden inventory" + state_);
         break;
       default:
         break;
     }
     return std::move(steps_);
+  }
+
+  Step advise_on(const NewPackage& package) const {
+    std::vector<std::string> files(package.files.size());
+    std::ranges::transform(package.files, files.begin(), file_word);
+    const std::string baseline =
+        it_.baseline ? to_edit_ : fmt::format("{0}.baseline --workload {0}", workload());
+    return {fmt::format("if the job's owner confirms the package, approve it{}",
+                        is_signed_ ? " in a COPY of " + baseline_ + ", and sign that" : ""),
+            fmt::format("cuwarden baseline approve {} {} --reason {}", baseline, join(files, " "),
+                        shell_word(package.name + " " + package.version))};
   }
 
  private:
@@ -82,14 +97,17 @@ class Adviser {
       add("list the module's images and kernels", "cuwarden inspect --kernels " + file_word(file));
   }
 
-  void decide(std::string purpose, std::string_view verb) {
+  void decide(const std::string& purpose, std::string_view verb) {
     const std::string module =
         it_.alert == 0
             ? target()
             : fmt::format("alert:{}:{}{}", it_.alert,
                           digest_.substr(kSha256Scheme.size() + 1, kPinnedDigits), state_);
-    add(std::move(purpose),
-        fmt::format("cuwarden baseline {} {} {} --reason REASON", verb, to_edit_, module));
+    // An undeclared job has no baseline, but a shared deny list reaches it.
+    const bool needs_deny_list = verb == "revoke" && it_.kind == name_of(GapKind::kUndeclared);
+    add(needs_deny_list ? purpose + " in a deny list, and share that" : purpose,
+        fmt::format("cuwarden baseline {} {} {} --reason REASON", verb,
+                    needs_deny_list ? "deny.baseline --workload deny" : to_edit_, module));
     if (is_signed_)
       add(baseline_ + " is signed, so edit a COPY of it; then sign and publish the copy",
           "cuwarden baseline sign COPY --key KEY");
@@ -169,6 +187,10 @@ void suggest_steps(Analysis& analysis, const std::string& state_flag) {
     explanation.steps = Adviser(explanation, state_flag).advise();
   if (!analysis.alert) return;
   const Alert& alert = *analysis.alert;
+  if (analysis.package) {
+    analysis.steps.push_back(
+        Adviser(analysis.explanations.front(), state_flag).advise_on(*analysis.package));
+  }
   if (analysis.explanations.empty() && !analysis.processes.empty()) {
     const SeenProcess& first = analysis.processes.front();
     analysis.steps.push_back({fmt::format("on {}, see whether the process still runs", first.host),

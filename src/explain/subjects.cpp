@@ -13,7 +13,7 @@ Result<std::vector<Subject>> subjects_in_store(const std::string& prefix, AlertR
   std::vector<Subject> subjects;
   for (auto& [id, seen] : TRY(store.sightings(prefix))) {
     const Alert alert = TRY(store.alert(id));
-    subjects.push_back({std::move(seen), alert.kind, alert.workload, id});
+    subjects.push_back({std::move(seen), alert.kind, alert.workload, id, alert.is_low});
   }
   return subjects;
 }

@@ -149,19 +149,25 @@ std::vector<Fact> facts_of(const Analysis& analysis) {
   uint64_t modules = 0;
   for (const auto& [cause, count] : analysis.causes) modules += count;
   if (const auto& alert = analysis.alert) {
+    facts.add("owner", alert->owner);
     if (analysis.explanations.empty())
       facts.add("reason", (alert->path.empty() ? "" : alert->path + ": ") + alert->reason);
     std::string counts = counted(alert->count, "finding");
     if (modules != 0) counts += ", for " + counted(modules, "module");
     if (alert->process_count != 0) {
-      counts +=
-          fmt::format(", in {}{}", alert->process_count < kMaxListedProcesses ? "" : "at least ",
-                      counted(alert->process_count, "process"));
+      counts += fmt::format(
+          ", in {}{}",
+          alert->process_count < (alert->is_low ? kMaxListedWhenLow : kMaxListedProcesses)
+              ? ""
+              : "at least ",
+          counted(alert->process_count, "process"));
     }
     if (alert->denied != 0) counts += fmt::format("; {} denied", alert->denied);
     if (alert->killed != 0) counts += fmt::format("; {} led to a kill", alert->killed);
     facts.add("count", counts);
-    if (alert->unlisted != 0) {
+    if (alert->unlisted != 0 && alert->is_low) {
+      facts.add("count", "a low alert lists only its first modules; the inventory has them all");
+    } else if (alert->unlisted != 0) {
       facts.add("count", counted(alert->unlisted, "finding") +
                              " cannot be explained: the alert's list of modules was already full");
     }
@@ -174,6 +180,14 @@ std::vector<Fact> facts_of(const Analysis& analysis) {
                                       acknowledged->note.empty() ? "" : ": " + acknowledged->note));
     }
   }
+  if (const auto& package = analysis.package) {
+    facts.add("package", fmt::format("{} {}{}", package->name, package->version,
+                                     package->earlier_version.empty()
+                                         ? ""
+                                         : ", where the baseline has " + package->earlier_version));
+    facts.add("file", describe_origin(analysis.explanations.front().seen.module));
+    facts.add("file", "it holds all these modules, and is as pip recorded it");
+  }
   if (analysis.explanations.empty() && analysis.processes.size() == 1) {
     add_process(facts, analysis.processes.front());
   } else if (analysis.processes.size() > 1) {
@@ -181,7 +195,7 @@ std::vector<Fact> facts_of(const Analysis& analysis) {
     if (analysis.alert && analysis.alert->process_count > analysis.processes.size())
       facts.add("processes", "and others");
   }
-  if (modules < 2) return facts.all;
+  if (modules < 2 || analysis.package) return facts.all;
   for (const auto& [cause, count] : analysis.causes) {
     facts.add("causes",
               fmt::format("{}: {}", counted(count, "module"),
@@ -220,6 +234,15 @@ std::vector<Fact> facts_of(const Explanation& explanation) {
     return baseline_text(holder.baseline) + (holder.by_code ? ", as an equivalent build" : "") +
            (source.empty() ? "" : ", from " + source);
   });
+  if (const auto& holder = seen.holder; holder && explanation.holders.empty()) {
+    facts.add("known in", fmt::format("workload {}{}", holder->workload,
+                                      holder->package.empty()
+                                          ? ""
+                                          : ", from " + holder->package + " " + holder->version));
+  }
+  if (seen.is_from_stock_generator)
+    facts.add("made by", "a stock library, for one of its operators");
+  if (!seen.not_examined.empty()) facts.add("note", "it was not examined: " + seen.not_examined);
   facts.list("mining?", seen.traits, [](const MiningTrait& trait) {
     return fmt::format("{}, in {}", trait.sign, kernel_text(trait.kernel));
   });

@@ -2,39 +2,11 @@
 
 #include <algorithm>
 
-#include "base/file.h"
-#include "base/text.h"
+#include "identity/users.h"
 #include "platform/proc.h"
-#include "sensor/ebpf/host_drivers.h"
-#include "sensor/ebpf/tenant_files.h"
 
 namespace cuwarden {
 namespace {
-
-// The agent's own container image has none.
-Result<std::string> machines_users() {
-  const FileDescriptor root = TRY(open_host_root());
-  const FileDescriptor file = TRY(open_under(root, "/etc/passwd"));
-  return read_all(file.get(), 64 << 20);
-}
-
-// Only local users have names here: a static program cannot load the plug-ins for LDAP and the
-// like.
-std::vector<std::string> names_of(uid_t uid, const std::vector<Rule>& rules) {
-  std::vector<std::string> names = {std::to_string(uid)};
-  if (std::ranges::all_of(rules, [](const Rule& rule) { return rule.users.empty(); })) return names;
-  const auto users = machines_users();
-  if (!users) return names;
-  for (const std::string_view line : split(*users, "\n")) {
-    const size_t after_name = line.find(':');
-    const size_t after_password = line.find(':', after_name + 1);
-    if (after_password == std::string_view::npos) continue;
-    if (line.substr(after_password + 1).starts_with(names[0] + ":")) {
-      names.emplace_back(line.substr(0, after_name));
-    }
-  }
-  return names;
-}
 
 void add_pod(const PodRecord& pod, Identity& identity) {
   // A static pod keeps the uid that the node knows it by, as in the kubelet's own events.
@@ -66,7 +38,10 @@ Identity identify(const WorkloadSettings& settings, const std::string& cgroup,
                   std::optional<uid_t> user, const ContainerRecord* container,
                   const PodTable::Answer& pod) {
   Identity identity{.cgroup = cgroup};
-  if (user) identity.users = names_of(*user, settings.rules);
+  if (user) {
+    identity.users = names_of_user(*user);
+    identity.users.push_back(std::to_string(*user));
+  }
   if (container == nullptr) return identity;
   identity.container = container->container;
   identity.pod = container->pod;

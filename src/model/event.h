@@ -11,6 +11,9 @@
 
 namespace cuwarden {
 
+// A module can have thousands of kernels, and log pipelines drop long lines.
+inline constexpr size_t kMaxListedKernels = 32;
+
 enum class Action { kAllowed, kDenied, kKilled };
 
 inline constexpr std::array<std::string_view, 3> kActionNames = {"allowed", "denied", "killed"};
@@ -30,6 +33,7 @@ struct LoadEvent {
   std::string caller;               // The file that made the call, where that is known.
   uint64_t alert = 0;               // 0 unless it is stored.
   std::set<std::string> workloads;  // Where the baselines of several judged it together.
+  bool is_recheck = false;          // It was loaded earlier, and has been revoked since.
 };
 
 // One module in a file, with its verdict.
@@ -49,6 +53,17 @@ inline std::string_view name_of(GapKind kind) {
   return kGapNames.at(static_cast<size_t>(kind));
 }
 
+// What was found out about a module that had no baseline to be checked against.
+struct Examination {
+  std::string fault;  // Why it could not be searched for mining traits, or "".
+  std::vector<std::string> kernels;
+  uint64_t omitted_kernels = 0;
+  std::vector<MiningTrait> traits;
+  std::optional<Holding> holder;
+  std::string caller;
+  bool is_from_stock_generator = false;
+};
+
 // Something that was not checked. Blindness is a finding too.
 struct Gap {
   GapKind kind = GapKind::kUncovered;
@@ -62,7 +77,8 @@ struct Gap {
   uint64_t load_id = 0;
   std::string api;
   Action action = Action::kAllowed;
-  uint64_t alert = 0;  // 0 unless it is stored.
+  uint64_t alert = 0;                      // 0 unless it is stored.
+  std::optional<Examination> examination;  // Events of earlier releases have none.
 };
 
 // A change in what the agent works with, or a fault in it.

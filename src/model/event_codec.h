@@ -18,7 +18,9 @@ std::optional<Event> decode_event(const JsonObject& line);
 
 // The alert store keeps these in the same form.
 void write_container(JsonLine& line, const Container& container);
-void read_container_and_pod(const JsonObject& holder, Process& process);
+void read_identity(const JsonObject& holder, Process& process);
+void write_holder(JsonLine& line, const std::optional<Holding>& holder);
+std::optional<Holding> read_holder(const JsonObject& parent);
 std::vector<MiningTrait> read_traits(const JsonObject& holder);
 
 }  // namespace cuwarden

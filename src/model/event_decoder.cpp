@@ -35,7 +35,7 @@ Process read_process(const JsonObject& line) {
     process.exe = fields.optional_text("exe");
     if (fields.has("uid")) process.uid = fields.number("uid");
   }
-  read_container_and_pod(line, process);
+  read_identity(line, process);
   return process;
 }
 
@@ -43,9 +43,12 @@ ModuleFacts read_module(const JsonObject& line) {
   const JsonObject module = line.object("module");
   const auto digest = parse_digest(module.optional_text("digest"));
   if (module.has("digest") && !digest) module.reject("digest");
-  return {digest, parse_format(module.text("format")).value_or(Format::kOther),
-          module.number("size"), parse_origin(module.optional_text("origin")),
-          text_in(module, "path")};
+  return {digest,
+          parse_format(module.text("format")).value_or(Format::kOther),
+          module.number("size"),
+          parse_origin(module.optional_text("origin")),
+          text_in(module, "path"),
+          parse_provenance(module.optional_text("provenance"))};
 }
 
 Verdict read_verdict(const JsonObject& line) {
@@ -56,7 +59,10 @@ Verdict read_verdict(const JsonObject& line) {
                   .baseline = parse_digest(line.optional_text("baseline")).value_or(Digest{}),
                   .traits = read_traits(line),
                   .generator = parse_digest(line.optional_text("generator")),
-                  .generator_kind = text_in(line, "generator_kind")};
+                  .generator_kind = text_in(line, "generator_kind"),
+                  .shared = text_in(line, "shared"),
+                  .is_host_driver = line.optional_flag("host_driver"),
+                  .holder = read_holder(line)};
   verdict.omitted.kernels = read_kernels(line, "kernels", verdict.kernels);
   if (!line.has("nearest")) return verdict;
   const JsonObject nearest = line.object("nearest");
@@ -68,16 +74,33 @@ Verdict read_verdict(const JsonObject& line) {
   return verdict;
 }
 
+std::optional<Examination> read_examination(const JsonObject& line) {
+  if (!line.has("examined")) return std::nullopt;
+  Examination found{.fault = text_in(line, "not_examined"),
+                    .traits = read_traits(line),
+                    .holder = read_holder(line),
+                    .caller = text_in(line, "caller"),
+                    .is_from_stock_generator = line.optional_flag("stock_generator")};
+  found.omitted_kernels = read_kernels(line, "kernels", found.kernels);
+  return found;
+}
+
 std::optional<EventBody> read_body(const JsonObject& line) {
   const std::string_view type = line.text("type");
   const Action action =
       value_named<Action>(line.optional_text("action"), kActionNames).value_or(Action::kAllowed);
   if (type == "load") {
     const std::vector<std::string> workloads = line.optional_texts("workloads");
-    return LoadEvent{
-        number_in(line, "load_id"), text_in(line, "api"),     read_process(line),
-        read_module(line),          read_verdict(line),       action,
-        text_in(line, "caller"),    number_in(line, "alert"), {workloads.begin(), workloads.end()}};
+    return LoadEvent{number_in(line, "load_id"),
+                     text_in(line, "api"),
+                     read_process(line),
+                     read_module(line),
+                     read_verdict(line),
+                     action,
+                     text_in(line, "caller"),
+                     number_in(line, "alert"),
+                     {workloads.begin(), workloads.end()},
+                     line.optional_flag("recheck")};
   }
   if (type == "file") {
     const JsonObject module = line.object("module");
@@ -95,7 +118,8 @@ std::optional<EventBody> read_body(const JsonObject& line) {
                .load_id = number_in(line, "load_id"),
                .api = text_in(line, "api"),
                .action = action,
-               .alert = number_in(line, "alert")};
+               .alert = number_in(line, "alert"),
+               .examination = read_examination(line)};
   }
   if (!line.has("status")) return std::nullopt;
   return Notice{std::string(type),     text_in(line, "status"),   text_in(line, "reason"),
@@ -104,7 +128,7 @@ std::optional<EventBody> read_body(const JsonObject& line) {
 
 }  // namespace
 
-void read_container_and_pod(const JsonObject& holder, Process& process) {
+void read_identity(const JsonObject& holder, Process& process) {
   if (holder.has("container")) {
     const JsonObject container = holder.object("container");
     process.container = {std::string(container.text("id")), text_in(container, "name"),
@@ -116,6 +140,16 @@ void read_container_and_pod(const JsonObject& holder, Process& process) {
     process.pod = {text_in(pod, "namespace"), text_in(pod, "name"), text_in(pod, "uid"),
                    text_in(pod, "owner")};
   }
+  process.cgroup = holder.optional_text("cgroup");
+  process.user = holder.optional_text("user");
+}
+
+std::optional<Holding> read_holder(const JsonObject& parent) {
+  if (!parent.has("held_by")) return std::nullopt;
+  const JsonObject holder = parent.object("held_by");
+  return Holding{text_in(holder, "workload"),
+                 parse_digest(holder.optional_text("baseline")).value_or(Digest{}),
+                 text_in(holder, "package"), text_in(holder, "version")};
 }
 
 std::vector<MiningTrait> read_traits(const JsonObject& holder) {

@@ -1,12 +1,11 @@
 #include <span>
 
 #include "model/event_codec.h"
+#include "model/fingerprint.h"
+#include "model/severity.h"
 
 namespace cuwarden {
 namespace {
-
-// A module can have thousands of kernels, and log pipelines drop long lines.
-constexpr size_t kMaxListedKernels = 32;
 
 void write_kernels(JsonLine& line, std::string_view name, const std::vector<std::string>& kernels,
                    uint64_t omitted) {
@@ -31,23 +30,38 @@ void write_process(JsonLine& line, const Process& process) {
     });
   }
   write_container(line, process.container);
+  line.field_unless_empty("cgroup", process.cgroup).field_unless_empty("user", process.user);
+}
+
+void write_traits(JsonLine& line, const std::vector<MiningTrait>& traits) {
+  if (traits.empty()) return;
+  line.objects("mining_traits", std::span(traits).first(std::min(traits.size(), kMaxListedKernels)),
+               [&](const MiningTrait& trait) {
+                 line.field("kernel", trait.kernel).field("sign", trait.sign);
+               });
+}
+
+void write_examination(JsonLine& line, const Examination& found) {
+  line.flag("examined", found.fault.empty()).field_unless_empty("not_examined", found.fault);
+  line.field_unless_empty("caller", found.caller);
+  if (found.is_from_stock_generator) line.flag("stock_generator", true);
+  write_holder(line, found.holder);
+  write_kernels(line, "kernels", found.kernels, found.omitted_kernels);
+  write_traits(line, found.traits);
 }
 
 void write_verdict(JsonLine& line, const Verdict& verdict) {
-  line.field("workload", verdict.workload).field("baseline", digest_text(verdict.baseline));
+  line.field("workload", verdict.workload);
+  if (verdict.baseline != Digest{}) line.field("baseline", digest_text(verdict.baseline));
+  line.field_unless_empty("shared", verdict.shared);
+  if (verdict.is_host_driver) line.flag("host_driver", true);
   line.field("verdict", name_of(verdict.kind)).field("reason", verdict.reason);
 }
 
 void write_evidence(JsonLine& line, const Verdict& verdict) {
   write_kernels(line, "kernels", verdict.kernels, verdict.omitted.kernels);
-  if (!verdict.traits.empty()) {
-    line.objects(
-        "mining_traits",
-        std::span(verdict.traits).first(std::min(verdict.traits.size(), kMaxListedKernels)),
-        [&](const MiningTrait& trait) {
-          line.field("kernel", trait.kernel).field("sign", trait.sign);
-        });
-  }
+  write_traits(line, verdict.traits);
+  write_holder(line, verdict.holder);
   if (verdict.generator) line.field("generator", digest_text(*verdict.generator));
   line.field_unless_empty("generator_kind", verdict.generator_kind);
   if (!verdict.nearest) return;
@@ -65,12 +79,18 @@ void write_module(JsonLine& line, const ModuleFacts& module) {
   line.field("format", name_of(module.format)).field("size", module.size);
   if (module.origin) line.field("origin", name_of(*module.origin));
   line.field_unless_empty("path", module.path);
+  if (module.provenance) line.field("provenance", name_of(*module.provenance));
 }
 
 void write_body(JsonLine& line, const LoadEvent& load) {
   line.field("type", "load").field("load_id", load.load_id).field("api", load.api);
   write_verdict(line, load.verdict);
   line.values_unless_empty("workloads", load.workloads).field("action", name_of(load.action));
+  if (is_finding(load.verdict.kind)) {
+    line.field("severity", name_of(severity_of(load.verdict)));
+    line.field("fingerprint", fingerprint_of(load));
+  }
+  if (load.is_recheck) line.flag("recheck", true);
   line.object("module", [&] { write_module(line, load.module); });
   write_process(line, load.process);
   line.field_unless_empty("caller", load.caller);
@@ -92,6 +112,7 @@ void write_body(JsonLine& line, const FileEvent& file) {
 void write_body(JsonLine& line, const Gap& gap) {
   line.field("type", name_of(gap.kind)).field_unless_empty("workload", gap.workload);
   line.field("reason", gap.reason).field_unless_empty("path", gap.path);
+  line.field("severity", name_of(severity_of(gap))).field("fingerprint", fingerprint_of(gap));
   if (gap.kind == GapKind::kLost) line.field("count", gap.count);
   if (gap.module) {
     line.field("load_id", gap.load_id).field("api", gap.api);
@@ -100,6 +121,7 @@ void write_body(JsonLine& line, const Gap& gap) {
   if (gap.module || gap.action != Action::kAllowed) line.field("action", name_of(gap.action));
   if (gap.process) write_process(line, *gap.process);
   if (gap.alert != 0) line.field("alert", gap.alert);
+  if (gap.examination) write_examination(line, *gap.examination);
 }
 
 void write_body(JsonLine& line, const Notice& notice) {
@@ -117,6 +139,15 @@ void write_container(JsonLine& line, const Container& container) {
     line.field_unless_empty("image", container.image);
     line.field_unless_empty("image_digest", container.image_digest);
     if (container.is_unverified) line.flag("unverified", true);
+  });
+}
+
+void write_holder(JsonLine& line, const std::optional<Holding>& holder) {
+  if (!holder) return;
+  line.object("held_by", [&] {
+    line.field("workload", holder->workload).field("baseline", digest_text(holder->baseline));
+    line.field_unless_empty("package", holder->package);
+    line.field_unless_empty("version", holder->version);
   });
 }
 

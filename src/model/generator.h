@@ -19,6 +19,12 @@ inline bool is_library(std::string_view path, std::string_view library) {
   return path.substr(0, path.find_first_of(".-")) == library;
 }
 
+// NVIDIA's libraries that unpack or build only their own kernels, such as libcudnn_graph.
+inline bool is_named_like_own_operator_library(std::string_view path) {
+  path.remove_prefix(path.rfind('/') + 1);
+  return path.starts_with("libcublas") || path.starts_with("libcudnn");
+}
+
 inline bool is_compiler_library(std::string_view path) {
   return is_library(path, kTorchLibrary) || is_library(path, kTritonLibrary);
 }

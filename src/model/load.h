@@ -11,6 +11,7 @@
 #include "base/sha256.h"
 #include "model/format.h"
 #include "model/process_ref.h"
+#include "model/provenance.h"
 
 namespace cuwarden {
 
@@ -34,13 +35,20 @@ struct ModuleFacts {
   uint64_t size = 0;
   std::optional<Origin> origin;
   std::string path;
+  std::optional<Provenance> provenance;  // Only the agent tells it, and not of what is trusted.
 };
 
 inline std::string describe_origin(const ModuleFacts& module) {
   if (module.origin == Origin::kMemory) return "memory that no file backs";
-  if (module.origin == Origin::kMapping) return module.path + " (mapped into memory)";
-  return module.path.empty() ? "an unknown place" : module.path;
+  std::string text = module.path.empty() ? "an unknown place" : module.path;
+  if (module.origin == Origin::kMapping) text += " (mapped into memory)";
+  if (module.provenance) text.append(", ").append(describe(*module.provenance));
+  return text;
 }
+
+// It answers as if the process were in a container. It can take long, and is unset where the
+// sensor cannot tell.
+using ProvenanceFinder = std::function<std::optional<Provenance>()>;
 
 struct LoadedModule : ModuleFacts {
   std::string fault;  // Why there is no digest.
@@ -48,6 +56,9 @@ struct LoadedModule : ModuleFacts {
   // gone with their process or file. It is unset where the handler said that the digest is enough.
   std::function<std::optional<Bytes>()> bytes;
   bool is_repeat = false;  // An earlier load of the same job brought these bytes.
+  ProvenanceFinder find_provenance;
+  // Whether it lies unchanged in one of the host's own driver libraries. Unset if it cannot.
+  std::function<bool()> is_host_driver;
 };
 
 // What is known of the code that made a call. The functions take time, so ask only when it matters.
@@ -63,6 +74,7 @@ struct Caller {
   // Of the process's files that are named as kTorchLibrary or kTritonLibrary: `wanted` if one has
   // it, and else that of any. Some packages bring a second Triton.
   std::function<std::optional<Digest>(std::string_view library, Digest wanted)> library_digest;
+  ProvenanceFinder find_provenance;
 };
 
 // One call into the driver. A wrapper of version 2 hands over several modules at once.

@@ -37,6 +37,9 @@ struct Process {
   std::optional<uid_t> uid;
   Container container;
   std::optional<Pod> pod;
+  std::string cgroup;  // Of version 2.
+  // The name of the user who runs it, or who started its container. Only local users have one.
+  std::string user;
   // Evidence. A command line can hold secrets, so events leave these out.
   std::vector<std::string> command;
   std::vector<Ancestor> parents;  // The nearest first.

@@ -39,6 +39,14 @@ struct KernelChanges {
   std::vector<std::string> removed;
 };
 
+// A baseline that lists a module, though it does not apply to the job.
+struct Holding {
+  std::string workload;
+  Digest baseline{};
+  std::string package;
+  std::string version;
+};
+
 struct Verdict {
   VerdictKind kind = VerdictKind::kUnknown;
   std::string reason;
@@ -59,6 +67,10 @@ struct Verdict {
   struct {
     uint64_t kernels = 0, changed = 0, added = 0, removed = 0;
   } omitted;
+
+  std::string shared;           // The workload of the shared baseline that decided, if one did.
+  bool is_host_driver = false;  // It is `known` for lying in one of the host's driver libraries.
+  std::optional<Holding> holder;
 };
 
 }  // namespace cuwarden

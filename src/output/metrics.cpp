@@ -6,8 +6,9 @@ namespace cuwarden {
 namespace {
 
 constexpr size_t kMaxWorkloads = 256;
-// No workload can have this name.
+// No workload can have these names.
 constexpr std::string_view kOtherWorkloads = "(other)";
+constexpr std::string_view kNoWorkload = "(undeclared)";
 
 class Page {
  public:
@@ -39,7 +40,9 @@ void write_state(Page& page, const AgentState& state) {
   page.single("ring_waiting_bytes", "Bytes that wait for a verdict.", state.waiting_bytes);
   page.single("ring_size_bytes", "The size of the ring buffer.", state.ring_bytes);
   page.single("events_dropped_total", "Events that the JSON output missed.", state.dropped_events);
-  page.single("baseline_faults", "Baselines that are refused or have expired.",
+  page.single("modules_read_total", "Modules that a worker has parsed.", state.modules_read);
+  page.single("baseline_faults",
+              "Baselines that are refused, have expired, or are shared and missing.",
               state.baseline_faults);
   page.family("baselines", "Baselines in use.");
   for (const auto& [name, workload] : state.workloads)
@@ -63,6 +66,11 @@ Status Metrics::write(const Event& event) {
     killed_ += load->action == Action::kKilled ? 1 : 0;
   } else if (const auto* gap = std::get_if<Gap>(&event.body)) {
     gaps_.at(static_cast<size_t>(gap->kind)) += gap->kind == GapKind::kLost ? gap->count : 1;
+    if (gap->kind == GapKind::kUndeclared) {
+      const Severity severity = severity_of(*gap);
+      ++undeclared_.at(gap->workload.empty() ? 0 : 1).at(static_cast<size_t>(severity));
+      counts_of("").with_mining_traits += severity == Severity::kCritical ? 1 : 0;
+    }
     killed_ += gap->action == Action::kKilled ? 1 : 0;
   } else if (const auto* notice = std::get_if<Notice>(&event.body); notice && notice->is_fault) {
     ++faults_[notice->type];
@@ -71,6 +79,7 @@ Status Metrics::write(const Event& event) {
 }
 
 Metrics::Counts& Metrics::counts_of(const std::string& workload) {
+  if (workload.empty()) return workloads_[std::string(kNoWorkload)];
   const bool has_room = workloads_.size() < kMaxWorkloads || workloads_.contains(workload);
   return workloads_[has_room ? workload : std::string(kOtherWorkloads)];
 }
@@ -81,6 +90,7 @@ std::string Metrics::text(const AgentState& state) {
   const std::lock_guard lock(mutex_);
   // A counter must be seen at 0, or `increase` misses the first finding.
   for (const auto& [name, workload] : state.workloads) counts_of(name);
+  counts_of("");
   page.family("modules_total", "Modules that got a verdict.");
   for (const auto& [name, counts] : workloads_) {
     for (size_t kind = 0; kind < kVerdictNames.size(); ++kind) {
@@ -94,6 +104,13 @@ std::string Metrics::text(const AgentState& state) {
   page.family("gaps_total", "Modules that were undeclared or lost, and uncovered processes.");
   for (size_t kind = 0; kind < gaps_.size(); ++kind) {
     page.sample("type", name_of(static_cast<GapKind>(kind)), gaps_.at(kind));
+  }
+  page.family("undeclared_total", "Modules that had no baseline to be checked against.");
+  for (size_t cause = 0; cause < undeclared_.size(); ++cause) {
+    for (const Severity severity : {Severity::kLow, Severity::kMedium, Severity::kCritical}) {
+      page.sample(fmt::format("cause=\"{}\",severity", cause == 0 ? "no_workload" : "no_baseline"),
+                  name_of(severity), undeclared_.at(cause).at(static_cast<size_t>(severity)));
+    }
   }
   page.single("killed_total", "Findings whose process was killed.", killed_);
   page.family("faults_total", "Faults of the agent itself.");

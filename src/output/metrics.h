@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "model/severity.h"
 #include "output/sink.h"
 
 namespace cuwarden {
@@ -22,6 +23,7 @@ struct AgentState {
   uint64_t waiting_bytes = 0;
   uint64_t ring_bytes = 0;
   uint64_t dropped_events = 0;
+  uint64_t modules_read = 0;
 };
 
 // Counts events for Prometheus. No label holds anything that a tenant chose: a workload is named
@@ -44,6 +46,8 @@ class Metrics : public Sink {
   std::mutex mutex_;
   std::map<std::string, Counts> workloads_;
   std::array<uint64_t, 3> gaps_{};
+  // Of jobs that have no workload, and of those whose workload has no baseline.
+  std::array<std::array<uint64_t, kSeverityNames.size()>, 2> undeclared_{};
   uint64_t killed_ = 0;
   std::map<std::string, uint64_t> faults_ = {{"agent", 0}, {"baseline", 0}, {"kubernetes", 0}};
 };

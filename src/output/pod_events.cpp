@@ -5,6 +5,7 @@
 #include "base/json_writer.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "model/severity.h"
 
 namespace cuwarden {
 namespace {
@@ -47,15 +48,18 @@ std::optional<Finding> finding_in(const Event& event) {
         load->action,
         load->alert};
   }
-  if (const auto* gap = std::get_if<Gap>(&event.body); gap && gap->process) {
-    return Finding{&*gap->process,
-                   "GPUCode" + capitalised(name_of(gap->kind)),
-                   "",
-                   "GPU code was not checked: " + gap->reason,
-                   gap->action,
-                   gap->alert};
-  }
-  return std::nullopt;
+  const auto* gap = std::get_if<Gap>(&event.body);
+  if (gap == nullptr || !gap->process) return std::nullopt;
+  const Severity severity = severity_of(*gap);
+  if (severity == Severity::kLow && gap->action == Action::kAllowed) return std::nullopt;
+  return Finding{&*gap->process,
+                 "GPUCode" + capitalised(name_of(gap->kind)),
+                 std::string(name_of(severity)),
+                 (severity == Severity::kCritical ? "GPU code has mining traits, and no baseline: "
+                                                  : "GPU code was not checked: ") +
+                     gap->reason,
+                 gap->action,
+                 gap->alert};
 }
 
 std::string event_object(const Finding& finding, Time time, const std::string& node) {

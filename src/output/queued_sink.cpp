@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/thread.h"
+#include "model/severity.h"
 
 namespace cuwarden {
 namespace {
@@ -12,17 +13,28 @@ constexpr size_t kRoomForAll = 48 << 20;
 constexpr size_t kEventWeight = sizeof(Event) + 512;
 constexpr std::chrono::seconds kRetryPause(1);
 
+size_t weight_of(const std::vector<std::string>& names) {
+  size_t weight = 0;
+  for (const std::string& name : names) weight += sizeof(std::string) + name.size();
+  return weight;
+}
+
+size_t weight_of(const std::vector<MiningTrait>& traits) {
+  size_t weight = 0;
+  for (const MiningTrait& trait : traits) weight += sizeof trait + trait.kernel.size();
+  return weight;
+}
+
 size_t weight_of(const Event& event) {
+  if (const auto* gap = std::get_if<Gap>(&event.body); gap != nullptr && gap->examination)
+    return kEventWeight + weight_of(gap->examination->kernels) +
+           weight_of(gap->examination->traits);
   const auto* load = std::get_if<LoadEvent>(&event.body);
   if (load == nullptr) return kEventWeight;
   const Verdict& verdict = load->verdict;
-  size_t weight = kEventWeight + load->module.path.size();
-  for (const auto* names : {&verdict.kernels, &verdict.changes.changed, &verdict.changes.added,
-                            &verdict.changes.removed}) {
-    for (const std::string& name : *names) weight += sizeof(std::string) + name.size();
-  }
-  for (const MiningTrait& trait : verdict.traits) weight += sizeof trait + trait.kernel.size();
-  return weight;
+  return kEventWeight + load->module.path.size() + weight_of(verdict.kernels) +
+         weight_of(verdict.changes.changed) + weight_of(verdict.changes.added) +
+         weight_of(verdict.changes.removed) + weight_of(verdict.traits);
 }
 
 // A job with no baseline can make as many `undeclared` events as another makes clean ones.
@@ -30,7 +42,8 @@ bool is_plentiful(const Event& event) {
   const auto* load = std::get_if<LoadEvent>(&event.body);
   const auto* gap = std::get_if<Gap>(&event.body);
   return (load != nullptr && !is_finding(load->verdict.kind)) ||
-         (gap != nullptr && gap->module && gap->action == Action::kAllowed);
+         (gap != nullptr && gap->module && gap->action == Action::kAllowed &&
+          severity_of(*gap) != Severity::kCritical);
 }
 
 uint64_t modules_in(const Event& event) {

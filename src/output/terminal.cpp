@@ -1,6 +1,7 @@
 #include "output/terminal.h"
 
 #include "base/tell.h"
+#include "model/fingerprint.h"
 #include "model/generator.h"
 
 namespace cuwarden {
@@ -20,10 +21,17 @@ std::string describe_process(const Process& process) {
   std::string text = fmt::format("pid {}", process.pid);
   if (!process.exe.empty()) text += ", " + process.exe;
   if (!process.container.id.empty()) text += ", in container " + process.container.id.substr(0, 12);
+  if (!process.container.image.empty()) text += " of " + process.container.image;
   if (process.pod && !process.pod->name.empty()) {
     text += fmt::format(", in pod {}/{}", process.pod->name_space, process.pod->name);
   }
   return text;
+}
+
+std::string describe_module(const ModuleFacts& module) {
+  if (!module.digest) return "";
+  return detail("module", fmt::format("{} ({}, {})", digest_text(*module.digest),
+                                      name_of(module.format), counted(module.size, "byte")));
 }
 
 std::string_view describe_action(Action action) {
@@ -76,11 +84,31 @@ std::string TerminalSink::describe(const FileEvent& file) {
           (file.package.empty() ? "" : detail("package", file.package + " " + file.version)));
 }
 
+std::string TerminalSink::describe_undeclared(const Gap& gap, const ModuleFacts& module,
+                                              const Examination& found) {
+  const Severity severity = severity_of(gap);
+  const Process process = gap.process.value_or(Process());
+  const std::string key =
+      fmt::format("{} {} {}", fingerprint_of(gap), process.container.id, name_of(gap.action));
+  if (auto instead = hold_back(key, severity)) return *instead;
+  std::string text = headline(fmt::format("undeclared, {} severity: {}{}", name_of(severity),
+                                          gap.reason, describe_action(gap.action)));
+  if (severity != Severity::kLow) {
+    text += describe_module(module) + detail("from", describe_origin(module)) +
+            list_traits(found.traits);
+    if (!found.fault.empty()) text += detail("unread", found.fault);
+  }
+  return text + detail("process", describe_process(process)) +
+         (gap.alert == 0 ? "" : detail("alert", fmt::format("{}", gap.alert)));
+}
+
 std::string TerminalSink::describe(const Gap& gap) {
+  if (gap.module && gap.examination) return describe_undeclared(gap, *gap.module, *gap.examination);
   if (period_) {
     const std::string who = gap.process ? gap.process->container.id + gap.process->exe : "";
     const std::string what = gap.kind == GapKind::kLost ? "" : gap.reason;
-    if (auto instead = hold_back(fmt::format("{} {} {}", what, who, name_of(gap.action))))
+    if (auto instead =
+            hold_back(fmt::format("{} {} {}", what, who, name_of(gap.action)), severity_of(gap)))
       return *instead;
   }
   return headline(fmt::format("{}: {}{}{}", name_of(gap.kind),
@@ -98,25 +126,18 @@ std::string TerminalSink::describe(const Notice& notice) {
 std::string TerminalSink::describe_finding(const ModuleFacts& module, const Verdict& verdict,
                                            std::string_view outcome, std::string_view place) {
   const std::string what = module.digest ? digest_text(*module.digest) : verdict.reason;
-  if (auto instead = hold_back(what + module.path + verdict.workload)) return *instead;
+  if (auto instead = hold_back(what + module.path + verdict.workload + std::string(outcome),
+                               severity_of(verdict)))
+    return *instead;
   std::string text =
       headline(fmt::format("{}: {}{}", name_of(verdict.kind), verdict.reason, outcome));
-  if (module.digest) {
-    text += detail("module", fmt::format("{} ({}, {})", digest_text(*module.digest),
-                                         name_of(module.format), counted(module.size, "byte")));
-  }
-  text += place;
+  text += describe_module(module).append(place);
   if (verdict.nearest) {
     text +=
         detail("nearest", digest_text(*verdict.nearest) +
                               (verdict.nearest_path.empty() ? "" : " in " + verdict.nearest_path));
   }
-  for (size_t i = 0; i < std::min(verdict.traits.size(), kMaxShownTraits); ++i) {
-    const MiningTrait& trait = verdict.traits[i];
-    text += detail(
-        i == 0 ? "mining?" : "",
-        fmt::format("{}, in {}", trait.sign, shorten(demangle_(trait.kernel), kMaxShownName)));
-  }
+  text += list_traits(verdict.traits);
   const KernelChanges& changes = verdict.changes;
   const std::string changed = list_kernels("changed", changes.changed) +
                               list_kernels("new", changes.added) +
@@ -124,9 +145,20 @@ std::string TerminalSink::describe_finding(const ModuleFacts& module, const Verd
   return text + (changed.empty() ? list_kernels("kernels", verdict.kernels) : changed);
 }
 
-std::optional<std::string> TerminalSink::hold_back(const std::string& key) {
-  if (shown_.size() > kMaxShownFindings || !shown_.insert(key).second) return "";
-  if (shown_.size() <= kMaxShownFindings) return std::nullopt;
+std::string TerminalSink::list_traits(const std::vector<MiningTrait>& traits) const {
+  std::string text;
+  for (size_t i = 0; i < std::min(traits.size(), kMaxShownTraits); ++i) {
+    text += detail(i == 0 ? "mining?" : "",
+                   fmt::format("{}, in {}", traits[i].sign,
+                               shorten(demangle_(traits[i].kernel), kMaxShownName)));
+  }
+  return text;
+}
+
+std::optional<std::string> TerminalSink::hold_back(const std::string& key, Severity severity) {
+  std::set<std::string>& shown = shown_[severity];
+  if (shown.size() > kMaxShownFindings || !shown.insert(key).second) return "";
+  if (shown.size() <= kMaxShownFindings) return std::nullopt;
   return headline("further findings are counted but not shown; the JSON output has them all");
 }
 

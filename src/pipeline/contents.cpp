@@ -41,8 +41,10 @@ Status ContentReader::start_workers() {
 }
 
 Contents ContentReader::read(const Digest& digest, Traits traits,
-                             const std::function<std::optional<Bytes>()>& bytes) {
-  const std::shared_ptr<Entry> entry = entry_for(digest);
+                             const std::function<std::optional<Bytes>()>& bytes, Keeping keeping) {
+  Cache& cache = keeping == Keeping::kBriefly ? brief_ : lasting_;
+  const std::shared_ptr<Entry> entry = entry_for(digest, cache);
+  if (entry->has_traits) traits = Traits::kFind;
   Contents& kept = entry->contents.at(static_cast<size_t>(traits));
   std::unique_lock lock(entry->mutexes.at(static_cast<size_t>(traits)));
   if (kept) return kept;
@@ -54,8 +56,10 @@ Contents ContentReader::read(const Digest& digest, Traits traits,
   Contents contents = parse(*module, traits, kept);
   const size_t size = contents ? size_of(*contents) : 0;
   entry->size += size;
+  if (kept && *kept && traits == Traits::kFind) entry->has_traits = true;
+  ++read_count_;
   const std::lock_guard accounting(mutex_);
-  young_bytes_ += size;
+  cache.young_bytes += size;
   return contents;
 }
 
@@ -74,23 +78,20 @@ Contents ContentReader::parse(Bytes bytes, Traits traits, Contents& kept) {
   return contents;
 }
 
-std::shared_ptr<ContentReader::Entry> ContentReader::entry_for(const Digest& digest) {
+std::shared_ptr<ContentReader::Entry> ContentReader::entry_for(const Digest& digest, Cache& cache) {
   const std::lock_guard lock(mutex_);
-  const std::shared_ptr<Entry>* found = cache_.find(digest);
-  if (cache_.is_young(digest)) return *found;
+  const std::shared_ptr<Entry>* found = cache.entries.find(digest);
+  if (cache.entries.is_young(digest)) return *found;
+  if (found == nullptr) found = (&cache == &brief_ ? lasting_ : brief_).entries.find(digest);
   std::shared_ptr<Entry> entry = found != nullptr ? *found : std::make_shared<Entry>();
-  if (young_bytes_ > kMaxGenerationBytes) {
-    cache_.turn_over();
-    young_bytes_ = 0;
-  }
-  young_bytes_ += kEntrySize + entry->size;
-  return cache_.put(digest, std::move(entry));
+  if (cache.young_bytes > kMaxGenerationBytes) cache.turn_over();
+  cache.young_bytes += kEntrySize + entry->size;
+  return cache.entries.put(digest, std::move(entry));
 }
 
 void ContentReader::age() {
   const std::lock_guard lock(mutex_);
-  cache_.turn_over();
-  young_bytes_ = 0;
+  brief_.turn_over();
 }
 
 }  // namespace cuwarden

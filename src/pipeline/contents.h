@@ -16,17 +16,25 @@ class ContentReader {
   // From now on it leaves the parsing to workers.
   Status start_workers();
 
-  // Asks for the bytes only if it needs them, and gives null if it gets none, or no worker.
-  Contents read(const Digest& digest, Traits traits,
-                const std::function<std::optional<Bytes>()>& bytes);
+  // What no baseline has will be loaded again by the next job like this one, perhaps days later.
+  enum class Keeping { kBriefly, kWhileThereIsRoom };
 
-  // Forgets what has not been used since the last call.
+  // Asks for the bytes only if it needs them, and gives null if it gets none, or no worker. It may
+  // give traits that were not asked for.
+  Contents read(const Digest& digest, Traits traits,
+                const std::function<std::optional<Bytes>()>& bytes,
+                Keeping keeping = Keeping::kBriefly);
+
+  // Forgets what is kept briefly, and has not been used since the last call.
   void age();
+  // How many modules it has parsed.
+  uint64_t read_count() const { return read_count_; }
 
  private:
   struct Entry {
     std::array<std::mutex, 2> mutexes;
     std::array<Contents, 2> contents;  // Without traits, and with.
+    std::atomic<bool> has_traits{false};
     std::atomic<size_t> size{0};
   };
   struct Readers {
@@ -34,7 +42,17 @@ class ContentReader {
     std::optional<WorkerPool> workers;
   };
 
-  std::shared_ptr<Entry> entry_for(const Digest& digest);
+  struct Cache {
+    Generations<Digest, std::shared_ptr<Entry>, DigestHash> entries;
+    size_t young_bytes = 0;
+
+    void turn_over() {
+      entries.turn_over();
+      young_bytes = 0;
+    }
+  };
+
+  std::shared_ptr<Entry> entry_for(const Digest& digest, Cache& cache);
   Contents parse(Bytes bytes, Traits traits, Contents& kept);
 
   // For small, middling and large modules, without traits and then with. A reader of a large module
@@ -46,8 +64,9 @@ class ContentReader {
                                    {ByteBudget(2)},
                                    {ByteBudget(2)}}};
   std::mutex mutex_;
-  Generations<Digest, std::shared_ptr<Entry>, DigestHash> cache_;
-  size_t young_bytes_ = 0;
+  Cache brief_;
+  Cache lasting_;
+  std::atomic<uint64_t> read_count_{0};
 };
 
 }  // namespace cuwarden

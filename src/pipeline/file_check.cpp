@@ -25,9 +25,8 @@ class VerdictCollector : public ModuleCollector {
 
   bool wants(const Digest& digest) override { return !judge_.knows(digest, time_); }
 
-  void take(const Digest& digest, Bytes bytes, Result<Module> module) override {
-    const Contents plain =
-        share(module ? Result<ModuleRecord>(record_of(*module)) : module.error());
+  void take(const Digest& digest, Bytes bytes, ModuleReader& reader) override {
+    const Contents plain = share(plain_record_of(bytes, reader));
     const auto contents = [&](Traits traits) {
       return traits == Traits::kFind && *plain ? share(with_traits(**plain, bytes)) : plain;
     };

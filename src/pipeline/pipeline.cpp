@@ -15,26 +15,26 @@ uint64_t lane_of(const ProcessRef& process) {
   return process.cgroup_id != 0 ? process.cgroup_id : process.pid;
 }
 
-void add_identity(Process& process, const Declaration& declaration) {
-  if (!declaration.container.id.empty() || declaration.pod)
-    process.container = declaration.container;
-  process.pod = declaration.pod;
-}
-
-std::string why_undeclared(const Declaration& declaration) {
-  if (declaration.workload.empty()) return declaration.reason;
-  return "there is no usable baseline for workload " + declaration.workload;
+Standing standing_of(const DecidedLoad::Module& module) {
+  if (!module.decision) {
+    const Examination found = module.examination.value_or(Examination());
+    if (found.is_from_stock_generator) return Standing::kStock;
+    return found.holder ? Standing::kListed : Standing::kUnlisted;
+  }
+  const Verdict& verdict = module.decision->verdict;
+  if (verdict.kind == VerdictKind::kRevoked) return Standing::kRevoked;
+  if (is_finding(verdict.kind)) return Standing::kUnlisted;
+  return verdict.is_host_driver || !verdict.shared.empty() ? Standing::kStock : Standing::kListed;
 }
 
 }  // namespace
 
-// A decided load or some gaps, on the way to the store and the outputs.
+// What is on its way to the store and the outputs.
 struct Pipeline::Report {
-  Load load;
-  std::shared_ptr<const Judge> judge;
-  std::vector<Decision> decisions;          // One for each module, if there is a judge.
-  std::vector<std::optional<Bytes>> bytes;  // Of the modules, where they are at hand.
-  std::vector<Gap> gaps;
+  std::optional<DecidedLoad> load;
+  // All that there is of a gap or a recheck. For a load they stand in while the sensor's thread
+  // still works on it, as that thread can hang.
+  std::vector<EventBody> events;
   Action action = Action::kAllowed;
   uint64_t number = 0;
   std::atomic<bool> is_taken{false};  // By whoever publishes it.
@@ -47,85 +47,88 @@ Pipeline::Pipeline(Setup setup, ContentReader& contents, AlertStore& store, Outp
       outputs_(outputs),
       reporters_(kMaxReporters) {}
 
-// The job has its imports to do now. Later it would wait for the indexes, and so would a kill.
+std::shared_ptr<const Judge> Pipeline::judge_for(const ProcessRef& process) const {
+  return setup_.judge_for(setup_.identify(process));
+}
+
+// The job has its imports to do now. Later it would wait for its baselines to be opened and
+// indexed, and so would a kill.
 void Pipeline::on_gpu_process(const ProcessRef& process) {
   const Declaration declaration = setup_.identify(process);
-  if (const auto judge = declaration.enforce ? setup_.judge_for(declaration.workload) : nullptr) {
+  if (const auto judge = setup_.judge_for(declaration); judge && declaration.enforce) {
     reporters_.post_optional(kPreparationLane + reinterpret_cast<uintptr_t>(judge.get()),
                              [judge] { judge->prepare(); });
   }
 }
 
 bool Pipeline::needs_bytes(const ProcessRef& process, const Digest& digest, Time time) {
-  const auto judge = setup_.judge_for(setup_.identify(process).workload);
+  const auto judge = judge_for(process);
   return !judge || !judge->knows(digest, time);
 }
 
 bool Pipeline::may_be_generator(const ProcessRef& process, std::string_view path) {
-  const auto judge = setup_.judge_for(setup_.identify(process).workload);
+  const auto judge = judge_for(process);
   return judge && is_named_like_generator(path, judge->baselines());
 }
 
 LoadHandler::Answer Pipeline::on_load(Load taken) {
-  const Declaration declaration = setup_.identify(taken.ref);
+  Declaration declaration = setup_.identify(taken.ref);
+  // Before the judge, so that a reload in between leads to a recheck.
+  const uint64_t edition = setup_.running != nullptr ? setup_.running->edition() : 0;
+  auto judge = setup_.judge_for(declaration);
+  if (!judge) return Answer::kUnchecked;
   const auto report = std::make_shared<Report>();
-  Load& load = report->load = std::move(taken);
-  add_identity(load.process, declaration);
-  report->judge = setup_.judge_for(declaration.workload);
-  report->bytes.resize(load.modules.size());
-
-  bool is_trusted = report->judge != nullptr;
-  for (size_t i = 0; i < load.modules.size(); ++i) {
-    if (!report->judge) {
-      report->gaps.push_back({.kind = GapKind::kUndeclared,
-                              .reason = why_undeclared(declaration),
-                              .process = load.process,
-                              .workload = declaration.workload,
-                              .module = load.modules[i],
-                              .load_id = load.id,
-                              .api = std::string(load.api)});
-      continue;
-    }
-    auto decision = report->judge->decide(observe(*report, i, true));
-    if (!decision) return Answer::kUnchecked;
-    is_trusted = report->decisions.emplace_back(std::move(*decision)).is_trusted() && is_trusted;
-  }
-  if (is_trusted && reporters_.is_idle(lane_of(load.ref))) {
+  DecidedLoad& decided = report->load.emplace(std::move(taken), std::move(declaration),
+                                              std::move(judge), contents_, setup_.catalogue);
+  if (!decided.decide()) return Answer::kUnchecked;
+  Load& load = decided.load();
+  if (decided.is_trusted() && reporters_.is_idle(lane_of(load.ref))) {
+    note_running(decided, edition);
     publish(*report, {});
     return Answer::kAllow;
   }
 
-  {
-    const std::shared_lock acting(acting_);
-    if (is_finished_) return Answer::kUnchecked;
-    // A call is refused whole, with any good modules in it.
-    if (!is_trusted && (report->judge ? declaration.enforce : declaration.kill_undeclared))
-      report->action = act(load.ref);
-    const std::lock_guard lock(mutex_);
-    unpublished_[report->number = ++last_report_] = report;
-    if (is_trusted && unpublished_.size() < kMaxReportsWithoutLease) load.lease = nullptr;
+  // A call is refused whole, with any good modules in it. What is certain waits for no search.
+  bool must_stop = decided.must_stop();
+  const bool examines_first = !must_stop;
+  if (examines_first) {
+    decided.examine_undeclared();
+    must_stop = decided.declaration().kill_mining && decided.has_foreign_mining_traits();
   }
-  for (size_t i = 0; i < load.modules.size(); ++i) {
-    LoadedModule& module = load.modules[i];
-    if (!report->judge || report->decisions[i].is_trusted()) {
-      module.bytes = nullptr;
-    } else if (module.bytes && !module.is_repeat && !report->bytes[i]) {
-      // Not by the reporter, which could then wait for memory that the reports behind it hold.
-      const auto bytes = module.bytes();
-      const std::lock_guard lock(mutex_);
-      if (!report->is_taken) report->bytes[i] = bytes;
-    }
+  if (!act_on(report, load.ref, must_stop)) return Answer::kUnchecked;
+  if (!examines_first) decided.examine_undeclared();
+  decided.secure_evidence();
+  note_running(decided, edition);
+  {
+    const std::lock_guard lock(mutex_);
+    if (!report->is_taken) report->events.clear();
+    if (decided.is_trusted() && unpublished_.size() < kMaxReportsWithoutLease) load.lease = nullptr;
   }
   queue(lane_of(load.ref), report);
   return report->action == Action::kAllowed ? Answer::kAllow : Answer::kRefuse;
 }
 
+void Pipeline::note_running(const DecidedLoad& decided, uint64_t edition) const {
+  if (setup_.running == nullptr) return;
+  for (size_t i = 0; i < decided.modules().size(); ++i) {
+    const DecidedLoad::Module& module = decided.modules()[i];
+    const bool was_read = module.contents && *module.contents;
+    const ModuleRecord* listed = module.decision ? module.decision->listing.record : nullptr;
+    setup_.running->note({.load = decided.load(),
+                          .module = decided.load().modules[i],
+                          .workload = decided.declaration().workload,
+                          .standing = standing_of(module),
+                          .record = was_read ? &**module.contents : listed,
+                          .edition = edition});
+  }
+}
+
 void Pipeline::on_gap(const ProcessRef& process, Gap gap) {
   const Declaration declaration = setup_.identify(process);
-  if (gap.process) add_identity(*gap.process, declaration);
+  if (gap.process) declaration.describe(*gap.process);
   gap.workload = declaration.workload;
   const auto report = std::make_shared<Report>();
-  report->gaps.push_back(std::move(gap));
+  report->events.emplace_back(std::move(gap));
   {
     const std::lock_guard lock(mutex_);
     unpublished_[report->number = ++last_report_] = report;
@@ -134,20 +137,59 @@ void Pipeline::on_gap(const ProcessRef& process, Gap gap) {
   queue(~lane_of(process), report);
 }
 
-Observation Pipeline::observe(Report& report, size_t index, bool may_fetch_bytes) {
-  const LoadedModule& module = report.load.modules[index];
-  const auto contents = [this, &module, &bytes = report.bytes[index],
-                         may_fetch_bytes](Traits traits) {
-    return contents_.read(module.digest.value_or(Digest{}), traits, [&] {
-      if (!bytes && may_fetch_bytes && module.bytes) bytes = module.bytes();
-      return bytes;
-    });
-  };
-  return {module.digest, module.fault,  report.load.time,
-          contents,      module.origin, &report.load.caller};
+void Pipeline::recheck_running_processes() {
+  for (const ProcessRef& process : setup_.running->due_for_recheck()) {
+    const auto judge = judge_for(process);
+    if (judge && !judge->baselines().has_revocations()) continue;
+    const auto running = setup_.running->snapshot_of(process);
+    if (!running) continue;
+    if (!judge || !running->is_whole) {
+      on_gap(process, {.reason = judge ? "it has loaded more modules than the agent remembers, so "
+                                         "the rest were not checked against new revocations"
+                                       : "its baselines cannot be opened, so its modules were not "
+                                         "checked against new revocations",
+                       .process = running->process});
+    }
+    if (judge) recheck(*running, *judge);
+  }
 }
 
-Action Pipeline::act(const ProcessRef& process) {
+void Pipeline::recheck(const RunningProcesses::Snapshot& running, const Judge& judge) {
+  const Declaration declaration = setup_.identify(running.ref);
+  const auto report = std::make_shared<Report>();
+  bool must_stop = false;
+  for (const auto& module : running.modules) {
+    const Digest digest = module->facts.digest.value_or(Digest{});
+    const auto verdict = judge.revocation_of(digest, module->record);
+    if (!setup_.running->note_revocation(running.ref, digest, verdict.has_value()) || !verdict)
+      continue;
+    must_stop = must_stop || declaration.stops_for(*verdict, judge.has_own_baseline());
+    LoadEvent event{.api = module->api,
+                    .process = running.process,
+                    .module = module->facts,
+                    .verdict = *verdict,
+                    .is_recheck = true};
+    event.verdict.reason += "; the process had loaded it before";
+    if (const auto& all = judge.baselines().workloads(); all.size() > 1) event.workloads = all;
+    report->events.emplace_back(std::move(event));
+  }
+  if (!report->events.empty() && act_on(report, running.ref, must_stop))
+    queue(~lane_of(running.ref), report);
+}
+
+bool Pipeline::act_on(const std::shared_ptr<Report>& report, const ProcessRef& process,
+                      bool must_stop) {
+  const std::shared_lock acting(acting_);
+  if (is_finished_) return false;
+  if (must_stop) report->action = stop(process);
+  for (size_t i = 0; report->load && i < report->load->modules().size(); ++i)
+    report->events.push_back(report->load->event_for(i, nullptr));
+  const std::lock_guard lock(mutex_);
+  unpublished_[report->number = ++last_report_] = report;
+  return true;
+}
+
+Action Pipeline::stop(const ProcessRef& process) {
   const Result<Action> action = setup_.enforce(process);
   if (action) return *action;
   on_notice(
@@ -159,57 +201,46 @@ Action Pipeline::act(const ProcessRef& process) {
 }
 
 void Pipeline::queue(uint64_t lane, const std::shared_ptr<Report>& report) {
+  const auto explain_and_publish = [this, report] {
+    const auto explained =
+        report->load ? report->load->explain(report->is_taken) : std::vector<Verdict>();
+    if (!report->is_taken.exchange(true)) publish(*report, explained);
+  };
   try {
-    reporters_.post(lane, [this, report] { explain_and_publish(report); });
+    reporters_.post(lane, explain_and_publish);
   } catch (const std::system_error&) {
-    explain_and_publish(report);
+    explain_and_publish();
   }
 }
 
-void Pipeline::explain_and_publish(const std::shared_ptr<Report>& report) {
-  std::vector<Verdict> explained;
-  try {
-    for (size_t i = 0; i < report->decisions.size() && !report->is_taken; ++i)
-      explained.push_back(report->judge->explain(observe(*report, i, false), report->decisions[i]));
-  } catch (const std::bad_alloc&) {
-    // The decisions are published as they are.
-  }
-  if (!report->is_taken.exchange(true)) publish(*report, std::move(explained));
-}
-
-void Pipeline::publish(Report& report, std::vector<Verdict> explained) {
-  const Load& load = report.load;
-  for (size_t i = 0; i < report.decisions.size(); ++i) {
-    const Decision& decision = report.decisions[i];
-    LoadEvent event{load.id,
-                    std::string(load.api),
-                    load.process,
-                    load.modules[i],
-                    i < explained.size() ? std::move(explained[i]) : Verdict(decision.verdict),
-                    report.action,
-                    load.caller.path};
-    if (i >= explained.size() && !decision.is_explained)
-      event.verdict.reason += "; cuwarden had to report it before it could explain it";
-    if (event.module.format == Format::kOther && decision.listing.record != nullptr)
-      event.module.format = decision.listing.record->format;
-    if (!decision.is_trusted()) {
-      auto owner =
-          report.bytes[i] ? std::make_shared<const LoadedModule>(load.modules[i]) : nullptr;
-      event.alert = alert_from(store_.record(event, report.bytes[i], std::move(owner)));
-    }
-    if (const auto& all = report.judge->baselines().workloads(); all.size() > 1)
-      event.workloads = all;
-    outputs_.publish(std::move(event));
-  }
-  for (Gap& gap : report.gaps) {
-    gap.action = report.action;
-    gap.alert = alert_from(store_.record(gap));
-    outputs_.publish(std::move(gap));
+void Pipeline::publish(Report& report, const std::vector<Verdict>& explained) {
+  for (EventBody& event : report.events) publish(std::move(event), report.action);
+  for (size_t i = 0; report.events.empty() && report.load && i < report.load->modules().size();
+       ++i) {
+    const DecidedLoad& decided = *report.load;
+    publish(decided.event_for(i, i < explained.size() ? &explained[i] : nullptr), report.action,
+            decided.modules()[i].bytes, &decided.load().modules[i]);
   }
   if (report.number == 0) return;
   const std::lock_guard lock(mutex_);
   unpublished_.erase(report.number);
   published_.notify_all();
+}
+
+void Pipeline::publish(EventBody event, Action action, std::optional<Bytes> bytes,
+                       const LoadedModule* owner_of_bytes) {
+  const auto owner = [&] {
+    return bytes ? std::make_shared<const LoadedModule>(*owner_of_bytes) : nullptr;
+  };
+  if (auto* gap = std::get_if<Gap>(&event)) {
+    gap->action = action;
+    gap->alert = alert_from(store_.record(*gap, bytes, owner()));
+  } else if (auto* load = std::get_if<LoadEvent>(&event)) {
+    load->action = action;
+    if (is_finding(load->verdict.kind))
+      load->alert = alert_from(store_.record(*load, bytes, owner()));
+  }
+  outputs_.publish(std::move(event));
 }
 
 uint64_t Pipeline::alert_from(const Result<uint64_t>& recorded) {

@@ -4,9 +4,9 @@
 
 #include "alerts/alert_store.h"
 #include "base/fair_queue.h"
+#include "inventory/running_processes.h"
 #include "output/outputs.h"
-#include "pipeline/contents.h"
-#include "policy/declarations.h"
+#include "pipeline/decided_load.h"
 #include "sensor/load_handler.h"
 
 namespace cuwarden {
@@ -18,13 +18,17 @@ class Pipeline : public LoadHandler {
   // All in which `run` and the agent differ. The functions are called from many threads.
   struct Setup {
     std::function<Declaration(const ProcessRef&)> identify;
-    // Null if the workload has no usable baseline.
-    std::function<std::shared_ptr<const Judge>(const std::string& workload)> judge_for;
+    // With the job's own baselines and the shared ones, of which there may be none. Null if one of
+    // them cannot be opened.
+    std::function<std::shared_ptr<const Judge>(const Declaration&)> judge_for;
     // Stops a process that must not go on, and says how.
     std::function<Result<Action>(const ProcessRef&)> enforce;
     // Hears of a fault of cuwarden's own.
     std::function<void(Notice)> notify;
     bool needs_every_origin = false;
+    // Only the agent has these.
+    Catalogue* catalogue = nullptr;
+    RunningProcesses* running = nullptr;
   };
 
   Pipeline(Setup setup, ContentReader& contents, AlertStore& store, Outputs& outputs);
@@ -37,6 +41,9 @@ class Pipeline : public LoadHandler {
   bool needs_every_origin() const override { return setup_.needs_every_origin; }
   bool may_be_generator(const ProcessRef& process, std::string_view path) override;
 
+  // Reports the modules that running processes loaded before they were revoked, and acts on them.
+  void recheck_running_processes();
+
   // Acts on no more loads, and reports all that it has decided: with no explanation, if that takes
   // longer than `patience`. So no kill goes unrecorded.
   void finish(std::chrono::seconds patience);
@@ -44,11 +51,17 @@ class Pipeline : public LoadHandler {
  private:
   struct Report;
 
-  Observation observe(Report& report, size_t index, bool may_fetch_bytes);
-  Action act(const ProcessRef& process);
+  std::shared_ptr<const Judge> judge_for(const ProcessRef& process) const;
+  void note_running(const DecidedLoad& decided, uint64_t edition) const;
+  void recheck(const RunningProcesses::Snapshot& running, const Judge& judge);
+  // Stops the process if it must, and puts the report among the unpublished. Gives false once that
+  // is too late.
+  bool act_on(const std::shared_ptr<Report>& report, const ProcessRef& process, bool must_stop);
+  Action stop(const ProcessRef& process);
   void queue(uint64_t lane, const std::shared_ptr<Report>& report);
-  void explain_and_publish(const std::shared_ptr<Report>& report);
-  void publish(Report& report, std::vector<Verdict> explained);
+  void publish(Report& report, const std::vector<Verdict>& explained);
+  void publish(EventBody event, Action action, std::optional<Bytes> bytes = {},
+               const LoadedModule* owner_of_bytes = nullptr);
   uint64_t alert_from(const Result<uint64_t>& recorded);
 
   const Setup setup_;

@@ -67,6 +67,7 @@ std::optional<Verdict> Replayer::without_contents(const LoadEvent& event) {
       recorded.kind == VerdictKind::kRevoked && baselines.has_revoked_code();
   if (listing.kind == Listing::Kind::kTrusted && !may_be_revoked)
     return judge_.verdict_of(VerdictKind::kKnown, "its digest is in the baseline");
+  if (recorded.is_host_driver) return judge_.host_driver_verdict();
   if (recorded.kind == VerdictKind::kEquivalent && keeps_all_of(recorded.baseline))
     return judge_.verdict_of(recorded.kind,
                              "its code was in a baseline that is still trusted in full");
@@ -103,8 +104,9 @@ size_t Replayer::judge_again(std::vector<LoadEvent>& events) {
       return contents ? contents : contents = contents_of(event);
     };
     const Caller caller = caller_of(event);
-    auto verdict = judge_.judge({event.module.digest, event.verdict.reason, time_, read_once,
-                                 event.module.origin, &caller});
+    auto verdict =
+        judge_.judge({event.module.digest, event.verdict.reason, time_, read_once,
+                      event.module.origin, &caller, [&] { return event.verdict.is_host_driver; }});
     if (!verdict || lacks_evidence(event, *verdict)) verdict = without_contents(event);
     unsure += verdict ? 0 : 1;
     event.verdict = verdict.value_or(judge_.verdict_of(

@@ -205,6 +205,9 @@ Process describe_process(pid_t pid) {
   if (const auto exe = read_link(proc_path(pid, "exe"))) process.exe = *exe;
   if (const auto cgroups = read_file(proc_path(pid, "cgroup"), kMaxProcFileSize)) {
     process.container.id = container_id_in(*cgroups);
+    for (std::string_view line : split(*cgroups, "\n")) {
+      if (consume(line, "0::")) process.cgroup = line;
+    }
   }
   process.uid = read_uid(pid);
   process.command = read_command(pid);

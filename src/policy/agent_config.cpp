@@ -46,9 +46,12 @@ Rule read_rule(YamlMap& map) {
   map.text("workload", rule.workload, check_workload_name);
   map.flag("enforce", rule.enforce);
   map.flag("kill_undeclared", rule.kill_undeclared);
+  map.flag("kill_mining", rule.kill_mining);
+  map.texts("shared", rule.shared, check_workload_name);
   if (!has_condition) map.reject("a rule needs an image, unit, cgroup, user or namespace to match");
-  if (rule.workload.empty() && !rule.enforce && !rule.kill_undeclared) {
-    map.reject("a rule needs to set workload, enforce or kill_undeclared");
+  if (rule.workload.empty() && !rule.enforce && !rule.kill_undeclared && !rule.kill_mining &&
+      rule.shared.empty()) {
+    map.reject("a rule needs to set workload, shared, enforce, kill_undeclared or kill_mining");
   }
   return rule;
 }
@@ -84,6 +87,8 @@ void read_workloads(YamlMap& map, WorkloadSettings& settings) {
     map.flag("enforce", settings.enforce_all);
   }
   map.flag("kill_undeclared", settings.kill_undeclared);
+  map.flag("kill_mining", settings.kill_mining);
+  map.texts("shared", settings.shared, check_workload_name);
   map.maps("rules", [&](YamlMap& item) { settings.rules.push_back(read_rule(item)); });
   map.paths("runtime_roots", settings.runtime_roots);
   map.map("kubernetes", [&](YamlMap& in) { read_kubernetes(in, settings.kubernetes.emplace()); });
@@ -125,7 +130,10 @@ Result<AgentConfig> read_agent_config(const std::string& path) {
 }
 
 Status check_trust_settings(const AgentConfig& config) {
-  if (config.baselines.empty()) return fail("name the folder of baselines, with --baselines DIR");
+  if (config.baselines.empty()) {
+    if (config.trust.empty() && config.workloads.all_shared().empty()) return Ok{};
+    return fail("name the folder of baselines, with --baselines DIR");
+  }
   if (config.allow_unsigned && !config.trust.empty()) {
     return fail("--trust and --allow-unsigned rule each other out");
   }

@@ -26,7 +26,7 @@ struct AgentConfig {
 
 Result<AgentConfig> read_agent_config(const std::string& path);
 
-// Fails unless there are baselines, and a choice about their signatures.
+// Baselines need a choice about their signatures, and keys and `shared` need baselines.
 Status check_trust_settings(const AgentConfig& config);
 
 }  // namespace cuwarden

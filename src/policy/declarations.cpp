@@ -4,6 +4,7 @@
 #include "identity/container_finder.h"
 #include "identity/identity.h"
 #include "identity/pod_watch.h"
+#include "identity/users.h"
 
 namespace cuwarden {
 namespace {
@@ -19,6 +20,21 @@ bool is_complete(const std::shared_ptr<const ContainerRecord>& container) {
 }
 
 }  // namespace
+
+void Declaration::describe(Process& process) const {
+  if (!container.id.empty() || pod) process.container = container;
+  process.pod = pod;
+  // A uid inside a container means nothing to the machine's list of users.
+  const std::optional<uid_t> uid = container.id.empty() ? process.uid : user;
+  const std::vector<std::string> names = uid ? names_of_user(*uid) : std::vector<std::string>();
+  if (!names.empty()) process.user = names.front();
+}
+
+bool Declaration::stops_for(const Verdict& verdict, bool has_own_baseline) const {
+  if (verdict.kind == VerdictKind::kRevoked && enforced_shared.contains(verdict.shared))
+    return true;
+  return is_finding(verdict.kind) && (enforce || (kill_undeclared && !has_own_baseline));
+}
 
 struct Declarations::State {
   WorkloadSettings settings;
@@ -83,6 +99,7 @@ Declaration Declarations::of(const ProcessRef& process) {
     const WorkloadSettings& settings = state_->settings;
     last = {container, pod.record, user,
             decide(settings, identify(settings, process.cgroup, user, container.get(), pod))};
+    last->declaration.user = user;
   }
   return last->declaration;
 }

@@ -13,10 +13,18 @@ namespace cuwarden {
 struct Declaration {
   Container container;
   std::optional<Pod> pod;
-  std::string workload;          // Empty if there is none, or the claim is not allowed.
-  std::string reason;            // Why it is empty, for people.
-  bool enforce = false;          // Kill after a finding.
-  bool kill_undeclared = false;  // Kill when there is no usable baseline.
+  std::string workload;                   // Empty if there is none, or the claim is not allowed.
+  std::string reason;                     // Why it is empty, for people.
+  bool enforce = false;                   // Kill after a finding.
+  bool kill_undeclared = false;           // Kill when there is no usable baseline.
+  bool kill_mining = false;               // Kill for mining traits in code that no baseline holds.
+  std::set<std::string> shared;           // Other workloads, whose baselines apply too.
+  std::set<std::string> enforced_shared;  // Those of them whose revocations always kill.
+  std::optional<uid_t> user;              // Who started its container.
+
+  // Adds what the sensor does not know.
+  void describe(Process& process) const;
+  bool stops_for(const Verdict& verdict, bool has_own_baseline) const;
 };
 
 // Which workload each process belongs to. Any thread may call it.

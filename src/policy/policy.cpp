@@ -92,6 +92,8 @@ Rule combined_rules(const WorkloadSettings& settings, const Identity& identity) 
     if (all.workload.empty()) all.workload = rule.workload;
     if (!all.enforce) all.enforce = rule.enforce;
     if (!all.kill_undeclared) all.kill_undeclared = rule.kill_undeclared;
+    if (!all.kill_mining) all.kill_mining = rule.kill_mining;
+    all.shared.insert(all.shared.end(), rule.shared.begin(), rule.shared.end());
   }
   return all;
 }
@@ -102,18 +104,26 @@ Declaration decide(const WorkloadSettings& settings, const Identity& identity) {
   const Rule rule = combined_rules(settings, identity);
   Declaration declaration{identity.container, identity.pod, rule.workload};
   declaration.kill_undeclared = rule.kill_undeclared.value_or(settings.kill_undeclared);
+  declaration.kill_mining = rule.kill_mining.value_or(settings.kill_mining);
+  declaration.shared.insert(settings.shared.begin(), settings.shared.end());
+  declaration.shared.insert(rule.shared.begin(), rule.shared.end());
   if (rule.workload.empty()) {
     const auto workload = tenants_workload(settings, identity);
-    if (!workload) {
-      declaration.reason = workload.error().message;
-      // An outage of the API server must not end every job that starts meanwhile.
-      if (identity.is_blameless) declaration.kill_undeclared = false;
+    (workload ? declaration.workload : declaration.reason) =
+        workload ? *workload : workload.error().message;
+    // An outage of the API server must not end every job that starts meanwhile.
+    if (!workload && identity.is_blameless) {
+      declaration.kill_undeclared = declaration.kill_mining = false;
       return declaration;
     }
-    declaration.workload = *workload;
   }
-  declaration.enforce = rule.enforce.value_or(settings.enforce_all ||
-                                              matches(settings.enforced, declaration.workload));
+  const auto is_enforced = [&](const std::string& workload) {
+    return rule.enforce.value_or(settings.enforce_all || matches(settings.enforced, workload));
+  };
+  declaration.enforce = is_enforced(declaration.workload);
+  for (const std::string& workload : declaration.shared) {
+    if (is_enforced(workload)) declaration.enforced_shared.insert(workload);
+  }
   return declaration;
 }
 

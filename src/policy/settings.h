@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,8 @@ struct Rule {
   std::string workload;  // If empty, the tenant's label stands.
   std::optional<bool> enforce;
   std::optional<bool> kill_undeclared;
+  std::optional<bool> kill_mining;
+  std::vector<std::string> shared;  // Besides those of the settings.
 };
 
 struct AllowedClaims {
@@ -43,9 +46,18 @@ struct WorkloadSettings {
   bool enforce_all = false;
   Globs enforced;
   bool kill_undeclared = false;
+  bool kill_mining = false;
+  std::vector<std::string> shared;  // Workloads whose baselines apply to every job.
   std::vector<Rule> rules;
   Globs runtime_roots;  // The --root folders of runc, besides the usual ones.
   std::optional<KubernetesSettings> kubernetes;
+
+  // Also those that only a rule shares.
+  std::set<std::string> all_shared() const {
+    std::set<std::string> names(shared.begin(), shared.end());
+    for (const Rule& rule : rules) names.insert(rule.shared.begin(), rule.shared.end());
+    return names;
+  }
 };
 
 }  // namespace cuwarden

@@ -50,8 +50,7 @@ void CodeFinder::examine(const EmbeddedModule& place, ModuleSighting& sighting,
   const Digest digest = sha256(*bytes);
   sighting.digest = digest;
   sighting.size = bytes->size();
-  if (is_first(digest) && collector_.wants(digest))
-    collector_.take(digest, *bytes, buffers.reader.read(*bytes));
+  if (is_first(digest) && collector_.wants(digest)) collector_.take(digest, *bytes, buffers.reader);
 }
 
 bool CodeFinder::is_first(const Digest& digest) {

@@ -77,6 +77,17 @@ bool is_package_metadata(std::string_view path) {
           (path.ends_with(".list") || path.ends_with(".md5sums")));
 }
 
+std::optional<WheelRecord> parse_wheel_record(std::string_view path, std::string_view text) {
+  const std::string stem = without_ending(path, kWheelRecord.size());
+  const std::string_view name = file_name_of(stem);
+  const size_t dash = name.rfind('-');
+  if (dash == std::string_view::npos) return std::nullopt;
+  WheelRecord record{{python_name(name.substr(0, dash)), std::string(name.substr(dash + 1))}};
+  for (const std::string_view line : split(text, "\r\n"))
+    record.hashes[first_field(line)] = hash_field(line);
+  return record;
+}
+
 PackageOwners::PackageOwners(const Tree& tree, const EnclosingPackage& enclosing)
     : tree_(tree), enclosing_(enclosing.package) {
   read_conda_index(tree);
@@ -135,17 +146,13 @@ const PackageHashes* PackageOwners::digests_of(const std::string& path) const {
 }
 
 void PackageOwners::read_wheel_record(std::string_view path, std::string_view text) {
-  const std::string stem = without_ending(path, kWheelRecord.size());
-  const std::string_view name = file_name_of(stem);
-  const size_t dash = name.rfind('-');
-  if (dash == std::string_view::npos) return;
-  const Package package{python_name(name.substr(0, dash)), std::string(name.substr(dash + 1))};
-  const std::string root(folder_of(stem));
-  for (const std::string_view line : split(text, "\r\n")) {
-    const std::string file = root + first_field(line);
-    Claim* claimed = claim(file, package, true);
-    if (const PackageHashes* digests = claimed != nullptr ? digests_of(file) : nullptr)
-      claimed->matches = matches_wheel_hash(hash_field(line), *digests);
+  const std::optional<WheelRecord> record = parse_wheel_record(path, text);
+  if (!record) return;
+  const std::string root(folder_of(without_ending(path, kWheelRecord.size())));
+  for (const auto& [file, hash] : record->hashes) {
+    Claim* claimed = claim(root + file, record->package, true);
+    if (const PackageHashes* digests = claimed != nullptr ? digests_of(root + file) : nullptr)
+      claimed->matches = matches_wheel_hash(hash, *digests);
   }
 }
 

@@ -6,6 +6,13 @@ namespace cuwarden {
 
 bool is_package_metadata(std::string_view path);
 
+// What pip recorded of a package. Its paths start at the folder that has its .dist-info.
+struct WheelRecord {
+  Package package;
+  std::map<std::string, std::string> hashes;
+};
+std::optional<WheelRecord> parse_wheel_record(std::string_view path, std::string_view text);
+
 // What a folder or an archive is part of.
 struct EnclosingPackage {
   Package package;

@@ -6,7 +6,6 @@
 
 #include "base/tell.h"
 #include "base/text.h"
-#include "gpucode/mining/traits.h"
 #include "scan/progress_line.h"
 
 namespace cuwarden {
@@ -41,10 +40,9 @@ class RecordCollector : public ModuleCollector {
     return found != unwanted_packed_.end() ? std::optional(found->second) : std::nullopt;
   }
   bool wants(const Digest& digest) override { return !unwanted_.contains(digest); }
-  void take(const Digest& digest, Bytes bytes, Result<Module> module) override {
-    Result<ModuleRecord> record = !module         ? module.error()
-                                  : finds_traits_ ? searched_record_of(*module, bytes)
-                                                  : record_of(*module);
+  void take(const Digest& digest, Bytes bytes, ModuleReader& reader) override {
+    Result<ModuleRecord> record =
+        finds_traits_ ? searched_record_of(bytes, reader) : plain_record_of(bytes, reader);
     const std::lock_guard lock(mutex_);
     contents.emplace(digest, std::move(record));
   }
@@ -98,9 +96,14 @@ Result<Scanned> scan_records(const Inputs& inputs, const BaselineSet& without) {
   return scanned;
 }
 
-Result<ModuleRecord> searched_record_of(const Module& module, Bytes bytes) {
-  ModuleRecord record = record_of(module);
-  record.add_searched_traits(TRY(mining_traits(bytes)));
+Result<ModuleRecord> plain_record_of(Bytes module, ModuleReader& reader) {
+  return record_of(TRY(reader.read(module)));
+}
+
+Result<ModuleRecord> searched_record_of(Bytes module, ModuleReader& reader) {
+  const SearchedModule searched = TRY(reader.read_with_traits(module));
+  ModuleRecord record = record_of(searched.module);
+  record.add_searched_traits(searched.traits);
   return record;
 }
 

@@ -29,8 +29,9 @@ struct Scanned : ScanResult {
 // The modules that `without` trusts by their digests are left out, and are not read.
 Result<Scanned> scan_records(const Inputs& inputs, const BaselineSet& without = BaselineSet({}));
 
-// The record of `module`, with the mining traits of its `bytes`.
-Result<ModuleRecord> searched_record_of(const Module& module, Bytes bytes);
+Result<ModuleRecord> plain_record_of(Bytes module, ModuleReader& reader);
+// With its mining traits.
+Result<ModuleRecord> searched_record_of(Bytes module, ModuleReader& reader);
 
 // Moves the readable modules and the altered files into a baseline, and lists the other modules as
 // unread.

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/result.h"
-#include "gpucode/module.h"
+#include "gpucode/module_reader.h"
 
 namespace cuwarden {
 
@@ -95,7 +95,8 @@ class ModuleCollector {
   virtual std::optional<Unpacked> recognise_packed(const Digest& packed) = 0;
   // False for a module that is known by its digest alone.
   virtual bool wants(const Digest& digest) = 0;
-  virtual void take(const Digest& digest, Bytes bytes, Result<Module> module) = 0;
+  // `reader` is the calling thread's.
+  virtual void take(const Digest& digest, Bytes bytes, ModuleReader& reader) = 0;
 };
 
 struct ScanProgress {

@@ -82,7 +82,7 @@ class Evidence {
   std::optional<Suspect> suspect_for(const Digest& digest, const Source& approval) {
     if (approval.kind == kTritonGenerator)
       return module_.triton ? std::optional(library(kTritonLibrary, digest)) : std::nullopt;
-    if (approval.kind == kTorchGenerator && is_torch_operator_in_triton())
+    if (approval.kind == kTorchGenerator && is_torch_operator_in_triton(module_))
       return library(kTorchLibrary, digest);
     // A kind that a later release has added trusts nothing.
     if (caller_.path.empty() || !(approval.kind.empty() || approval.kind == kTorchGenerator))
@@ -98,7 +98,7 @@ class Evidence {
       return "it has an image that cannot be searched for mining traits";
     if (approval.kind == kTritonGenerator)
       return doubt_about_assembler(module_.triton.value_or(TritonMarks{}), approval);
-    if (approval.kind == kTorchGenerator && is_torch_operator_in_triton()) return "";
+    if (approval.kind == kTorchGenerator && is_torch_operator_in_triton(module_)) return "";
     if (std::string doubt = doubt_about_memory(origin_); !doubt.empty()) return doubt;
     return approval.kind == kTorchGenerator ? doubt_about_jiterator(module_, caller_) : "";
   }
@@ -106,11 +106,6 @@ class Evidence {
  private:
   Suspect library(std::string_view name, const Digest& wanted) const {
     return {name, caller_.library_digest ? caller_.library_digest(name, wanted) : std::nullopt};
-  }
-
-  bool is_torch_operator_in_triton() const {
-    return module_.triton &&
-           module_.triton->source_folder.find(kTorchOperatorFolder) != std::string::npos;
   }
 
   const ModuleRecord& module_;
@@ -156,6 +151,18 @@ GeneratorTrust generator_trust(const ModuleRecord& module, std::optional<Origin>
   if (!best.generator && best.doubt.empty() && module.triton)
     best.doubt = "Triton made it, and `baseline approve --generator` can trust Triton";
   return best;
+}
+
+bool looks_like_stock_operator(const ModuleRecord& module, std::optional<Origin> origin,
+                               const Caller& caller) {
+  if (origin != Origin::kMemory) return false;
+  return is_library(caller.path, kTorchLibrary) ? doubt_about_jiterator(module, caller).empty()
+                                                : is_named_like_own_operator_library(caller.path);
+}
+
+bool is_torch_operator_in_triton(const ModuleRecord& module) {
+  return module.triton &&
+         module.triton->source_folder.find(kTorchOperatorFolder) != std::string::npos;
 }
 
 bool is_named_like_generator(std::string_view path, const BaselineSet& baselines) {

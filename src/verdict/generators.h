@@ -23,6 +23,13 @@ struct GeneratorTrust {
 GeneratorTrust generator_trust(const ModuleRecord& module, std::optional<Origin> origin,
                                const Caller& caller, const BaselineSet& baselines, Time time);
 
+// Whether a scan of the caller would make the module `generated`, mining traits aside. That goes by
+// the caller's name, so it is no ground for trust.
+bool looks_like_stock_operator(const ModuleRecord& module, std::optional<Origin> origin,
+                               const Caller& caller);
+// PyTorch has some that are written in Triton, which other code than PyTorch's loads.
+bool is_torch_operator_in_triton(const ModuleRecord& module);
+
 // Whether a generator that is trusted for all that it loads has the name of the file at `path`.
 bool is_named_like_generator(std::string_view path, const BaselineSet& baselines);
 

@@ -1,20 +1,12 @@
 #include "verdict/judge.h"
 
+#include "baseline/baseline_kernels.h"
 #include "gpucode/anonymous_names.h"
 
 namespace cuwarden {
 namespace {
 
 using Kind = Listing::Kind;
-
-Verdict verdict_from(const BaselineFile& baseline, VerdictKind kind, std::string reason) {
-  Verdict verdict;
-  verdict.kind = kind;
-  verdict.reason = std::move(reason);
-  verdict.workload = baseline.header().workload;
-  verdict.baseline = baseline.digest();
-  return verdict;
-}
 
 // Only its bytes can show that a module approved by digest is whole, and has no revoked code.
 bool is_known_without_bytes(const Listing& listing) {
@@ -42,6 +34,28 @@ std::vector<MiningTrait> traits_of_what_differs(const ModuleRecord& module,
 
 }  // namespace
 
+Judge::Judge(std::vector<SharedBaseline> baselines, std::set<std::string> shared)
+    : baselines_(std::move(baselines)), shared_(std::move(shared)) {
+  for (const SharedBaseline& file : baselines_.files()) {
+    if (own_ == nullptr && !shared_.contains(file->header().workload)) own_ = file.get();
+  }
+}
+
+Verdict Judge::verdict_from(const BaselineFile& baseline, VerdictKind kind,
+                            std::string reason) const {
+  Verdict verdict{kind, std::move(reason), baseline.header().workload, baseline.digest()};
+  if (!shared_.contains(verdict.workload)) return verdict;
+  verdict.shared = verdict.workload;
+  if (own_ != nullptr) verdict.workload = own_->header().workload;
+  return verdict;
+}
+
+std::optional<Verdict> Judge::revocation_of(const Digest& digest,
+                                            const ModuleRecord& record) const {
+  const Listing listing = baselines_.look_up(digest, &record, now());
+  return listing.kind == Kind::kRevoked ? std::optional(verdict_on(listing)) : std::nullopt;
+}
+
 bool Judge::knows(const Digest& digest, Time time) const {
   return is_known_without_bytes(baselines_.look_up(digest, nullptr, time));
 }
@@ -60,17 +74,22 @@ std::optional<Decision> Judge::decide(const Observation& module) const {
   decision.verdict = verdict_on(decision.listing);
   decision.is_explained = decision.is_trusted();
   if (decision.is_trusted() || decision.listing.kind == Kind::kRevoked ||
-      decision.listing.kind == Kind::kOnlyInRevokedModules || module.caller == nullptr) {
+      decision.listing.kind == Kind::kOnlyInRevokedModules) {
     return decision;
   }
+  if (module.is_host_driver && module.is_host_driver())
+    return Decision{.verdict = host_driver_verdict(), .contents = decision.contents};
+  if (module.caller == nullptr) return decision;
   decision.generator =
       generator_trust(**decision.contents, module.origin, *module.caller, baselines_, module.time);
   if (!decision.generator.holds()) return decision;
   // Here alone does trust depend on mining traits.
   const Contents searched = module.contents(Traits::kFind);
   if (!searched) return std::nullopt;
-  return Decision{*searched ? judge_unlisted(**searched, decision)
-                            : verdict_of(VerdictKind::kUnreadable, searched->error().message)};
+  return Decision{.verdict = *searched
+                                 ? judge_unlisted(**searched, decision)
+                                 : verdict_of(VerdictKind::kUnreadable, searched->error().message),
+                  .contents = searched};
 }
 
 Verdict Judge::explain(const Observation& module, const Decision& decision) const {
@@ -97,7 +116,21 @@ std::optional<Verdict> Judge::judge(const Observation& module) const {
 }
 
 Verdict Judge::verdict_of(VerdictKind kind, std::string reason) const {
-  return verdict_from(first(), kind, std::move(reason));
+  return own_ != nullptr ? verdict_from(*own_, kind, std::move(reason))
+                         : Verdict{kind, std::move(reason)};
+}
+
+Verdict Judge::host_driver_verdict() const {
+  Verdict verdict = verdict_of(VerdictKind::kKnown, "it is in one of the host's driver libraries");
+  verdict.is_host_driver = true;
+  return verdict;
+}
+
+std::string Judge::detail_fault() const {
+  for (const SharedBaseline& file : baselines_.files()) {
+    if (const std::string& fault = file->kernels().fault(); !fault.empty()) return fault;
+  }
+  return "";
 }
 
 Verdict Judge::verdict_on(const Listing& listing) const {
@@ -135,7 +168,7 @@ Verdict Judge::judge_unlisted(const ModuleRecord& module, const Decision& decisi
   Verdict verdict = is_generated && !kind.empty() ? Verdict() : explain_mismatch(module, decision);
   // Without the baseline's kernels, `modified` cannot be ruled out.
   const bool is_unrelated = (is_generated && !kind.empty()) ||
-                            (verdict.kind == VerdictKind::kUnknown && detail_fault_.empty());
+                            (verdict.kind == VerdictKind::kUnknown && detail_fault().empty());
   if (is_generated && is_unrelated) {
     verdict =
         verdict_from(*trust.baseline, VerdictKind::kGenerated,
@@ -156,30 +189,39 @@ Verdict Judge::judge_unlisted(const ModuleRecord& module, const Decision& decisi
 }
 
 Verdict Judge::explain_mismatch(const ModuleRecord& module, const Decision& decision) const {
-  prepare_for_mismatch();
   if (decision.listing.kind != Kind::kAbsent) return decision.verdict;
   // Generators reuse names such as "fusion", so what they made before is no ground for comparison.
-  const IndexedModule* nearest = kernels_.nearest(
-      module, decision.generator.generator ? KernelIndex::Among::kFiles : KernelIndex::Among::kAll);
-  ModuleDifference difference = nearest != nullptr ? compare(module, *nearest) : ModuleDifference();
-  if (nearest == nullptr || difference.is_empty()) {
+  using Among = BaselineKernels::Among;
+  const Among among = decision.generator.generator ? Among::kFiles : Among::kAll;
+  KernelIndex::Match best;
+  const BaselineFile* holder = nullptr;
+  for (const SharedBaseline& file : baselines_.files()) {
+    const KernelIndex::Match match = file->kernels().best_match(module, among);
+    if (match.is_nearer_than(best)) std::tie(best, holder) = std::pair(match, file.get());
+  }
+  const IndexedModule* nearest = best.module;
+  ModuleDifference difference = holder != nullptr ? compare(module, *nearest) : ModuleDifference();
+  if (holder == nullptr || difference.is_empty()) {
     Verdict verdict = decision.verdict;
-    if (!detail_fault_.empty()) {
-      verdict.reason += ", whose kernels cannot be read: " + detail_fault_;
-    } else if (nearest == nullptr) {
-      verdict.reason += kernels_.has_any_kernel_of(module)
+    const auto shares_kernel = [&](const SharedBaseline& file) {
+      return file->kernels().has_any_kernel_of(module);
+    };
+    if (const std::string fault = detail_fault(); !fault.empty()) {
+      verdict.reason += ", whose kernels cannot be read: " + fault;
+    } else if (holder == nullptr) {
+      verdict.reason += std::ranges::any_of(baselines_.files(), shares_kernel)
                             ? ", and shares only trivial kernels with it"
                             : ", and shares no kernel with it";
     }
     return verdict;
   }
-  const auto holder = std::ranges::find_if(
-      baselines_.files(), [&](const auto& file) { return file->find(nearest->digest) != nullptr; });
-  Verdict verdict = verdict_from(**holder, VerdictKind::kModified,
+  Verdict verdict = verdict_from(*holder, VerdictKind::kModified,
                                  difference.describe(module.detail.names.size()));
   verdict.nearest = nearest->digest;
-  for (const Source& source : nearest->record->sources) {
-    if (verdict.nearest_path.empty()) verdict.nearest_path = source.path;
+  if (const ModuleRecord* listed = holder->find(nearest->digest)) {
+    for (const Source& source : listed->sources) {
+      if (verdict.nearest_path.empty()) verdict.nearest_path = source.path;
+    }
   }
   verdict.traits = traits_of_what_differs(module, difference);
   verdict.changes = std::move(difference.kernels);
@@ -194,16 +236,7 @@ void Judge::prepare() const {
 }
 
 void Judge::prepare_for_mismatch() const {
-  std::call_once(kernels_indexed_, [this] {
-    for (const auto& file : baselines_.files()) {
-      const Status read = file->for_each_detail(
-          [this](const Digest& digest, const ModuleRecord& record, ModuleDetail detail) {
-            kernels_.add({digest, &record, std::move(detail)});
-          });
-      if (!read) detail_fault_ = read.error().message;
-    }
-    kernels_.finish();
-  });
+  for (const SharedBaseline& file : baselines_.files()) (void)file->kernels();
 }
 
 }  // namespace cuwarden

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "baseline/baseline_set.h"
-#include "baseline/kernel_index.h"
 #include "model/verdict.h"
 #include "verdict/generators.h"
 
@@ -22,6 +21,8 @@ struct Observation {
   // A module that was not loaded but found in a file has neither of these.
   std::optional<Origin> origin;
   const Caller* caller = nullptr;
+  // Whether it lies in one of the host's own driver libraries. Only the agent can tell.
+  std::function<bool()> is_host_driver;
 };
 
 // Whether a module is trusted. Explaining it later never changes that.
@@ -40,8 +41,8 @@ struct Decision {
 // The only maker of verdicts. It does no I/O of its own, and threads may share it.
 class Judge {
  public:
-  // There must be at least one.
-  explicit Judge(std::vector<SharedBaseline> baselines) : baselines_(std::move(baselines)) {}
+  // The baselines of the `shared` workloads apply to the job without being its own.
+  explicit Judge(std::vector<SharedBaseline> baselines, std::set<std::string> shared = {});
 
   // Does only what trust depends on. Gives nothing if that needs bytes which cannot be had.
   std::optional<Decision> decide(const Observation& module) const;
@@ -49,6 +50,9 @@ class Judge {
   Verdict explain(const Observation& module, const Decision& decision) const;
   // Both steps, for a caller that has nothing to do in between.
   std::optional<Verdict> judge(const Observation& module) const;
+
+  // For a module that was decided on earlier, of which only `record` has been kept.
+  std::optional<Verdict> revocation_of(const Digest& digest, const ModuleRecord& record) const;
 
   // Whether `decide` trusts the module without its bytes, as it does for nearly every load.
   bool knows(const Digest& digest, Time time) const;
@@ -58,21 +62,23 @@ class Judge {
   void prepare_for_mismatch() const;
 
   const BaselineSet& baselines() const { return baselines_; }
-  const std::string& workload() const { return first().header().workload; }
+  // Without one, the job is undeclared.
+  bool has_own_baseline() const { return own_ != nullptr; }
+  std::string workload() const { return verdict_of(VerdictKind::kUnknown, "").workload; }
   // For a module of which no baseline in particular says anything.
   Verdict verdict_of(VerdictKind kind, std::string reason) const;
+  Verdict host_driver_verdict() const;
 
  private:
-  const BaselineFile& first() const { return *baselines_.files().front(); }
+  Verdict verdict_from(const BaselineFile& baseline, VerdictKind kind, std::string reason) const;
+  std::string detail_fault() const;
   Verdict verdict_on(const Listing& listing) const;
   Verdict judge_unlisted(const ModuleRecord& module, const Decision& decision) const;
   Verdict explain_mismatch(const ModuleRecord& module, const Decision& decision) const;
 
   const BaselineSet baselines_;
-  // Built at first need, so that a clean run never pays for it.
-  mutable std::once_flag kernels_indexed_;
-  mutable KernelIndex kernels_;
-  mutable std::string detail_fault_;
+  const std::set<std::string> shared_;
+  const BaselineFile* own_ = nullptr;  // The first.
 };
 
 }  // namespace cuwarden

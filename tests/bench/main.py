@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import agent
+import baselines
 import explanations
 import job
 import kills
@@ -12,12 +13,15 @@ import loads
 import pods
 import scans
 import traits
+import undeclared
 
 BENCHMARKS = {
     "job": job.measure,
     "loads": loads.measure,
     "agent": agent.measure,
     "kill": kills.measure,
+    "baselines": baselines.measure,
+    "undeclared": undeclared.measure,
     "scans": scans.measure,
     "traits": traits.measure,
     "explain": explanations.measure,

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import urllib.request
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -40,9 +41,11 @@ def client(code: str, *arguments: str | Path) -> Command:
 
 class RunningAgent:
     def __init__(self, cgroup: Path, baselines: Path, *flags: str, events: str = "-") -> None:
+        """`baselines` may be empty. With "--trust", they must be signed."""
         self.log = baselines.parent / "agent.log"
         options: Command = [
-            *("--baselines", baselines, "--allow-unsigned", "--default-workload", "bench"),
+            *("--baselines", baselines, "--default-workload", "bench"),
+            *([] if "--trust" in flags else ["--allow-unsigned"]),
             *("--cgroup", cgroup, "--driver", DRIVER, "--state", baselines.parent / "state"),
             *("--events", events, "--listen", "127.0.0.1:0"),
         ]
@@ -73,6 +76,19 @@ class RunningAgent:
     def events(self, kind: str) -> list[dict[str, Any]]:
         events = [{"arrival": at, **json.loads(line)} for at, line in self.arrivals]
         return [event for event in events if event["type"] == kind]
+
+    def metric(self, name: str) -> int:
+        address = self.log.read_text().partition("metrics and health are at ")[2].split()[0]
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with opener.open(f"http://{address}/metrics") as page:
+            return int(page.read().decode().partition(f"\n{name} ")[2].split()[0])
+
+    def wait_until_idle(self) -> None:
+        """Until it has used under a tenth of a core for a second."""
+        before = -1.0
+        while (used := self.cpu_seconds()) - before > 0.1:
+            before = used
+            time.sleep(1)
 
     def pids(self) -> list[int]:
         """With its workers."""

@@ -47,6 +47,20 @@ class Agent:
         self.log = warden.folder / "agent.log"
         self.process = None
 
+    def without_baselines(self):
+        self.baselines = None
+        return self
+
+    def ask(self, *arguments):
+        """Runs a command that reads the agent's state folder."""
+        return self.warden(*arguments, "--state", self.state)
+
+    def alerts(self, *flags):
+        return self.warden.alerts("--state", self.state, *flags)
+
+    def inventory(self, *flags):
+        return json_lines(self.ask("inventory", "--json", *flags).succeeded().out)
+
     def allow(self, workload, *files, flags=(), name=None):
         baseline = self.baselines / f"{name or workload}.baseline"
         self.warden("scan", *files, "--workload", workload, "-o", baseline, *flags).succeeded()
@@ -55,8 +69,10 @@ class Agent:
     def line(
         self, *flags, config=None, trust=None, names_driver=True, events=None, command="agent"
     ):
-        options = ["--baselines", self.baselines, "--cgroup", self.cgroup, "--state", self.state]
-        options += ["--trust", trust] if trust else ["--allow-unsigned"]
+        options = ["--cgroup", self.cgroup, "--state", self.state]
+        if self.baselines:
+            options += ["--baselines", self.baselines]
+            options += ["--trust", trust] if trust else ["--allow-unsigned"]
         options += ["--events", events or self.events_file]
         if "--listen" not in flags:
             options += ["--listen", "127.0.0.1:0"]

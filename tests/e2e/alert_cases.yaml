@@ -25,6 +25,22 @@ tests:
           - {labels: '{alertname="CuwardenMiningTraits",node="new"}', value: 1}
           - {labels: '{alertname="CuwardenBlind",node="old"}', value: 1}
       - {expr: *firing, eval_time: 50m, exp_samples: []}
+  - name: undeclared jobs page only for mining traits, or for a baseline that is missing
+    interval: 1m
+    input_series:
+      - {series: 'up{job="cuwarden"}', values: 1x60}
+      - {series: 'cuwarden_gaps_total{node="stock",type="undeclared"}', values: 0+9x60}
+      - {series: 'cuwarden_undeclared_total{node="stock",cause="no_workload",severity="low"}', values: 0+9x60}
+      - {series: 'cuwarden_undeclared_total{node="pip",cause="no_workload",severity="medium"}', values: 0+1x60}
+      - {series: 'cuwarden_undeclared_total{node="typo",cause="no_baseline",severity="low"}', values: 0+1x60}
+      - {series: 'cuwarden_mining_findings_total{node="miner",workload="(undeclared)"}', values: 0x30 1x30}
+    promql_expr_test:
+      - expr: count by (alertname, node, severity) (ALERTS{alertstate="firing"})
+        eval_time: 33m
+        exp_samples:
+          - {labels: '{alertname="CuwardenUndeclared",node="pip",severity="info"}', value: 1}
+          - {labels: '{alertname="CuwardenBlind",node="typo",severity="warning"}', value: 1}
+          - {labels: '{alertname="CuwardenMiningTraits",node="miner",severity="critical"}', value: 1}
   - name: agents that are down, stuck or at fault
     interval: 1m
     input_series:

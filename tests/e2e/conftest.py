@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 from agents import Agent, own_cgroup
 from frameworks import ENVIRONMENT
-from harness import CLIENT, GOOD, INPUTS, PROGRAM, ROOT, STANDIN, Warden, need, need_root
+from harness import CLIENT, GOOD, HERE, INPUTS, PROGRAM, ROOT, STANDIN, Warden, need, need_root
+from nvrtc import compile_source
 
 DRIVER_VERSIONS = ["575", "590", "595"]
 
@@ -120,6 +121,17 @@ def stock(tmp_path_factory):
     scanned = warden.scan(need(ENVIRONMENT, "the frameworks")).succeeded()
     scanned.baseline = warden.baseline
     return scanned
+
+
+@pytest.fixture(scope="session")
+def proof_of_work(tmp_path_factory, cuda_library):
+    """A cubin in the style of Bitcoin's, under an innocent name. It is loaded, and never run."""
+    folder = HERE / "proof_of_work"
+    options = ["-arch=sm_90", f"-I{folder}", "-DKERNEL=fused_layer_norm", "-std=c++17"]
+    source = (folder / "sha256d.cu").read_text()
+    path = tmp_path_factory.mktemp("proof-of-work") / "layer_norm.cubin"
+    path.write_bytes(compile_source(cuda_library("nvrtc"), source, "k.cu", "cubin", options))
+    return path
 
 
 @pytest.fixture

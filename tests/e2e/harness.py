@@ -77,6 +77,12 @@ def loading(*files):
     return python("for name in sys.argv[1:]: print(load(read(name)))", *files)
 
 
+def holding(*files):
+    """Loads each file from a mapping, says so with a line, and runs until its input ends."""
+    code = "for name in sys.argv[1:]: load(map_file(name))\nprint(flush=True)\nsys.stdin.read()"
+    return python(code, *files)
+
+
 @dataclass
 class Outcome:
     status: int

@@ -158,8 +158,8 @@ class Runtime:
         container.finish().succeeded()
         return container
 
-    def write_image(self):
-        files = oci_layout([SKELETON])
+    def write_image(self, *layers):
+        files = oci_layout([SKELETON, *layers])
         index = json.loads(files["index.json"])
         index["manifests"][0]["annotations"] = {"org.opencontainers.image.ref.name": IMAGE}
         self.image_digest = index["manifests"][0]["digest"]
@@ -293,6 +293,28 @@ class Podman(DockerLike):
 
     def client(self, *arguments):
         return self.spawn(self.program, "--storage-driver=vfs", *arguments)
+
+
+class LayeredPodman(Podman):
+    """On overlayfs, with a container image whose top layer is the folder `layer`.
+
+    Importing the gigabytes of a PyTorch environment would take minutes, so the folder takes the
+    place of a small layer in Podman's store.
+    """
+
+    def __init__(self, cgroup, driver, layer, shared=()):
+        super().__init__(cgroup, driver, shared)
+        self.layer = layer
+
+    def client(self, *arguments):
+        return self.spawn(self.program, "--storage-driver=overlay", *arguments)
+
+    def import_image(self):
+        self.call("load", "--input", self.write_image({"placeholder": b""})).succeeded()
+        links = (self.folder / "lib/containers/storage/overlay/l").iterdir()
+        (top,) = [link for link in links if (link / "placeholder").exists()]
+        top.unlink()
+        top.symlink_to(self.layer)
 
 
 class Podman5(Podman):

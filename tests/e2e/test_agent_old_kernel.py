@@ -10,6 +10,7 @@ from harness import CLIENT, FIXTURES, FOREIGN, GOOD, INPUTS, PROGRAM, TIMEOUT, n
 INIT = """#!/bin/busybox sh
 /bin/busybox --install -s /bin
 export PATH=/bin LD_LIBRARY_PATH=/in CUWARDEN_BPF_LOG=1
+ip link set lo up
 mount -t proc none /proc && mount -t sysfs none /sys && mount -t devtmpfs none /dev
 mount -t cgroup2 none /sys/fs/cgroup && mkdir /sys/fs/cgroup/job
 cd /in
@@ -28,11 +29,17 @@ for round in 1 2 3 4; do job link; done
 kill -CONT $!
 kill $! && wait
 tail -n 30 log; cat events
+mkdir -p /usr/lib && ln libcuda.so.1 /usr/lib
+./cuwarden agent 2>log &
+while kill -0 $! && ! grep -q ready log; do sleep 1; done
+./client modules/4.fatbin map >/dev/null
+kill $! && wait
+tail -n 30 log; ./cuwarden alerts --json --severity critical; ./cuwarden inventory --json
 poweroff -f
 """
 
 
-def test_the_probes_work_on_linux_6_1(real, tmp_path):
+def test_the_probes_and_an_agent_without_options_work_on_linux_6_1(real, tmp_path):
     kernel = need(next(INPUTS.glob("linux-6.1/boot/vmlinuz-6.1*"), None), "Linux 6.1")
     busybox = need(INPUTS / "linux-6.1/bin/busybox", "a static BusyBox")
     qemu = need(shutil.which("qemu-system-x86_64"), "QEMU")
@@ -64,7 +71,7 @@ def test_the_probes_work_on_linux_6_1(real, tmp_path):
     pack = f"find . | {busybox} cpio -o -H newc >../initrd"
     subprocess.run(pack, shell=True, cwd=root, check=True, capture_output=True)
 
-    machine = [qemu, "-accel", "tcg", "-cpu", "max", "-m", "1024", "-nodefaults", "-no-reboot"]
+    machine = [qemu, "-accel", "tcg", "-cpu", "max", "-m", "1536", "-nodefaults", "-no-reboot"]
     machine += ["-display", "none", "-serial", "stdio", "-kernel", kernel]
     machine += ["-initrd", tmp_path / "initrd", "-append", "console=ttyS0 quiet panic=-1"]
     console = subprocess.check_output(machine, stdin=subprocess.DEVNULL, timeout=TIMEOUT, text=True)
@@ -74,3 +81,7 @@ def test_the_probes_work_on_linux_6_1(real, tmp_path):
     assert seen[:28] == ["known"] * 21 + ["unknown"] * 7, console[-3000:]
     # Through a link that was turned afterwards, and then more than the ring has room for.
     assert seen[28:] == ["unknown"] * 6 + ["known"] * 24, console[-3000:]
+    # Only here can an agent watch the whole machine.
+    alert, owner = [json.loads(line) for line in console.splitlines() if line.startswith('{"type"')]
+    (module,) = alert["modules"]
+    assert (alert["kind"], module["provenance"], owner["unlisted"]) == ("undeclared", "host", 1)

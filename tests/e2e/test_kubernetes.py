@@ -296,6 +296,15 @@ def test_the_chart_with_a_volume_gets_no_right_to_write(fleet):
         assert asked.stdout.strip() == answer
 
 
+def test_the_chart_needs_only_its_container_image(fleet, agent):
+    fleet.api.tool("helm", "install", "first", CHART, "-n", "prod", "--set", "image.repository=a")
+    settings = fleet.api.call("/api/v1/namespaces/prod/configmaps/first-cuwarden")["data"]
+    config = agent.warden.write("chart.yaml", settings["agent.yaml"])
+    confined = ["--cgroup", agent.cgroup, "--state", agent.state]
+    checked = agent.warden("doctor", "--config", config, *confined).succeeded()
+    assert "every module will be examined as undeclared" in checked.out
+
+
 def test_the_rules_fire_when_they_should():
     cases = Path(__file__).with_name("alert_cases.yaml")
     subprocess.run([program("promtool"), "test", "rules", cases], check=True)

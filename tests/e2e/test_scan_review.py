@@ -310,3 +310,4 @@ def test_stock_frameworks_match_their_records(cuwarden, stock):
     assert "altered_files" not in cuwarden.records(stock.baseline)[0]
     files = stock.summary.partition("scanned ")[2].split()[0]
     assert f"compared {files} of {files} files" in stock.err
+    assert "nothing new to review" in stock.err

@@ -35,7 +35,8 @@ TEST(Config, TheExampleReadsTheSameWithABomAndCrlf) {
     EXPECT_EQ(config.baselines, "/etc/cuwarden/baselines");
     EXPECT_THAT(config.trust, ElementsAre("/etc/cuwarden/trust.pem"));
     EXPECT_THAT(config.workloads.enforced, ElementsAre("inference"));
-    ASSERT_EQ(config.workloads.rules.size(), 4);
+    ASSERT_EQ(config.workloads.rules.size(), 5);
+    EXPECT_THAT(config.workloads.all_shared(), ElementsAre("course-tools", "deny", "stock"));
     EXPECT_THAT(config.workloads.rules[2].users, ElementsAre("alice", "20??"));
     EXPECT_EQ(config.workloads.rules[3].kill_undeclared, true);
     const KubernetesSettings kubernetes = must(config.workloads.kubernetes);

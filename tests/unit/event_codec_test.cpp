@@ -19,8 +19,13 @@ TEST(EventCodec, LosesNoFieldOfAnyType) {
                         "/usr/bin/python3",
                         1000,
                         {"c0ffee", "trainer", "train:3", "sha256:00", true},
-                        Pod{"research", "train-0", "1234", "Job/train"}};
-  const ModuleFacts module{sha256("module"), Format::kCubin, 99, Origin::kMapping, "/lib/a.so"};
+                        Pod{"research", "train-0", "1234", "Job/train"},
+                        "/kubepods/pod1234",
+                        "root"};
+  const ModuleFacts module{sha256("module"), Format::kCubin, 99,
+                           Origin::kMapping, "/lib/a.so",    Provenance::kVolume};
+  const Holding holder{"stock", sha256("stock"), "torch", "2.6.0"};
+  const Examination found{"why not", many, 5, {{"kernel", "sign"}}, holder, "/lib/c.so", true};
   const Verdict verdict{VerdictKind::kModified,
                         "why",
                         "train",
@@ -31,7 +36,11 @@ TEST(EventCodec, LosesNoFieldOfAnyType) {
                         "triton",
                         sha256("nearest"),
                         "/lib/b.so",
-                        {many, {"new"}, many}};
+                        {many, {"new"}, many},
+                        {},
+                        "stock",
+                        true,
+                        holder};
   for (const EventBody& body :
        std::vector<EventBody>{LoadEvent{3,
                                         "cuModuleLoad",
@@ -41,10 +50,11 @@ TEST(EventCodec, LosesNoFieldOfAnyType) {
                                         Action::kKilled,
                                         "/lib/c.so",
                                         4,
-                                        {"base", "train"}},
+                                        {"base", "train"},
+                                        true},
                               LoadEvent{}, FileEvent{module, 64, "torch", "2.6.0", verdict},
                               Gap{GapKind::kUndeclared, "why", process, "/a", 0, "train", module, 3,
-                                  "cuModuleLoad", Action::kKilled, 4},
+                                  "cuModuleLoad", Action::kKilled, 4, found},
                               Gap{.kind = GapKind::kLost, .count = 12},
                               Notice{"baseline", "refused", "why", "/a", "train", true}}) {
     const std::string line = encode_event({"node", "run", 5, now(), body});

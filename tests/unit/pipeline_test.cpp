@@ -80,14 +80,18 @@ class Decisions : public ::testing::Test {
   ContentReader contents;
   AlertStore store{folder / "state"};
   Outputs outputs;
-  Pipeline pipeline{
-      {.identify = [this](const ProcessRef&) { return declaration; },
-       .judge_for = [this](const std::string& name) { return name == "train" ? judge : nullptr; },
-       .enforce = [this](const ProcessRef& process) { return kill(process); },
-       .notify = [this](const Notice& notice) { notices.push_back(notice.status); }},
-      contents,
-      store,
-      outputs};
+  Pipeline pipeline{{.identify = [this](const ProcessRef&) { return declaration; },
+                     .judge_for =
+                         [this](const Declaration& job) {
+                           return job.workload == "train"
+                                      ? judge
+                                      : std::make_shared<Judge>(std::vector<SharedBaseline>());
+                         },
+                     .enforce = [this](const ProcessRef& process) { return kill(process); },
+                     .notify = [this](const Notice& notice) { notices.push_back(notice.status); }},
+                    contents,
+                    store,
+                    outputs};
 };
 
 TEST_F(Decisions, OnlyAFindingOfAnEnforcedWorkloadKills) {

@@ -41,7 +41,7 @@ TEST_F(Store, CountsEveryFindingOfManyThreads) {
         const std::string bytes = fmt::format("module {} of {}", i % 50, pid);
         EXPECT_TRUE(store->record(finding(bytes, pid), bytes));
         if (i == kEach / 2) {
-          store->use_baselines({must(open_signed(baseline, {})).file});
+          store->use_baselines({must(open_signed(baseline, {}))});
         }
       }
     });

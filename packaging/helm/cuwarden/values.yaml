@@ -1,4 +1,4 @@
-# See docs/kubernetes.md. You must set image.repository, trust, and a source of baselines.
+# See docs/kubernetes.md. You must set image.repository. Baselines, with trust, can come later.
 
 image:
   # Where you pushed the container image.
@@ -35,7 +35,7 @@ claims: []
 # Put an Event on the pod of a finding. The agent then gets the right to create Events.
 podEvents: false
 
-# More of the agent's configuration, such as rules and enforce. See docs/configuration.md.
+# More of the agent's configuration, such as shared, rules and enforce. See docs/configuration.md.
 config:
   ring_buffer: 512MiB
 

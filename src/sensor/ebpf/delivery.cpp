@@ -55,10 +55,12 @@ Status hash_in_pieces(const Read& read, FilePart whole, FirstCopy& first) {
 
 }  // namespace
 
-Delivery::Delivery(Probes& probes, TenantFiles& files, CallerFiles& callers, LoadHandler& handler)
+Delivery::Delivery(Probes& probes, TenantFiles& files, CallerFiles& callers,
+                   HostLibraries& libraries, LoadHandler& handler)
     : probes_(probes),
       files_(files),
       callers_(callers),
+      libraries_(libraries),
       handler_(handler),
       whole_reads_(probes.shared().capacity),
       openers_(kMaxTenantIoThreads),
@@ -123,6 +125,8 @@ std::optional<cw_loss> Delivery::deliver(const Capture& capture,
   } else if (!take_repeat(capture, module) && !take_from_file(capture, module)) {
     return CW_LOSS_FILE_GONE;
   }
+  if (module.origin == Origin::kMemory) module.find_provenance = [] { return Provenance::kMemory; };
+  if (module.origin == Origin::kMapping && capture.file) add_provenance_of_mapping(capture, module);
   const auto loss = std::make_shared<std::atomic<cw_loss>>(CW_LOSS_NO_WORKER);
   if (module.bytes && (!capture.copy || record.is_hashed != 0)) {
     const cw_loss gone = capture.copy || module.is_repeat ? CW_LOSS_MEMORY_GONE : CW_LOSS_FILE_GONE;
@@ -226,11 +230,55 @@ bool Delivery::take_path(const Capture& capture, const std::shared_ptr<PathLoad>
     return true;
   }
   const Bytes bytes = (*kept)->bytes();
+  const auto place = without_hanging<FilePlace>(process, [path] { return path->place(); });
+  if (place) module.find_provenance = provenance_finder(capture.process, *place);
   module.digest = sha256(bytes);
   module.size = bytes.size();
   module.format = format_of(bytes);
   module.bytes = [buffer = *kept, share] { return buffer->bytes(); };
   return true;
+}
+
+ProvenanceFinder Delivery::provenance_finder(const std::shared_ptr<const HostProcess>& process,
+                                             FilePlace file) {
+  return [this, process, file] {
+    const auto found = without_hanging<Provenance>(*process, [this, process, file] {
+      return provenance_of(file, *process, files_, atomically(probes_.shared().boot_time));
+    });
+    return found ? std::optional(*found) : std::nullopt;
+  };
+}
+
+void Delivery::add_provenance_of_mapping(const Capture& capture, LoadedModule& module) {
+  const cw_module_record& record = capture.record;
+  // A process can write to its private mapping of any file. Nothing if that cannot be told.
+  const auto is_as_in_file = [this, process = capture.process, file = capture.file,
+                              is_stable = record.may_be_repeated != 0 || record.repeats != 0,
+                              whole = FilePart{record.offset, record.size},
+                              digest = module.digest]() -> std::optional<bool> {
+    if (is_stable) return true;
+    const auto in_file = without_hanging<Digest>(*process, [=, this]() -> Result<Digest> {
+      FirstCopy hashed;
+      TRY(hash_in_pieces([&](FilePart part) { return callers_.read(*process, *file, part); }, whole,
+                         hashed));
+      return hashed.digest;
+    });
+    return in_file ? std::optional(*in_file == digest) : std::nullopt;
+  };
+  if (HostLibraries::may_be_one(capture.file->path)) {
+    module.is_host_driver = [this, file = capture.file, is_as_in_file] {
+      return libraries_.has(*file) && is_as_in_file().value_or(false);
+    };
+  }
+  module.find_provenance = [is_as_in_file, is_host_driver = module.is_host_driver,
+                            of_file = provenance_finder(capture.process, place_of(*capture.file))] {
+    if (is_host_driver && is_host_driver()) return std::optional(Provenance::kHost);
+    const std::optional<Provenance> found = of_file();
+    if (found != Provenance::kImage) return found;
+    const std::optional<bool> is_same = is_as_in_file();
+    if (!is_same) return std::optional<Provenance>();
+    return std::optional(*is_same ? Provenance::kImage : Provenance::kMemory);
+  };
 }
 
 // The work may outlive the load, so it holds what it uses.
@@ -248,6 +296,7 @@ Caller Delivery::caller_of(const Capture& capture) {
   };
   if (!capture.caller) return caller;
   caller.path = capture.caller->path;
+  caller.find_provenance = provenance_finder(capture.process, place_of(*capture.caller));
   caller.digest = [this, hash, process = capture.process, file = capture.caller] {
     return hash([this, process, file] { return callers_.digest_of(*process, *file); });
   };

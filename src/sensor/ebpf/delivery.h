@@ -7,6 +7,7 @@
 #include "sensor/ebpf/assembler.h"
 #include "sensor/ebpf/backlog.h"
 #include "sensor/ebpf/caller_files.h"
+#include "sensor/ebpf/host_libraries.h"
 #include "sensor/ebpf/path_load.h"
 #include "sensor/ebpf/probes.h"
 #include "sensor/ebpf/tenant_files.h"
@@ -17,7 +18,8 @@ namespace cuwarden {
 // Turns a capture into a load, with its digest, and hands that over. Threads may share it.
 class Delivery {
  public:
-  Delivery(Probes& probes, TenantFiles& files, CallerFiles& callers, LoadHandler& handler);
+  Delivery(Probes& probes, TenantFiles& files, CallerFiles& callers, HostLibraries& libraries,
+           LoadHandler& handler);
 
   // Starts, without waiting, to secure what may be gone by the module's turn: its process's mounts,
   // and the file of a path-based load. It gives null for any other load.
@@ -39,6 +41,9 @@ class Delivery {
   bool take_path(const Capture& capture, const std::shared_ptr<PathLoad>& path, Charge& charged,
                  LoadedModule& module);
   Caller caller_of(const Capture& capture);
+  ProvenanceFinder provenance_finder(const std::shared_ptr<const HostProcess>& process,
+                                     FilePlace file);
+  void add_provenance_of_mapping(const Capture& capture, LoadedModule& module);
 
   template <class T>
   Result<T> without_hanging(const HostProcess& process, std::function<Result<T>()> work);
@@ -46,6 +51,7 @@ class Delivery {
   Probes& probes_;
   TenantFiles& files_;
   CallerFiles& callers_;
+  HostLibraries& libraries_;
   LoadHandler& handler_;
   ByteBudget whole_reads_;  // For modules that were not copied, and so take no room in the ring.
   std::mutex mutex_;

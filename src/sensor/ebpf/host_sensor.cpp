@@ -26,9 +26,10 @@ HostSensor::HostSensor(Options options, std::unique_ptr<Probes> probes, std::uni
       probes_(std::move(probes)),
       watch_(std::move(watch)),
       callers_(*probes_, files_),
+      libraries_(*probes_, options_.drivers),
       drivers_(*probes_, [&handler](const Notice& notice) { handler.on_notice(notice); }),
       coverage_(*probes_, *watch_, drivers_, handler),
-      intake_(*probes_, std::move(ring), files_, callers_, handler),
+      intake_(*probes_, std::move(ring), files_, callers_, libraries_, handler),
       discovery_(*probes_, *watch_, drivers_, coverage_, files_, callers_, handler),
       maintenance_(kTaskCount) {}
 
@@ -48,6 +49,7 @@ Status HostSensor::begin() {
   for (const std::string& path : options_.drivers)
     TRY(probe_named_driver(*probes_, drivers_, path));
   probe_installed_drivers(*probes_, drivers_);
+  libraries_.refresh();
   for (auto& last : last_rounds_) last = nanoseconds_since_boot();
   intake_thread_ = std::thread([this] {
     for (; !is_stopping_; last_rounds_[kIntakeLoop] = nanoseconds_since_boot()) intake_.step();
@@ -92,6 +94,7 @@ void HostSensor::run_maintenance() {
           (void)probe_named_driver(*probes_, drivers_, path);
         }
         probe_installed_drivers(*probes_, drivers_);
+        libraries_.refresh();
       });
     }
     if (now < next_listing) continue;

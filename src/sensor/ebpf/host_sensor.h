@@ -44,6 +44,7 @@ class HostSensor {
   std::unique_ptr<MappingWatch> watch_;
   TenantFiles files_;
   CallerFiles callers_;
+  HostLibraries libraries_;
   Drivers drivers_;
   HostCoverage coverage_;
   Intake intake_;

@@ -28,13 +28,15 @@ constexpr std::array<std::string_view, CW_LOSSES> kLossCauses = {
     "could read it there; raise ring_buffer",
     "the agent had the digest but no copy, and the process had ended or freed the module when the "
     "bytes were needed; list the module in the baseline, or raise ring_buffer",
-    "the agent could not start a worker or get memory; raise its limits on processes and memory",
+    "the agent could not start a worker, get memory or open a baseline; read its notices, and "
+    "raise "
+    "its limits on processes and memory",
 };
 
 }  // namespace
 
 Intake::Intake(Probes& probes, std::unique_ptr<Ring> ring, TenantFiles& files, CallerFiles& callers,
-               LoadHandler& handler)
+               HostLibraries& libraries, LoadHandler& handler)
     : shared_(probes.shared()),
       ring_(std::move(ring)),
       files_(files),
@@ -42,7 +44,7 @@ Intake::Intake(Probes& probes, std::unique_ptr<Ring> ring, TenantFiles& files, C
       assembler_({[this](Capture capture) { post(std::move(capture)); },
                   [this](const auto& copy) { ring_->pin(copy); },
                   [this](uint16_t account, uint64_t size) { refund(shared_, account, size); }}),
-      delivery_(probes, files, callers, handler),
+      delivery_(probes, files, callers, libraries, handler),
       reported_by_account_(CW_ACCOUNTS),
       next_turn_(Clock::now() + kEpochLength),
       reports_(kMaxReportThreads),

@@ -11,7 +11,7 @@ namespace cuwarden {
 class Intake {
  public:
   Intake(Probes& probes, std::unique_ptr<Ring> ring, TenantFiles& files, CallerFiles& callers,
-         LoadHandler& handler);
+         HostLibraries& libraries, LoadHandler& handler);
 
   // One thread calls this over and over. It waits for work for about a second at most.
   void step();

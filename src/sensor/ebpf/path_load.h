@@ -1,6 +1,7 @@
 #pragma once
 
 #include "sensor/ebpf/assembler.h"
+#include "sensor/ebpf/file_provenance.h"
 #include "sensor/ebpf/probes.h"
 #include "sensor/ebpf/tenant_files.h"
 
@@ -17,6 +18,8 @@ class PathLoad {
   // Opens the file ahead of its turn, unless too many are open already.
   void open_early();
   Result<uint64_t> size();
+  // After `size` has succeeded.
+  Result<FilePlace> place() const { return place_of(file_); }
   // Gives just the module.
   Result<std::shared_ptr<Buffer>> read();
 

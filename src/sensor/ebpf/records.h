@@ -57,7 +57,8 @@ struct cw_process_record {
   cw_u32 kind;
   cw_u32 pid; /* 0 if the agent's namespace cannot see it */
   cw_u64 id;
-  cw_u64 start_time; /* like every time here, nanoseconds since boot */
+  cw_u64 start_time;      /* like every time here, nanoseconds since boot */
+  cw_u64 root_start_time; /* of the earliest process that is seen to share its root folder */
   cw_u64 cgroup_id;
   cw_u64 root_inode; /* 0 where the root folder is that of its mount */
   cw_u32 root_mount;
@@ -83,7 +84,7 @@ struct cw_file_identity {
 
 struct cw_file_record {
   cw_u32 kind;
-  cw_u32 unused;
+  cw_u32 mount; /* through which the process reached it */
   cw_u64 id;
   struct cw_file_identity identity;
   struct cw_path path;
@@ -110,7 +111,7 @@ struct cw_module_record {
   cw_u64 file; /* what backs it, or how far its path was followed; 0 for none */
   union {
     cw_u64 caller; /* the file that holds the return address, for a module that no file backs */
-    cw_u64 offset; /* for a module that is left in its file, or repeats another */
+    cw_u64 offset; /* in `file`, for a module that a mapping holds */
     struct cw_path_progress progress;
   };
   cw_u64 repeats;
@@ -239,5 +240,5 @@ static_assert(sizeof(struct cw_cookie) == 8, "layout");
 static_assert(sizeof(struct cw_stack_record) == 40 + CW_STACK_SIZE, "layout");
 static_assert(sizeof(struct cw_piece_record) == 24, "layout");
 static_assert(sizeof(struct cw_file_record) == 1368, "layout");
-static_assert(sizeof(struct cw_process_record) == 3944, "layout");
-static_assert(sizeof(struct cw_shared) == 168392, "layout");
+static_assert(sizeof(struct cw_process_record) == 3952, "layout");
+static_assert(sizeof(struct cw_shared) == 168400, "layout");

@@ -43,12 +43,14 @@ HostProcess seen_process(const cw_process_record& record) {
   process.uid = place.uid;
   process.command = split_command(filled_part(record.command, record.command_size));
   process.parents = place.parents;
+  process.cgroup = place.cgroup;
+  seen.root_start_time = record.root_start_time;
   seen.root = {record.root_mount, record.root_inode};
   return seen;
 }
 
 HostFile seen_file(const cw_file_record& record) {
-  return {record.identity, text_of(record.path)};
+  return {record.identity, text_of(record.path), record.mount};
 }
 
 }  // namespace cuwarden

@@ -14,11 +14,13 @@ struct HostProcess {
   ProcessRef ref;
   Process process;
   RootId root;
+  uint64_t root_start_time = 0;  // Nanoseconds since boot. About when its container started.
 };
 
 struct HostFile {
   cw_file_identity identity{};
   std::string path;  // As the process sees it. It starts with "..." if that could not be told.
+  uint64_t mount = 0;
 };
 
 HostProcess seen_process(const cw_process_record& record);

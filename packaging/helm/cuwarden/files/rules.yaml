@@ -25,11 +25,29 @@ groups:
         annotations:
           summary: Foreign GPU code with mining traits in workload {{ $labels.workload }} on {{ $labels.node }}
           description: Run `cuwarden alerts` in that node's agent, then `cuwarden explain` for the pod.
+      - alert: CuwardenUndeclared
+        expr: |
+          sum by (node) (
+            increase(cuwarden_undeclared_total{severity="medium"}[15m]) > 0
+            or cuwarden_undeclared_total{severity="medium"} > 0
+               unless last_over_time(cuwarden_undeclared_total[1h] offset 15m))
+        labels: {severity: info}
+        annotations:
+          summary: A job without a baseline on {{ $labels.node }} loaded GPU code from outside its container image
+          description: Run `cuwarden alerts` in that node's agent, then `cuwarden explain` for the pod.
       - alert: CuwardenBlind
+        # A job that declares no workload is examined, and is no gap that pages. One that declares a
+        # workload expects more than that.
         expr: |
           sum by (node, type) (
-            increase(cuwarden_gaps_total[15m]) > 0
-            or cuwarden_gaps_total > 0 unless last_over_time(cuwarden_gaps_total[1h] offset 15m))
+            increase(cuwarden_gaps_total{type!="undeclared"}[15m]) > 0
+            or cuwarden_gaps_total{type!="undeclared"} > 0
+               unless last_over_time(cuwarden_gaps_total[1h] offset 15m))
+          or label_replace(sum by (node) (
+            increase(cuwarden_undeclared_total{cause="no_baseline"}[15m]) > 0
+            or cuwarden_undeclared_total{cause="no_baseline"} > 0
+               unless last_over_time(cuwarden_undeclared_total[1h] offset 15m)),
+            "type", "undeclared", "", "")
         labels: {severity: warning}
         annotations:
           summary: GPU code on {{ $labels.node }} was not checked ({{ $labels.type }})
@@ -56,7 +74,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: A baseline on {{ $labels.node }} was refused or has expired
+          summary: A baseline on {{ $labels.node }} was refused, has expired, or is shared and missing
           description: The last good one stays in use until the agent restarts. Its log names the file.
       - alert: CuwardenBaselineExpiring
         expr: min by (workload) (cuwarden_baseline_expiry_timestamp_seconds) - time() < 7 * 86400

@@ -16,9 +16,17 @@ labels:
 
 {{/* The agent's configuration. */}}
 {{- define "cuwarden.config" -}}
-{{- $config := dict "baselines" "/baselines" "state" "/var/lib/cuwarden" "events" "-" "listen" (printf ":%d" (int .Values.port)) -}}
+{{- $config := dict "state" "/var/lib/cuwarden" "events" "-" "listen" (printf ":%d" (int .Values.port)) -}}
 {{- $_ := set $config "kubernetes" (dict "claims" .Values.claims "events" .Values.podEvents) -}}
-{{- if eq (empty .Values.trust) (not .Values.allowUnsigned) -}}
+{{- $hasBaselines := or .Values.baselines.volume .Values.baselines.references -}}
+{{- if $hasBaselines -}}
+{{- $_ := set $config "baselines" "/baselines" -}}
+{{- end -}}
+{{- if not $hasBaselines -}}
+{{- if or .Values.trust .Values.allowUnsigned .Values.config.shared -}}
+{{- fail "set either baselines.references or baselines.volume" -}}
+{{- end -}}
+{{- else if eq (empty .Values.trust) (not .Values.allowUnsigned) -}}
 {{- fail "set either trust, as with --set-file trust.release=key.pub, or allowUnsigned" -}}
 {{- else if .Values.trust -}}
 {{- $files := list -}}

@@ -1,6 +1,6 @@
 {{- $baselines := .Values.baselines -}}
-{{- if eq (empty $baselines.volume) (empty $baselines.references) -}}
-{{- fail "set either baselines.references or baselines.volume" -}}
+{{- if and $baselines.volume $baselines.references -}}
+{{- fail "set either baselines.references or baselines.volume, not both" -}}
 {{- end -}}
 apiVersion: apps/v1
 kind: DaemonSet

@@ -110,7 +110,7 @@ VERIFIED_ALONE int capture_module(struct cw_module_record* module,
   if (module->file && module->size > room) check_origin_of_end(module, region.file);
   module->may_be_repeated = is_stable && !module->fault && module->size <= room;
   avoid_copy_if_crowded(module);
-  if (module->is_left_in_file) module->offset = key.offset;
+  if (module->origin == CW_ORIGIN_MAPPING) module->offset = key.offset;
   if (!start_module(module) || module->fault) return 0;
   /* Before the copy, because the ranks of a job load the same modules at the same time. */
   if (module->may_be_repeated && !is_text) remember_copy(&key, module, module->size);

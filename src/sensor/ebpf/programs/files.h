@@ -130,6 +130,8 @@ CW_INLINE __u64 announce_file(struct place shown, struct inode* inode) {
   if (!record) return 0;
   record->kind = CW_RECORD_FILE;
   const __u64 id = record->id = new_id();
+  struct mount* mount = mount_of(shown.mount);
+  record->mount = BPF_CORE_READ(mount, mnt_id);
   identify(&record->identity, inode);
   write_path(&record->path, shown, (void*)bpf_get_current_task());
   bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);

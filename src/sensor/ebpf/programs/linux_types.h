@@ -172,6 +172,10 @@ struct cred {
   kuid_t uid;
 } KERNEL_TYPE;
 
+struct pid_namespace {
+  struct task_struct* child_reaper;
+} KERNEL_TYPE;
+
 struct upid {
   int nr;
   struct pid_namespace* ns;

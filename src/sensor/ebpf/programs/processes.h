@@ -84,6 +84,13 @@ static long skip_cgroup_name(__u32 index, struct process_walk* walk) {
   return 0;
 }
 
+CW_INLINE void note_earlier_start(struct cw_process_record* record, struct task_struct* other) {
+  struct mount* mount = mount_of(BPF_CORE_READ(other, fs, root.mnt));
+  const __u64 start = BPF_CORE_READ(other, start_boottime);
+  if (BPF_CORE_READ(mount, mnt_id) == record->root_mount && start < record->root_start_time)
+    record->root_start_time = start;
+}
+
 static long add_parent(__u32 index, struct process_walk* walk) {
   struct task_struct* child = walk->task;
   struct task_struct* task = BPF_CORE_READ(child, real_parent, group_leader);
@@ -95,6 +102,7 @@ static long add_parent(__u32 index, struct process_walk* walk) {
   parent->pid = pid;
   bpf_core_read_str(parent->name, sizeof parent->name, &task->comm);
   walk->record->parent_count = index + 1;
+  note_earlier_start(walk->record, task);
   walk->task = task;
   return 0;
 }
@@ -127,6 +135,11 @@ CW_INLINE void describe_process(struct cw_process_record* record, struct task_st
   record->root_mount = BPF_CORE_READ(mount, mnt_id);
   record->root_inode =
       folder == BPF_CORE_READ(inner, mnt_root) ? 0 : BPF_CORE_READ(folder, d_inode, i_ino);
+  record->root_start_time = record->start_time;
+  /* What `docker exec` starts does not descend from the container's first process. */
+  struct pid* pid = BPF_CORE_READ(task, thread_pid);
+  struct upid* innermost = pid_at(pid, BPF_CORE_READ(pid, level));
+  note_earlier_start(record, BPF_CORE_READ(innermost, ns, child_reaper));
   record->parent_count = 0;
   record->command_size = 0;
   write_path(&record->exe, PLACE_OF(&exe->f_path), task);

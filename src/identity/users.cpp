@@ -1,0 +1,62 @@
+#include "identity/users.h"
+
+#include <chrono>
+#include <map>
+#include <mutex>
+
+#include "base/text.h"
+#include "sensor/ebpf/host_drivers.h"
+#include "sensor/ebpf/tenant_files.h"
+
+namespace cuwarden {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using Names = std::map<uid_t, std::vector<std::string>>;
+
+// A user who was added just now may start a job at once, and a rule may name them.
+constexpr std::chrono::milliseconds kMaxAge(250);
+
+struct KnownUsers {
+  std::mutex mutex;
+  std::optional<Clock::time_point> read_at;
+  std::string text;
+  Names names;
+};
+
+// The agent's own container image has none.
+Result<std::string> machines_users() {
+  const FileDescriptor root = TRY(open_host_root());
+  const FileDescriptor file = TRY(open_under(root, "/etc/passwd"));
+  return read_all(file.get(), 64 << 20);
+}
+
+Names parse_users(std::string_view text) {
+  Names names;
+  for (const std::string_view line : split(text, "\n")) {
+    const size_t after_name = line.find(':');
+    const size_t after_password = line.find(':', after_name + 1);
+    if (after_password == std::string_view::npos) continue;
+    const std::string_view rest = line.substr(after_password + 1);
+    if (const auto uid = parse_number<uid_t>(rest.substr(0, rest.find(':'))))
+      names[*uid].emplace_back(line.substr(0, after_name));
+  }
+  return names;
+}
+
+}  // namespace
+
+std::vector<std::string> names_of_user(uid_t uid) {
+  // Never destroyed, as other threads may ask while the program ends.
+  static KnownUsers& known = *new KnownUsers;
+  const std::lock_guard lock(known.mutex);
+  if (!known.read_at || Clock::now() > *known.read_at + kMaxAge) {
+    known.read_at = Clock::now();
+    if (auto text = machines_users(); text && *text != known.text)
+      known.names = parse_users(known.text = std::move(*text));
+  }
+  const auto found = known.names.find(uid);
+  return found != known.names.end() ? found->second : std::vector<std::string>();
+}
+
+}  // namespace cuwarden

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+namespace cuwarden {
+
+// Only local users have names here: a static program cannot load the plug-ins for LDAP and the
+// like. Any thread may call it, for every load.
+std::vector<std::string> names_of_user(uid_t uid);
+
+}  // namespace cuwarden

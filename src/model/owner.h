@@ -1,0 +1,22 @@
+#pragma once
+
+#include "model/process.h"
+
+namespace cuwarden {
+
+// Whom an operator would ask about a process. It reads the same on every node.
+struct Owner {
+  std::string image;
+  std::string container;  // Its id, where neither a container image nor a pod tells whose it is.
+  std::string pod;        // "namespace/name", unless it has a controller.
+  std::string job;        // A pod's controller, as "namespace/Job/train", or a systemd service.
+  std::string user;       // A name, or "uid 1000". A pod has none.
+
+  // "job ml/Job/train, image trainer:1". Two owners that differ never give the same text.
+  std::string text() const;
+  bool operator==(const Owner&) const = default;
+};
+
+Owner owner_of(const Process& process);
+
+}  // namespace cuwarden

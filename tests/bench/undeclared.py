@@ -1,0 +1,57 @@
+"""What the examination of undeclared code costs a job, against the same job with a baseline."""
+
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+from job import FRAMEWORKS, JOB, ON_CARD
+from measure import PROGRAM, Command, Row, run, seconds
+from running_agent import RunningAgent, inside, own_cgroup
+
+ROUNDS = 4
+WAYS: dict[str, Command] = {
+    "PyTorch": [*ON_CARD, "CUDA_MODULE_LOADING=LAZY", *JOB],
+    "PyTorch that loads all its modules": [*ON_CARD, *JOB],
+}
+
+
+def row(what: str, times: list[float], declared: list[float]) -> Row:
+    ratios = sorted(time / plain for time, plain in zip(times, declared, strict=True))
+    ratio = statistics.median(ratios)
+    measured = (
+        f"{ratio:.2f} × {statistics.median(declared):.1f} s; {ratios[0]:.2f} to {ratios[-1]:.2f}"
+    )
+    return Row(what, measured, "1.00 ×", round(ratio, 2) <= 1)
+
+
+def measure(folder: Path) -> Iterator[Row]:
+    with_baseline, without = folder / "declared/baselines", folder / "undeclared/baselines"
+    for baselines in (with_baseline, without):
+        baselines.mkdir(parents=True)
+    run([PROGRAM, "scan", FRAMEWORKS, "--workload", "bench", "-o", with_baseline / "bench"])
+    with own_cgroup() as cgroup:
+        for name, job in WAYS.items():
+            run(job)
+            times: dict[tuple[Path, int], list[float]] = {}
+            for turn in range(ROUNDS):
+                for baselines in (with_baseline, without)[:: 1 if turn % 2 else -1]:
+                    with RunningAgent(cgroup, baselines) as agent:
+                        for start in (0, 1):
+                            took = seconds(inside(cgroup, job))
+                            times.setdefault((baselines, start), []).append(took)
+                            agent.wait_until_idle()
+                        read = agent.metric("cuwarden_modules_read_total")
+                    if baselines == without:
+                        events, parsed = agent.events("undeclared"), read
+                        unchecked = len(agent.events("lost")) + sum(
+                            not e["examined"] for e in events
+                        )
+            distinct = len({event["module"]["digest"] for event in events})
+            yield Row(
+                f"{name}, twice",
+                f"{len(events)} loads of {distinct} modules, {parsed} read, {unchecked} unchecked",
+                "each once",
+                parsed <= distinct and unchecked == 0,
+            )
+            for start, words in enumerate(["the first on its node", "a later one"]):
+                yield row(f"{name}, {words}", times[without, start], times[with_baseline, start])
