@@ -147,7 +147,7 @@ void Agent::reload_baselines(HostSensor& sensor) {
   if (baselines_.refresh()) {
     // What was `known` by its digest may need its bytes now.
     sensor.forget_copies();
-    running_.start_new_edition();
+    running_.note_reload();
     maintenance_.post(kRecheck, [this] { pipeline_.recheck_running_processes(); });
     maintenance_.post(kIndex, [this] { baselines_.judges().index_closed_baselines(); });
   }

@@ -173,6 +173,12 @@ std::optional<Holding> Judges::holder_of(const Digest& module) {
   return std::nullopt;
 }
 
+bool Judges::is_whole() {
+  const std::lock_guard lock(mutex_);
+  return std::ranges::none_of(*slots_,
+                              [](const auto& slot) { return slot->failed_at.has_value(); });
+}
+
 bool Judges::has_generators() {
   const std::lock_guard lock(mutex_);
   return !generators_.empty();

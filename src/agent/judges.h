@@ -25,6 +25,7 @@ class Judges : public Catalogue {
                                          const std::set<std::string>& shared);
 
   std::optional<Holding> holder_of(const Digest& module) override;
+  bool is_whole() override;
   bool has_generators() override;
   bool is_scanned_generator(const Digest& file) override;
 

@@ -89,6 +89,15 @@ bool BaselineHeader::has_altered_file(const Digest& digest) const {
   return file != altered_files.end() && file->first == digest;
 }
 
+size_t ModuleRecord::count_opaque_images() const {
+  size_t count = 0;
+  for (size_t i = 0; i < std::min(images.size(), detail.images.size()); ++i) {
+    const ImageDetail& image = detail.images[i];
+    count += images[i].holds_code && image.parts.instructions == 0 && image.kernels.empty() ? 1 : 0;
+  }
+  return count;
+}
+
 void Baseline::add(const Digest& digest, ModuleRecord record) {
   ModuleRecord& kept = modules[digest];
   if (kept.is_digest_only() || (has_newer_fields(record) && !has_newer_fields(kept)))

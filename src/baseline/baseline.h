@@ -83,6 +83,8 @@ struct ModuleRecord {
   // False once it rests only on approvals that have run out.
   bool is_trusted_at(Time time) const;
   bool came_from_file() const;
+  // Those with code that no search for mining traits can read, such as NVVM IR. It needs `detail`.
+  size_t count_opaque_images() const;
 };
 
 // Forbids a module, and any other that has one of its images of code.

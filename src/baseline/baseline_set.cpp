@@ -83,11 +83,29 @@ Listing BaselineSet::look_up(const Digest& digest, const ModuleRecord* contents,
   return rebuilt.kind == Kind::kTrusted || listed.kind == Kind::kAbsent ? rebuilt : listed;
 }
 
+std::set<std::string> BaselineSet::workloads_that_revoke(const Digest& digest,
+                                                         const ModuleRecord* contents) const {
+  std::set<std::string> workloads;
+  const auto add = [&](const Revocations& table, const Digest& key) {
+    for (auto [found, end] = table.equal_range(key); found != end; ++found)
+      workloads.insert(found->second.baseline->header().workload);
+  };
+  const auto add_images = [&](const ModuleRecord* record) {
+    for (size_t i = 0; record != nullptr && i < record->images.size(); ++i) {
+      for (const Digest& code : record->images[i].code_digests()) add(revoked_code_, code);
+    }
+  };
+  add(revoked_modules_, digest);
+  add_images(contents);
+  for (const auto& file : files_) add_images(file->find(digest));
+  return workloads;
+}
+
 std::optional<Listing> BaselineSet::revocation_of(const Digest& digest,
                                                   const ModuleRecord* record) const {
   const auto find = [](const Revocations& table, const Digest& key) {
-    const auto found = table.find(key);
-    return found != table.end() ? std::optional(found->second) : std::nullopt;
+    const auto [found, end] = table.equal_range(key);
+    return found != end ? std::optional(found->second) : std::nullopt;
   };
   std::optional<Listing> revoked = find(revoked_modules_, digest);
   if (revoked || record == nullptr || revoked_code_.empty()) return revoked;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unordered_map>
-
 #include "baseline/editions.h"
 
 namespace cuwarden {
@@ -41,6 +39,9 @@ class BaselineSet {
   // With `only`, no other file's modules count, though all revocations do.
   Listing look_up(const Digest& digest, const ModuleRecord* contents, Time time,
                   const BaselineFile* only = nullptr) const;
+  // `look_up` gives only one revocation.
+  std::set<std::string> workloads_that_revoke(const Digest& digest,
+                                              const ModuleRecord* contents) const;
   bool is_revoked(const Digest& digest) const { return revoked_modules_.contains(digest); }
   bool has_revocations() const { return !revoked_modules_.empty(); }
   bool has_revoked_code() const { return !revoked_code_.empty(); }
@@ -48,7 +49,7 @@ class BaselineSet {
   void prepare() const;
 
  private:
-  using Revocations = std::unordered_map<Digest, Listing, DigestHash>;
+  using Revocations = std::multimap<Digest, Listing>;
 
   void revoke_rebuilds(const Digest& code, const Listing& revoked);
   std::optional<Listing> revocation_of(const Digest& digest, const ModuleRecord* record) const;

@@ -115,6 +115,7 @@ Review review_changes(const Baseline& before, const Baseline& after, Time time) 
     if (!record.was_searched && !before.modules.contains(digest) &&
         !after.header.has_altered_file(digest))
       ++review.unsearched;
+    if (record.count_opaque_images() != 0) ++review.opaque[group_of(place_of(record))];
     if (record.traits.empty()) continue;
     std::vector<MiningTrait> traits = precedents.new_traits_of(record);
     if (traits.empty()) {

@@ -21,13 +21,15 @@ struct Review {
   // Of the modules that the earlier baseline lacks:
   size_t same_traits = 0;  // Rebuilt, with no trait that their package did not have.
   size_t unsearched = 0;   // Never searched, so nothing is known of their traits.
+  // Those with images that no search can read, by package. cuFFT has thousands.
+  std::map<std::string, size_t> opaque;
   // If so, traits that count as new may have been there before.
   bool has_unsearched_past = false;
 
   std::set<Digest> unapproved() const;
 };
 
-// Neither baseline needs its kernel detail. For a first baseline, `before` is empty.
+// Only `after` needs its kernel detail. For a first baseline, `before` is empty.
 Review review_changes(const Baseline& before, const Baseline& after, Time time);
 
 // Gives `found` the approvals that `decided` has of its modules with traits and its altered files.

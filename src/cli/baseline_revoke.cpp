@@ -2,13 +2,19 @@
 #include "base/text.h"
 #include "baseline/editing.h"
 #include "cli/targets.h"
+#include "model/fingerprint.h"
+#include "scan/tree.h"
 
 namespace cuwarden {
 namespace {
 
 constexpr size_t kMaxNamedSharers = 5;
-// As another edition of the same release, a deny list would replace the workload's own baseline.
-constexpr std::string_view kDenyListRelease = "deny-list";
+
+// As an edition of the same release, it would replace another of the workload's baselines.
+std::string release_for_deny_list(const std::string& path, const Baseline& targets) {
+  const Digest first = targets.modules.empty() ? Digest{} : targets.modules.begin()->first;
+  return "deny-list-" + key_of({file_name_of(path), bytes_of(first)}).substr(0, 8);
+}
 
 Status warn_of_sharers(const Baseline& baseline, const Baseline& targets,
                        const BaselineSet& before) {
@@ -71,23 +77,23 @@ Result<size_t> remove_revocations(Baseline& baseline, const Baseline& targets) {
 Result<int> revoke_modules(const ReviewOptions& options) {
   const Source review = options.undo ? Source() : TRY(review_of(options));
   size_t count = 0;
-  TRY(update_baseline(options.destination(),
-                      [&](Baseline& baseline, const BaselineSet& before) -> Status {
-                        if (is_missing(options.baseline)) {
-                          baseline.header.release = kDenyListRelease;
-                          baseline.header.serial = 1;
-                        }
-                        const Baseline targets = TRY(resolve_targets(options, baseline, review));
-                        count = TRY(options.undo ? remove_revocations(baseline, targets)
-                                                 : add_revocations(baseline, targets, review));
-                        if (options.undo) return Ok{};
-                        if (!baseline.header.serial && !options.labels.serial) {
-                          tell(
-                              "warning: the baseline has no serial, so publishing an earlier copy "
-                              "would undo this; give it one with --serial");
-                        }
-                        return warn_of_sharers(baseline, targets, before);
-                      }));
+  TRY(update_baseline(
+      options.destination(), [&](Baseline& baseline, const BaselineSet& before) -> Status {
+        const Baseline targets = TRY(resolve_targets(options, baseline, review));
+        if (is_missing(options.baseline)) {
+          baseline.header.release = release_for_deny_list(options.baseline, targets);
+          baseline.header.serial = 1;
+        }
+        count = TRY(options.undo ? remove_revocations(baseline, targets)
+                                 : add_revocations(baseline, targets, review));
+        if (options.undo) return Ok{};
+        if (!baseline.header.serial && !options.labels.serial) {
+          tell(
+              "warning: the baseline has no serial, so publishing an earlier copy "
+              "would undo this; give it one with --serial");
+        }
+        return warn_of_sharers(baseline, targets, before);
+      }));
   tell(options.undo
            ? fmt::format("withdrew {} from {}", counted(count, "revocation"), options.baseline)
            : fmt::format("revoked {} in {}", counted(count, "module"), options.baseline));

@@ -14,21 +14,21 @@ constexpr uint64_t kFormatVersion = 1;
 constexpr std::string_view kSchema = R"(
 CREATE TABLE settings(name TEXT PRIMARY KEY, value TEXT);
 CREATE TABLE owners(
-  id INTEGER PRIMARY KEY, image TEXT, container TEXT, pod TEXT, job TEXT, user TEXT,
+  id INTEGER PRIMARY KEY AUTOINCREMENT, image TEXT, container TEXT, pod TEXT, job TEXT, user TEXT,
   workload TEXT, last_seen INT, modules INT DEFAULT 0, forgotten INT DEFAULT 0,
   UNIQUE(image, container, pod, job, user));
 CREATE TABLE sources(
   id INTEGER PRIMARY KEY, path TEXT, provenance TEXT, package TEXT, version TEXT,
   UNIQUE(path, provenance, package, version));
 CREATE TABLE loads(
-  owner INT REFERENCES owners ON DELETE CASCADE, digest TEXT, source INT, standing TEXT,
+  owner INT REFERENCES owners ON DELETE CASCADE, digest TEXT, source INT, status TEXT,
   first_seen INT, last_seen INT, PRIMARY KEY(owner, digest)) WITHOUT ROWID;
 CREATE TABLE processes(
   id INTEGER PRIMARY KEY, owner INT, boot TEXT, pid INT, start_ticks INT, cgroup_id INT,
   workload TEXT, facts TEXT, is_whole INT DEFAULT 1, UNIQUE(boot, pid, start_ticks));
 CREATE TABLE process_modules(
   process INT REFERENCES processes ON DELETE CASCADE, digest TEXT, source INT, origin TEXT,
-  api TEXT, PRIMARY KEY(process, digest)) WITHOUT ROWID;
+  api TEXT, is_revoked INT, PRIMARY KEY(process, digest)) WITHOUT ROWID;
 CREATE TABLE module_records(digest TEXT PRIMARY KEY, record TEXT);
 )";
 

@@ -20,16 +20,16 @@ struct Totals {
   explicit Totals(const OwnerEntry& entry) {
     for (const LoadedGroup& group : entry.groups) {
       modules += group.modules;
-      by_standing.at(static_cast<size_t>(group.standing)) += group.modules;
+      by_status.at(static_cast<size_t>(group.status)) += group.modules;
       first_seen = std::min(first_seen, group.first_seen);
       last_seen = std::max(last_seen, group.last_seen);
-      if (group.standing != Standing::kStock) not_stock.push_back(group);
+      if (group.status != ModuleStatus::kStock) not_stock.push_back(group);
     }
-    std::ranges::stable_sort(not_stock, std::greater(), &LoadedGroup::standing);
+    std::ranges::stable_sort(not_stock, std::greater(), &LoadedGroup::status);
   }
 
   uint64_t modules = 0;
-  std::array<uint64_t, kStandingNames.size()> by_standing{};
+  std::array<uint64_t, kModuleStatusNames.size()> by_status{};
   Time first_seen = Time::max();
   Time last_seen = Time::min();
   std::vector<LoadedGroup> not_stock;  // The most worrying first.
@@ -69,7 +69,7 @@ void write_owner(JsonLine& line, const OwnerEntry& entry) {
 }
 
 void write_group(JsonLine& line, const LoadedGroup& group) {
-  line.field("standing", name_of(group.standing)).field_unless_empty("path", group.path);
+  line.field("status", name_of(group.status)).field_unless_empty("path", group.path);
   if (group.provenance) line.field("provenance", name_of(*group.provenance));
   line.field_unless_empty("package", group.package).field_unless_empty("version", group.version);
 }
@@ -90,8 +90,8 @@ std::string baseline_command(const OwnerEntry& entry, const std::vector<std::str
   bool has_code_from_memory = false;
   for (const LoadedGroup& group : entry.groups) {
     // An undeclared job's own baseline must also hold what other workloads list.
-    const bool is_needed = group.standing == Standing::kUnlisted ||
-                           (group.standing == Standing::kListed && group.provenance);
+    const bool is_needed = group.status == ModuleStatus::kUnlisted ||
+                           (group.status == ModuleStatus::kListed && group.provenance);
     if (!is_needed) continue;
     if (group.path.empty()) {
       has_code_from_memory = true;
@@ -122,14 +122,14 @@ std::string summary_text(const OwnerEntry& entry, const std::string& command) {
   add("seen", clock_text(totals.first_seen) + " to " + clock_text(totals.last_seen));
   add("running", entry.running.empty() ? "" : "pid " + pids_text(entry.running));
   std::vector<std::string> counts;
-  for (size_t i = 0; i < kStandingNames.size(); ++i) {
-    if (i == 0 || totals.by_standing.at(i) != 0)
-      counts.push_back(fmt::format("{} {}", totals.by_standing.at(i), kStandingNames.at(i)));
+  for (size_t i = 0; i < kModuleStatusNames.size(); ++i) {
+    if (i == 0 || totals.by_status.at(i) != 0)
+      counts.push_back(fmt::format("{} {}", totals.by_status.at(i), kModuleStatusNames.at(i)));
   }
   add("modules", fmt::format("{}: {}", totals.modules, join(counts, ", ")));
   const std::vector<LoadedGroup>& groups = totals.not_stock;
   for (size_t i = 0; i < std::min(groups.size(), kMaxShownGroups); ++i)
-    add(name_of(groups[i].standing),
+    add(name_of(groups[i].status),
         fmt::format("{} from {}", groups[i].modules, place_text(groups[i])));
   if (groups.size() > kMaxShownGroups)
     add("", "and " + counted(groups.size() - kMaxShownGroups, "more file"));
@@ -143,8 +143,8 @@ std::string summary_json(const OwnerEntry& entry, const std::string& command) {
   write_owner(line.field("type", "inventory_owner"), entry);
   write_times(line, totals.first_seen, totals.last_seen);
   line.field("modules", totals.modules);
-  for (size_t i = 0; i < kStandingNames.size(); ++i)
-    line.field(kStandingNames.at(i), totals.by_standing.at(i));
+  for (size_t i = 0; i < kModuleStatusNames.size(); ++i)
+    line.field(kModuleStatusNames.at(i), totals.by_status.at(i));
   line.field("forgotten", entry.forgotten).field("not_stock_count", totals.not_stock.size());
   totals.not_stock.resize(std::min(totals.not_stock.size(), kMaxGroupsInJson));
   line.objects("not_stock", totals.not_stock, [&](const LoadedGroup& group) {
@@ -156,10 +156,10 @@ std::string summary_json(const OwnerEntry& entry, const std::string& command) {
 
 std::vector<std::vector<std::string>> module_rows(const std::vector<OwnerEntry>& entries) {
   std::vector<std::vector<std::string>> rows = {
-      {"OWNER", "WORKLOAD", "STANDING", "FIRST SEEN", "LAST SEEN", "RUNNING", "FROM"}};
+      {"OWNER", "WORKLOAD", "STATUS", "FIRST SEEN", "LAST SEEN", "RUNNING", "FROM"}};
   for (const OwnerEntry& entry : entries) {
     const LoadedGroup& group = entry.groups.front();
-    rows.push_back({entry.owner.text(), entry.workload, std::string(name_of(group.standing)),
+    rows.push_back({entry.owner.text(), entry.workload, std::string(name_of(group.status)),
                     clock_text(group.first_seen), clock_text(group.last_seen),
                     pids_text(entry.running), place_text(group)});
   }

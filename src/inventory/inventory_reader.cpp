@@ -50,13 +50,13 @@ Result<std::vector<OwnerEntry>> InventoryReader::read(const std::string& hex_dig
           if (is_running(pid, row.number())) entry.running.push_back(pid);
         }));
     TRY(database_.for_each(
-        "SELECT path, provenance, package, version, standing, count(*), min(first_seen), "
+        "SELECT path, provenance, package, version, status, count(*), min(first_seen), "
         "max(last_seen) FROM loads JOIN sources ON id = source "
         "WHERE owner = ? AND digest BETWEEN ? AND ? AND last_seen >= ? "
-        "GROUP BY source, standing ORDER BY count(*) DESC, path",
+        "GROUP BY source, status ORDER BY count(*) DESC, path",
         {id, hex_digest, last, entry.running.empty() ? since : Time::min()}, [&](Row row) {
           entry.groups.push_back({row.text(), parse_provenance(row.text()), row.text(), row.text(),
-                                  parse_standing(row.text()), row.number(), row.time(),
+                                  parse_module_status(row.text()), row.number(), row.time(),
                                   row.time()});
         }));
     if (!entry.groups.empty()) entries.push_back(std::move(entry));

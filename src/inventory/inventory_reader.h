@@ -3,7 +3,7 @@
 #include <map>
 
 #include "inventory/inventory_file.h"
-#include "inventory/standing.h"
+#include "inventory/module_status.h"
 #include "model/owner.h"
 #include "model/provenance.h"
 
@@ -15,7 +15,7 @@ struct LoadedGroup {
   std::optional<Provenance> provenance;
   std::string package;
   std::string version;
-  Standing standing = Standing::kUnlisted;
+  ModuleStatus status = ModuleStatus::kUnlisted;
   uint64_t modules = 0;
   Time first_seen;
   Time last_seen;

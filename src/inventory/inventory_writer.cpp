@@ -33,7 +33,7 @@ std::string encode_record(const RememberedModule& module) {
   return module_line(module.facts.digest.value_or(Digest{}), record);
 }
 
-Result<RememberedModule> module_of(Row row) {
+Result<RememberedModule> module_of(Row& row) {
   JsonDocument document;
   const JsonObject line = TRY(document.parse(row.text()));
   RememberedModule module{.record = parse_module(line)};
@@ -113,13 +113,14 @@ Status InventoryWriter::read_running(Database& database) {
     ProcessRef& ref = found.loader.ref;
     std::tie(ref.uid, ref.cgroup, ref.parents) =
         std::tuple(process.uid.value_or(0), process.cgroup, process.parents);
-    std::vector<RememberedModule> modules;
+    std::vector<std::pair<RememberedModule, bool>> modules;
     TRY(database.for_each(
-        "SELECT record, origin, path, provenance, package, version, api FROM process_modules "
+        "SELECT record, origin, path, provenance, package, version, api, is_revoked "
+        "FROM process_modules "
         "JOIN module_records USING(digest) JOIN sources ON sources.id = source WHERE process = ?",
         {found.id}, [&](Row row) {
           auto module = module_of(row);
-          if (module) modules.push_back(std::move(*module));
+          if (module) modules.emplace_back(std::move(*module), row.number() != 0);
           found.is_whole = found.is_whole && module;
         }));
     running_.restore(std::move(found.loader), modules, found.is_whole);
@@ -171,25 +172,26 @@ Status InventoryWriter::add(Database& database, const RunningProcesses::News& ne
     const std::string digest = to_hex(bytes_of(key.second));
     const uint64_t source = TRY(add_source(database, module));
     const uint64_t was_known = TRY(database.number(
-        "UPDATE loads SET source = ?, standing = ?, first_seen = min(first_seen, ?), "
+        "UPDATE loads SET source = ?, status = ?, first_seen = min(first_seen, ?), "
         "last_seen = max(last_seen, ?) WHERE owner = ? AND digest = ? RETURNING 1",
-        {source, name_of(sighting.standing), sighting.first, sighting.last, ids.owner, digest}));
+        {source, name_of(sighting.status), sighting.first, sighting.last, ids.owner, digest}));
     if (was_known == 0 && sighting.first <= sighting.last) {
       TRY(database.run(
           "INSERT INTO loads VALUES(?, ?, ?, ?, ?, ?)",
-          {ids.owner, digest, source, name_of(sighting.standing), sighting.first, sighting.last}));
+          {ids.owner, digest, source, name_of(sighting.status), sighting.first, sighting.last}));
       TRY(database.run("UPDATE owners SET modules = modules + 1 WHERE id = ?", {ids.owner}));
     }
-    if (ids.process == 0) continue;
-    if (!sighting.is_remembered) {
-      TRY(database.run("UPDATE processes SET is_whole = 0 WHERE id = ?", {ids.process}));
-    } else if (TRY(database.number(
-                   "INSERT OR IGNORE INTO process_modules VALUES(?, ?, ?, ?, ?) RETURNING 1",
-                   {ids.process, digest, source,
-                    module.facts.origin ? name_of(*module.facts.origin) : "", module.api})) != 0) {
-      TRY(database.run("INSERT OR IGNORE INTO module_records VALUES(?, ?)",
-                       {digest, encode_record(module)}));
-    }
+    if (ids.process == 0 || !sighting.is_remembered) continue;
+    TRY(database.run(
+        "INSERT OR REPLACE INTO process_modules VALUES(?, ?, ?, ?, ?, ?)",
+        {ids.process, digest, source, module.facts.origin ? name_of(*module.facts.origin) : "",
+         module.api, sighting.status == ModuleStatus::kRevoked}));
+    if (TRY(database.number("SELECT 1 FROM module_records WHERE digest = ?", {digest})) == 0)
+      TRY(database.run("INSERT INTO module_records VALUES(?, ?)", {digest, encode_record(module)}));
+  }
+  for (const auto& incomplete : news.incomplete) {
+    TRY(database.run("UPDATE processes SET is_whole = 0 WHERE id = ?",
+                     {TRY(add_loader(database, *incomplete)).process}));
   }
   return add_to_counter(database, "dropped_loads", news.dropped);
 }
@@ -209,7 +211,6 @@ Status InventoryWriter::forget_ended(Database& database) {
 }
 
 Status InventoryWriter::keep_within_limits(Database& database) {
-  const uint64_t changes = TRY(database.number("SELECT total_changes()"));
   TRY(database.run(
       "DELETE FROM owners WHERE last_seen < ? AND id NOT IN (SELECT owner FROM processes)",
       {now() - limits_.retention}));
@@ -233,10 +234,13 @@ Status InventoryWriter::keep_within_limits(Database& database) {
                      "ORDER BY id IN (SELECT owner FROM processes), last_seen, id LIMIT 1)"));
     TRY(add_to_counter(database, "dropped_owners", 1));
   }
-  if (TRY(database.number("SELECT total_changes()")) == changes) return Ok{};
-  return database.run(
-      "DELETE FROM sources WHERE id NOT IN "
-      "(SELECT source FROM loads UNION SELECT source FROM process_modules)");
+  // Finding the unused ones reads every row, so it waits until there are many.
+  if (TRY(database.number("SELECT count(*) FROM sources")) < next_sweep_at_) return Ok{};
+  TRY(
+      database.run("DELETE FROM sources WHERE id NOT IN "
+                   "(SELECT source FROM loads UNION SELECT source FROM process_modules)"));
+  next_sweep_at_ = TRY(database.number("SELECT count(*) FROM sources")) + limits_.rows_of_owner;
+  return Ok{};
 }
 
 }  // namespace cuwarden

@@ -45,6 +45,7 @@ class InventoryWriter {
   RunningProcesses& running_;
   const std::function<void(Notice)> notify_;
   std::optional<Database> database_;
+  uint64_t next_sweep_at_ = 0;  // So many rows of sources.
   bool is_failing_ = false;
 };
 

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "baseline/baseline.h"
-#include "inventory/standing.h"
+#include "inventory/module_status.h"
 #include "model/load.h"
 
 namespace cuwarden {
@@ -35,18 +35,20 @@ class RunningProcesses {
     const Load& load;
     const ModuleFacts& module;
     const std::string& workload;
-    Standing standing;
+    ModuleStatus status;
     const ModuleRecord* record;  // Null if it was not read.
-    uint64_t edition;            // From before its judge was chosen.
+    uint64_t reloads;            // From before its judge was chosen.
   };
   void note(const Note& note);
-  // For a process that an earlier agent saw. It is due for a recheck.
-  void restore(Loader loader, const std::vector<RememberedModule>& modules, bool is_whole);
+  // For a process that an earlier agent saw. It is due for a recheck. With each module comes
+  // whether it has been reported as revoked.
+  void restore(Loader loader, const std::vector<std::pair<RememberedModule, bool>>& modules,
+               bool is_whole);
   void forget_ended();
 
   // Call this when the baselines have changed. All that was decided before is due for a recheck.
-  void start_new_edition();
-  uint64_t edition() const { return edition_; }
+  void note_reload();
+  uint64_t reloads() const { return reloads_; }
   bool has_any_due() const { return has_any_due_; }
   // Gives each only once.
   std::vector<ProcessRef> due_for_recheck();
@@ -57,19 +59,22 @@ class RunningProcesses {
   };
   // Nothing if it has ended.
   std::optional<Snapshot> snapshot_of(const ProcessRef& process);
-  // Gives whether that is news.
-  bool note_revocation(const ProcessRef& process, const Digest& module, bool is_revoked);
+  enum class Revoked { kNo, kAndAllowed, kAndStopped };
+  // Gives whether that is worse than what was reported before.
+  bool note_revocation(const ProcessRef& process, const Digest& module, Revoked revoked);
 
   struct Sighting {
     std::shared_ptr<const Loader> loader;
     SharedModule module;
-    Standing standing = Standing::kUnlisted;
+    ModuleStatus status = ModuleStatus::kUnlisted;
     Time first;
     Time last;
-    bool is_remembered = true;  // False if the process has more modules than there is room for.
+    bool is_remembered = true;
   };
   struct News {
     std::map<std::pair<const Loader*, Digest>, Sighting> sightings;
+    // Those of which a later agent would not know every module.
+    std::set<std::shared_ptr<const Loader>> incomplete;
     uint64_t dropped = 0;  // Loads for which there was no room.
     bool have_processes_ended = false;
   };
@@ -82,26 +87,29 @@ class RunningProcesses {
   using Key = std::pair<pid_t, uint64_t>;
   struct Held {
     SharedModule module;
-    bool is_revoked = false;
+    Revoked revoked = Revoked::kNo;
   };
   struct Running {
     std::shared_ptr<const Loader> loader;
     std::unordered_map<Digest, Held, DigestHash> modules;
+    uint64_t weight = 0;  // Of the modules that it was the first to load.
     bool is_whole = true;
     bool is_due = false;
   };
 
   // These need `mutex_`.
-  SharedModule shared_module(const ModuleFacts& facts, std::string_view api,
-                             const ModuleRecord* record);
+  // Null if there is no room.
+  SharedModule remember(Running& running, const ModuleFacts& facts, std::string_view api,
+                        const ModuleRecord* record);
   void add_news(const Digest& digest, Sighting sighting);
 
-  std::atomic<uint64_t> edition_{0};
+  std::atomic<uint64_t> reloads_{0};
   std::atomic<bool> has_any_due_{false};
   std::mutex mutex_;
   std::map<Key, Running> processes_;
   // The ranks of a job, and the jobs of a container image, load the same modules.
   std::unordered_map<std::string, std::weak_ptr<const RememberedModule>> modules_;
+  uint64_t weight_ = 0;  // Of those, roughly in bytes.
   News news_;
 };
 

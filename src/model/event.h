@@ -62,6 +62,7 @@ struct Examination {
   std::optional<Holding> holder;
   std::string caller;
   bool is_from_stock_generator = false;
+  uint64_t opaque_images = 0;  // Those that the search for mining traits cannot read.
 };
 
 // Something that was not checked. Blindness is a finding too.

@@ -80,7 +80,8 @@ std::optional<Examination> read_examination(const JsonObject& line) {
                     .traits = read_traits(line),
                     .holder = read_holder(line),
                     .caller = text_in(line, "caller"),
-                    .is_from_stock_generator = line.optional_flag("stock_generator")};
+                    .is_from_stock_generator = line.optional_flag("stock_generator"),
+                    .opaque_images = number_in(line, "opaque_images")};
   found.omitted_kernels = read_kernels(line, "kernels", found.kernels);
   return found;
 }

@@ -43,6 +43,7 @@ void write_traits(JsonLine& line, const std::vector<MiningTrait>& traits) {
 
 void write_examination(JsonLine& line, const Examination& found) {
   line.flag("examined", found.fault.empty()).field_unless_empty("not_examined", found.fault);
+  if (found.opaque_images != 0) line.field("opaque_images", found.opaque_images);
   line.field_unless_empty("caller", found.caller);
   if (found.is_from_stock_generator) line.flag("stock_generator", true);
   write_holder(line, found.holder);

@@ -15,7 +15,7 @@ std::string without_numbers(std::string_view text);
 // False for a file that is merely mapped, which may be one of an endless series.
 bool comes_from_library(const ModuleFacts& module, const Process& process);
 
-// These hold nothing that belongs to one node: no pid, host, time or container's id.
+// These hold nothing that belongs to one node: no pid, host, time or container's name.
 std::string fingerprint_of(const LoadEvent& finding);
 std::string fingerprint_of(const Gap& gap);
 

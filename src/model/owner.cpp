@@ -25,6 +25,13 @@ std::string user_of(const Process& process) {
   return is_for_another ? number : process.user;
 }
 
+// An engine's own choice, such as "eager_turing" or 64 digits, is new at each run and tells
+// nothing.
+bool is_made_up(std::string_view name) {
+  if (name.size() == 64) return consists_of(name, "0123456789abcdef");
+  return split(name, "_").size() == 2 && consists_of(name, "abcdefghijklmnopqrstuvwxyz_");
+}
+
 }  // namespace
 
 std::string Owner::text() const {
@@ -49,7 +56,10 @@ Owner owner_of(const Process& process) {
     return owner;
   }
   owner.user = user_of(process);
-  if (owner.image.empty()) owner.container = process.container.id;
+  // A notebook server runs all its users from one container image, as one uid.
+  const std::string& name =
+      process.container.name.empty() ? process.container.id : process.container.name;
+  if (owner.image.empty() || !is_made_up(name)) owner.container = name;
   if (process.container.id.empty()) owner.job = service_of(process.cgroup);
   return owner;
 }

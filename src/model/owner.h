@@ -7,7 +7,7 @@ namespace cuwarden {
 // Whom an operator would ask about a process. It reads the same on every node.
 struct Owner {
   std::string image;
-  std::string container;  // Its id, where neither a container image nor a pod tells whose it is.
+  std::string container;  // Outside pods: the name that somebody gave it, or else its id.
   std::string pod;        // "namespace/name", unless it has a controller.
   std::string job;        // A pod's controller, as "namespace/Job/train", or a systemd service.
   std::string user;       // A name, or "uid 1000". A pod has none.

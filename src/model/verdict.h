@@ -2,6 +2,7 @@
 
 #include <array>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -71,6 +72,7 @@ struct Verdict {
   std::string shared;           // The workload of the shared baseline that decided, if one did.
   bool is_host_driver = false;  // It is `known` for lying in one of the host's driver libraries.
   std::optional<Holding> holder;
+  std::set<std::string> revoked_by;  // Workloads. It serves enforcement, and is in no event.
 };
 
 }  // namespace cuwarden

@@ -60,6 +60,12 @@ std::vector<ReviewPoint> describe_review(const Review& review) {
                       {"a scan searches the files that it is given; a learned run, an approval by "
                        "digest and older releases of cuwarden do not"}});
   }
+  if (!review.opaque.empty()) {
+    ReviewPoint& point = points.emplace_back(ReviewPoint{
+        "New modules with images that cannot be searched for mining traits, such as NVVM IR"});
+    for (const auto& [package, count] : review.opaque)
+      point.details.push_back(fmt::format("{} in {}", counted(count, "module"), package));
+  }
   if (review.same_traits != 0) {
     points.push_back({fmt::format("The same mining traits as before: {}",
                                   counted(review.same_traits, "rebuilt module"))});

@@ -52,20 +52,31 @@ const std::optional<Holding>& DecidedLoad::holder_of(size_t index) {
 }
 
 bool DecidedLoad::decide() {
-  const bool is_declared = judge_->has_own_baseline();
   for (size_t i = 0; i < modules_.size(); ++i) {
-    const std::optional<Digest>& digest = load_.modules[i].digest;
-    // One reading serves the examination too, unless a kill would have to wait for it.
-    const bool will_search = !is_declared && !declaration_.kill_undeclared && digest &&
-                             !judge_->knows(*digest, load_.time) && !holder_of(i);
-    std::optional<Decision> decision =
-        judge_->decide(observe(i, Fetching::kAllowed, will_search ? Traits::kFind : Traits::kSkip));
-    if (is_declared && !decision) return false;
-    if (is_declared ||
-        (decision && (decision->is_trusted() || decision->verdict.kind == VerdictKind::kRevoked))) {
-      modules_[i].decision = std::move(decision);
+    if (!judge_->has_own_baseline()) {
+      if (!decide_on_undeclared(i)) return false;
+    } else if (!(modules_[i].decision = judge_->decide(observe(i, Fetching::kAllowed)))) {
+      return false;
     }
   }
+  return true;
+}
+
+bool DecidedLoad::decide_on_undeclared(size_t index) {
+  const LoadedModule& loaded = load_.modules[index];
+  const BaselineSet& shared = judge_->baselines();
+  if (shared.files().empty() && !loaded.is_host_driver) return true;
+  // One reading serves the examination too, unless a kill would have to wait for it.
+  const bool may_stop = declaration_.kill_undeclared ||
+                        (shared.has_revocations() && !declaration_.enforced_shared.empty());
+  const bool will_search =
+      !may_stop && loaded.digest && !judge_->knows(*loaded.digest, load_.time) && !holder_of(index);
+  std::optional<Decision> decision = judge_->decide(
+      observe(index, Fetching::kAllowed, will_search ? Traits::kFind : Traits::kSkip));
+  // It might have been trusted, so it must not be killed.
+  if (!decision) return !declaration_.kill_undeclared;
+  if (decision->is_trusted() || decision->verdict.kind == VerdictKind::kRevoked)
+    modules_[index].decision = std::move(decision);
   return true;
 }
 
@@ -90,15 +101,17 @@ void DecidedLoad::examine_undeclared() {
 }
 
 bool DecidedLoad::has_foreign_mining_traits() {
+  // A baseline that could not be opened may be the one that holds the code.
+  const auto is_sure = [this] { return catalogue_ == nullptr || catalogue_->is_whole(); };
   for (size_t i = 0; i < modules_.size(); ++i) {
     Module& module = modules_[i];
-    if (module.examination && !module.examination->traits.empty()) return true;
+    if (module.examination && !module.examination->traits.empty()) return is_sure();
     if (!module.decision || module.is_trusted() || !load_.modules[i].digest) continue;
     // The search alone rules out nearly all, and needs no index of the baseline's kernels.
     const Contents searched = observe(i, Fetching::kAllowed).contents(Traits::kFind);
     if (!searched || !*searched || (*searched)->traits.empty()) continue;
     const Verdict& verdict = module.explained.emplace(explanation_of(i, Fetching::kAllowed));
-    if (!verdict.traits.empty() && !verdict.holder) return true;
+    if (!verdict.traits.empty()) return is_sure();
   }
   return false;
 }
@@ -128,6 +141,8 @@ Verdict DecidedLoad::explanation_of(size_t index, Fetching fetching) {
   Verdict verdict = judge_->explain(observe(index, fetching), *module.decision);
   if (verdict.kind == VerdictKind::kUnknown || verdict.kind == VerdictKind::kModified)
     verdict.holder = holder_of(index);
+  // Traits never speak against code that somebody has put in a baseline.
+  if (verdict.holder) verdict.traits.clear();
   return verdict;
 }
 

@@ -50,6 +50,7 @@ class DecidedLoad {
  private:
   enum class Fetching { kAllowed, kNotAllowed };
 
+  bool decide_on_undeclared(size_t index);
   Observation observe(size_t index, Fetching fetching, Traits at_least = Traits::kSkip);
   const std::optional<Holding>& holder_of(size_t index);
   Verdict explanation_of(size_t index, Fetching fetching);

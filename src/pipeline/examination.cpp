@@ -44,6 +44,13 @@ Examination examine(const Observation& module, std::optional<Holding> holder,
   // Traits never speak against code that somebody has put in a baseline.
   if (found.holder) return found;
   found.traits = record.traits;
+  // Some of cuSPARSE's modules have NVVM IR beside their cubins.
+  found.opaque_images = record.count_opaque_images();
+  if (found.opaque_images != 0 &&
+      found.opaque_images == static_cast<size_t>(std::ranges::count(record.images, true,
+                                                                    &ImageIdentity::holds_code))) {
+    found.fault = "all its code is of a kind that cannot be searched for mining traits";
+  }
   found.is_from_stock_generator =
       found.traits.empty() && is_from_stock_generator(record, module, process, catalogue);
   return found;

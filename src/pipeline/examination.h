@@ -14,6 +14,8 @@ class Catalogue {
 
   // A baseline that lists the digest, and trusts it now.
   virtual std::optional<Holding> holder_of(const Digest& module) = 0;
+  // False while some baseline cannot be opened.
+  virtual bool is_whole() = 0;
   virtual bool has_generators() = 0;
   // Whether a scan has recorded this file as a library that builds its own operators.
   virtual bool is_scanned_generator(const Digest& file) = 0;

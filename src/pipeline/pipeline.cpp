@@ -15,16 +15,17 @@ uint64_t lane_of(const ProcessRef& process) {
   return process.cgroup_id != 0 ? process.cgroup_id : process.pid;
 }
 
-Standing standing_of(const DecidedLoad::Module& module) {
+ModuleStatus status_of(const DecidedLoad::Module& module) {
   if (!module.decision) {
     const Examination found = module.examination.value_or(Examination());
-    if (found.is_from_stock_generator) return Standing::kStock;
-    return found.holder ? Standing::kListed : Standing::kUnlisted;
+    if (found.is_from_stock_generator) return ModuleStatus::kStock;
+    return found.holder ? ModuleStatus::kListed : ModuleStatus::kUnlisted;
   }
   const Verdict& verdict = module.decision->verdict;
-  if (verdict.kind == VerdictKind::kRevoked) return Standing::kRevoked;
-  if (is_finding(verdict.kind)) return Standing::kUnlisted;
-  return verdict.is_host_driver || !verdict.shared.empty() ? Standing::kStock : Standing::kListed;
+  if (verdict.kind == VerdictKind::kRevoked) return ModuleStatus::kRevoked;
+  if (is_finding(verdict.kind)) return ModuleStatus::kUnlisted;
+  return verdict.is_host_driver || !verdict.shared.empty() ? ModuleStatus::kStock
+                                                           : ModuleStatus::kListed;
 }
 
 }  // namespace
@@ -74,7 +75,7 @@ bool Pipeline::may_be_generator(const ProcessRef& process, std::string_view path
 LoadHandler::Answer Pipeline::on_load(Load taken) {
   Declaration declaration = setup_.identify(taken.ref);
   // Before the judge, so that a reload in between leads to a recheck.
-  const uint64_t edition = setup_.running != nullptr ? setup_.running->edition() : 0;
+  const uint64_t reloads = setup_.running != nullptr ? setup_.running->reloads() : 0;
   auto judge = setup_.judge_for(declaration);
   if (!judge) return Answer::kUnchecked;
   const auto report = std::make_shared<Report>();
@@ -83,7 +84,7 @@ LoadHandler::Answer Pipeline::on_load(Load taken) {
   if (!decided.decide()) return Answer::kUnchecked;
   Load& load = decided.load();
   if (decided.is_trusted() && reporters_.is_idle(lane_of(load.ref))) {
-    note_running(decided, edition);
+    note_running(decided, reloads);
     publish(*report, {});
     return Answer::kAllow;
   }
@@ -98,7 +99,7 @@ LoadHandler::Answer Pipeline::on_load(Load taken) {
   if (!act_on(report, load.ref, must_stop)) return Answer::kUnchecked;
   if (!examines_first) decided.examine_undeclared();
   decided.secure_evidence();
-  note_running(decided, edition);
+  note_running(decided, reloads);
   {
     const std::lock_guard lock(mutex_);
     if (!report->is_taken) report->events.clear();
@@ -108,7 +109,7 @@ LoadHandler::Answer Pipeline::on_load(Load taken) {
   return report->action == Action::kAllowed ? Answer::kAllow : Answer::kRefuse;
 }
 
-void Pipeline::note_running(const DecidedLoad& decided, uint64_t edition) const {
+void Pipeline::note_running(const DecidedLoad& decided, uint64_t reloads) const {
   if (setup_.running == nullptr) return;
   for (size_t i = 0; i < decided.modules().size(); ++i) {
     const DecidedLoad::Module& module = decided.modules()[i];
@@ -117,9 +118,9 @@ void Pipeline::note_running(const DecidedLoad& decided, uint64_t edition) const 
     setup_.running->note({.load = decided.load(),
                           .module = decided.load().modules[i],
                           .workload = decided.declaration().workload,
-                          .standing = standing_of(module),
+                          .status = status_of(module),
                           .record = was_read ? &**module.contents : listed,
-                          .edition = edition});
+                          .reloads = reloads});
   }
 }
 
@@ -161,9 +162,13 @@ void Pipeline::recheck(const RunningProcesses::Snapshot& running, const Judge& j
   for (const auto& module : running.modules) {
     const Digest digest = module->facts.digest.value_or(Digest{});
     const auto verdict = judge.revocation_of(digest, module->record);
-    if (!setup_.running->note_revocation(running.ref, digest, verdict.has_value()) || !verdict)
-      continue;
-    must_stop = must_stop || declaration.stops_for(*verdict, judge.has_own_baseline());
+    using Revoked = RunningProcesses::Revoked;
+    const bool stops = verdict && declaration.stops_for(*verdict, judge.has_own_baseline());
+    const Revoked revoked = stops     ? Revoked::kAndStopped
+                            : verdict ? Revoked::kAndAllowed
+                                      : Revoked::kNo;
+    if (!setup_.running->note_revocation(running.ref, digest, revoked) || !verdict) continue;
+    must_stop = must_stop || stops;
     LoadEvent event{.api = module->api,
                     .process = running.process,
                     .module = module->facts,

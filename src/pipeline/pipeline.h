@@ -52,7 +52,7 @@ class Pipeline : public LoadHandler {
   struct Report;
 
   std::shared_ptr<const Judge> judge_for(const ProcessRef& process) const;
-  void note_running(const DecidedLoad& decided, uint64_t edition) const;
+  void note_running(const DecidedLoad& decided, uint64_t reloads) const;
   void recheck(const RunningProcesses::Snapshot& running, const Judge& judge);
   // Stops the process if it must, and puts the report among the unpublished. Gives false once that
   // is too late.

@@ -131,7 +131,8 @@ Result<AgentConfig> read_agent_config(const std::string& path) {
 
 Status check_trust_settings(const AgentConfig& config) {
   if (config.baselines.empty()) {
-    if (config.trust.empty() && config.workloads.all_shared().empty()) return Ok{};
+    if (config.trust.empty() && !config.allow_unsigned && config.workloads.all_shared().empty())
+      return Ok{};
     return fail("name the folder of baselines, with --baselines DIR");
   }
   if (config.allow_unsigned && !config.trust.empty()) {

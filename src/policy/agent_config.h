@@ -26,7 +26,7 @@ struct AgentConfig {
 
 Result<AgentConfig> read_agent_config(const std::string& path);
 
-// Baselines need a choice about their signatures, and keys and `shared` need baselines.
+// Baselines need a choice about their signatures, and that choice and `shared` need baselines.
 Status check_trust_settings(const AgentConfig& config);
 
 }  // namespace cuwarden

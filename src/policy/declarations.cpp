@@ -31,7 +31,7 @@ void Declaration::describe(Process& process) const {
 }
 
 bool Declaration::stops_for(const Verdict& verdict, bool has_own_baseline) const {
-  if (verdict.kind == VerdictKind::kRevoked && enforced_shared.contains(verdict.shared))
+  if (std::ranges::find_first_of(verdict.revoked_by, enforced_shared) != verdict.revoked_by.end())
     return true;
   return is_finding(verdict.kind) && (enforce || (kill_undeclared && !has_own_baseline));
 }

@@ -107,22 +107,24 @@ Declaration decide(const WorkloadSettings& settings, const Identity& identity) {
   declaration.kill_mining = rule.kill_mining.value_or(settings.kill_mining);
   declaration.shared.insert(settings.shared.begin(), settings.shared.end());
   declaration.shared.insert(rule.shared.begin(), rule.shared.end());
-  if (rule.workload.empty()) {
-    const auto workload = tenants_workload(settings, identity);
-    (workload ? declaration.workload : declaration.reason) =
-        workload ? *workload : workload.error().message;
-    // An outage of the API server must not end every job that starts meanwhile.
-    if (!workload && identity.is_blameless) {
-      declaration.kill_undeclared = declaration.kill_mining = false;
-      return declaration;
-    }
-  }
   const auto is_enforced = [&](const std::string& workload) {
     return rule.enforce.value_or(settings.enforce_all || matches(settings.enforced, workload));
   };
-  declaration.enforce = is_enforced(declaration.workload);
   for (const std::string& workload : declaration.shared) {
     if (is_enforced(workload)) declaration.enforced_shared.insert(workload);
+  }
+  const Result<std::string> workload =
+      rule.workload.empty() ? tenants_workload(settings, identity) : rule.workload;
+  if (workload) {
+    declaration.workload = *workload;
+  } else {
+    declaration.reason = workload.error().message;
+  }
+  // An outage of the API server must not end every job that starts meanwhile.
+  if (!workload && identity.is_blameless) {
+    declaration.kill_undeclared = declaration.kill_mining = false;
+  } else {
+    declaration.enforce = is_enforced(declaration.workload);
   }
   return declaration;
 }

@@ -21,15 +21,6 @@ bool has_approval(const BaselineSet& baselines, Fits fits) {
   });
 }
 
-bool has_opaque_image(const ModuleRecord& module) {
-  for (size_t i = 0; i < module.images.size(); ++i) {
-    const ImageDetail& detail = module.detail.images[i];
-    if (module.images[i].holds_code && detail.parts.instructions == 0 && detail.kernels.empty())
-      return true;
-  }
-  return false;
-}
-
 // PyTorch's exported functions that compile what a user wrote, by how their names start.
 constexpr std::array<std::pair<std::string_view, std::string_view>, 2> kUserCodeEntries = {{
     {"_ZN2at4cuda22CompileAndLaunchKernel", "torch.cuda.jiterator built it from a user's source"},
@@ -94,7 +85,7 @@ class Evidence {
   }
 
   std::string doubt_under(const Source& approval) const {
-    if (has_opaque_image(module_))
+    if (module_.count_opaque_images() != 0)
       return "it has an image that cannot be searched for mining traits";
     if (approval.kind == kTritonGenerator)
       return doubt_about_assembler(module_.triton.value_or(TritonMarks{}), approval);

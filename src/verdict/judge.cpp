@@ -53,7 +53,10 @@ Verdict Judge::verdict_from(const BaselineFile& baseline, VerdictKind kind,
 std::optional<Verdict> Judge::revocation_of(const Digest& digest,
                                             const ModuleRecord& record) const {
   const Listing listing = baselines_.look_up(digest, &record, now());
-  return listing.kind == Kind::kRevoked ? std::optional(verdict_on(listing)) : std::nullopt;
+  if (listing.kind != Kind::kRevoked) return std::nullopt;
+  Verdict verdict = verdict_on(listing);
+  verdict.revoked_by = baselines_.workloads_that_revoke(digest, &record);
+  return verdict;
 }
 
 bool Judge::knows(const Digest& digest, Time time) const {
@@ -72,6 +75,10 @@ std::optional<Decision> Judge::decide(const Observation& module) const {
     decision.listing = baselines_.look_up(*module.digest, &**decision.contents, module.time);
   }
   decision.verdict = verdict_on(decision.listing);
+  if (decision.listing.kind == Kind::kRevoked) {
+    decision.verdict.revoked_by = baselines_.workloads_that_revoke(
+        *module.digest, decision.contents ? &**decision.contents : nullptr);
+  }
   decision.is_explained = decision.is_trusted();
   if (decision.is_trusted() || decision.listing.kind == Kind::kRevoked ||
       decision.listing.kind == Kind::kOnlyInRevokedModules) {

@@ -190,7 +190,7 @@ def test_a_revocation_reaches_running_jobs(agent):
     assert len(agent.stop().events) == 6
     assert {alert["kind"] for alert in agent.alerts("--severity", "high")} == {"revoked"}
     (owner,) = agent.inventory("--digest", digest_of(REBUILT))
-    assert owner["standing"] == "revoked"
+    assert owner["status"] == "revoked"
 
 
 def test_a_new_deny_list_reaches_jobs_from_before_the_restart(agent):

@@ -39,7 +39,7 @@ def test_owners_modules_and_running_processes_survive_a_restart(agent, driver):
         }
         assert counts == {contained: [2, 1, 0, 1, [pid]], "user root": [2, 1, 1, 0, []]}
         assert summary[contained]["not_stock"] == [
-            {"standing": "unlisted", "path": "/op.so", "provenance": "image", "modules": 1}
+            {"status": "unlisted", "path": "/op.so", "provenance": "image", "modules": 1}
         ]
         assert summary[contained]["baseline_command"] == (
             f"cuwarden scan docker://{IMAGE} --workload NAME -o NAME.baseline --append "

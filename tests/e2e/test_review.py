@@ -218,6 +218,13 @@ def test_diff_sees_through_a_renamed_file(cuwarden):
     assert cuwarden("baseline", "diff", "--exit-code", old, cuwarden.baseline).status == 0
 
 
+def test_one_deny_list_does_not_replace_another(cuwarden):
+    cuwarden.scan(GOOD).succeeded()
+    for name, module in ("a", GOOD), ("b", CUBIN), ("b", FIXTURES / "sm_100.cubin"):
+        cuwarden("baseline", "revoke", name, module, "--workload", "deny", *WHY).succeeded()
+    assert cuwarden.verify(GOOD, "--baseline", "a", "--baseline", "b").verdicts == ["revoked"]
+
+
 def test_a_deny_list_is_made_by_its_first_revocation(cuwarden):
     model, rebuilt = DEMO / "model.fatbin", DEMO / "model-rebuilt.fatbin"
     cuwarden.scan(model, GOOD).succeeded()

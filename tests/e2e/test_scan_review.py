@@ -306,6 +306,23 @@ def test_the_record_of_a_real_dpkg_install(cuwarden):
     assert altered(cuwarden, "root") == {"root/usr/lib/ops.so": "ops"}
 
 
+def test_code_that_cannot_be_searched_is_named(stock):
+    opaque = stock.err.partition("cannot be searched for mining traits")[2]
+    assert "modules in nvidia-cufft" in opaque and " in torch" not in opaque
+
+
+def test_the_ci_job_signs_a_stock_upgrade_of_pytorch(cuwarden, job):
+    old, new = (
+        need(INPUTS / f"libtorch-{version}", f"libtorch {version}")
+        for version in ("2.5.1-generic", "2.6.0")
+    )
+    cuwarden.scan(old, "--release", "1").succeeded()
+    script = ROOT / "packaging/ci-job"
+    result = cuwarden.plain([script, new, "train", 2, 1, "key.pem", cuwarden.baseline]).succeeded()
+    assert "nothing new to review" in result.err and "libtorch 2.5.1 → 2.6.0" in result.out
+    assert (cuwarden.folder / "train-2.baseline.sig").exists()
+
+
 def test_stock_frameworks_match_their_records(cuwarden, stock):
     assert "altered_files" not in cuwarden.records(stock.baseline)[0]
     files = stock.summary.partition("scanned ")[2].split()[0]

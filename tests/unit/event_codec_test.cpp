@@ -25,7 +25,7 @@ TEST(EventCodec, LosesNoFieldOfAnyType) {
   const ModuleFacts module{sha256("module"), Format::kCubin, 99,
                            Origin::kMapping, "/lib/a.so",    Provenance::kVolume};
   const Holding holder{"stock", sha256("stock"), "torch", "2.6.0"};
-  const Examination found{"why not", many, 5, {{"kernel", "sign"}}, holder, "/lib/c.so", true};
+  const Examination found{"why not", many, 5, {{"kernel", "sign"}}, holder, "/lib/c.so", true, 2};
   const Verdict verdict{VerdictKind::kModified,
                         "why",
                         "train",

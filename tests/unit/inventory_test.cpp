@@ -17,7 +17,8 @@ class Inventory : public ::testing::Test {
  protected:
   void load(const std::string& user, const std::string& module, const ProcessRef& process = {}) {
     const Load loaded{.time = time += 1ms, .ref = process, .process = {.user = user}};
-    running.note({loaded, {sha256(module)}, "", Standing::kUnlisted, nullptr, running.edition()});
+    running.note(
+        {loaded, {sha256(module)}, "", ModuleStatus::kUnlisted, nullptr, running.reloads()});
   }
 
   std::vector<std::string> owners_of(const std::string& module) {
@@ -61,12 +62,23 @@ TEST_F(Inventory, OwnersThatNoLongerRunMakeWayFirst) {
   EXPECT_THAT(losses(), ElementsAre(HasSubstr("lacks 9 owners")));
 }
 
+TEST_F(Inventory, OneModuleFromEndlessPathsTakesBoundedRoom) {
+  for (int i = 0; i < 100; ++i) {
+    const Load loaded{.time = now(), .ref = {.pid = -1 - i}};
+    const ModuleFacts module{.digest = sha256("same"), .path = fmt::format("/tmp/{}/op.so", i)};
+    running.note({loaded, module, "", ModuleStatus::kUnlisted, nullptr, running.reloads()});
+    writer.write({});
+  }
+  Database database = must(create_inventory(folder / "."));
+  EXPECT_LT(must(database.number("SELECT count(*) FROM sources")), 10);
+}
+
 TEST_F(Inventory, ALoadThatWasDecidedBeforeAReloadIsRecheckedAfterIt) {
-  const uint64_t before = running.edition();
-  running.start_new_edition();
+  const uint64_t before = running.reloads();
+  running.note_reload();
   EXPECT_THAT(running.due_for_recheck(), IsEmpty());
   const Load loaded{.ref = self};
-  running.note({loaded, {sha256("late")}, "", Standing::kListed, nullptr, before});
+  running.note({loaded, {sha256("late")}, "", ModuleStatus::kListed, nullptr, before});
   EXPECT_THAT(running.due_for_recheck(), SizeIs(1));
   EXPECT_THAT(running.due_for_recheck(), IsEmpty());
 }
