@@ -65,17 +65,17 @@ Status Agent::start() {
   TRY(open_store());
   TRY(baselines_.load(BaselineFolder::Use::kKeepUpToDate));
   remember_open_baselines();
-  if (baselines_.in_use().empty()) {
-    outputs_.publish(Notice{"agent", "no_baselines",
-                            "every module is examined as undeclared; `cuwarden alerts` puts first "
-                            "what deserves a look, and `cuwarden inventory` shows who loads what"});
-  }
   inventory_.restore();
   TRY(listen());
   TRY(contents_.start_workers());
   declarations_ = TRY(Declarations::start(config_.workloads, notifier()));
   sensor_ =
       TRY(HostSensor::start({{config_.cgroup}, config_.drivers, config_.ring_buffer}, pipeline_));
+  if (baselines_.in_use().empty()) {
+    outputs_.publish(Notice{"agent", "no_baselines",
+                            "every module is examined as undeclared; `cuwarden alerts` puts first "
+                            "what deserves a look, and `cuwarden inventory` shows who loads what"});
+  }
   return Ok{};
 }
 

@@ -27,9 +27,10 @@ Finding with_keys(Finding finding, std::string_view host) {
     finding.process_key =
         key_of({host, bytes_of(process.pid), bytes_of(process.start_time.value_or(Time()))});
   }
-  const bool is_library = finding.module != nullptr && finding.module->digest && !finding.is_low &&
-                          comes_from_library(*finding.module, process);
-  if (!is_library && (finding.verdict == nullptr || !finding.module->digest)) {
+  const bool has_digest = finding.module != nullptr && finding.module->digest;
+  const bool is_library =
+      has_digest && !finding.is_low && comes_from_library(*finding.module, process);
+  if (!is_library && (finding.verdict == nullptr || !has_digest)) {
     const bool is_lost = finding.kind == name_of(GapKind::kLost);
     const bool by_path = finding.verdict != nullptr || finding.module == nullptr;
     finding.fault_key = key_of({finding.family_key, is_lost ? "" : without_numbers(finding.reason),

@@ -107,9 +107,9 @@ ModuleTable::Text ModuleTable::Builder::copy_of(std::string_view text) {
     block_ = std::make_shared<std::string>();
     block_->reserve(std::max(kBlockSize, text.size()));
   }
-  const char* start = block_->data() + block_->size();
+  const size_t start = block_->size();
   block_->append(text);
-  return {{block_, start}, text.size()};
+  return {{block_, block_->data() + start}, text.size()};
 }
 
 ModuleTable::Text ModuleTable::Builder::code_of(const Digest& digest, std::string_view text) {

@@ -17,7 +17,7 @@ std::string service_of(std::string_view cgroup) {
 }
 
 std::string user_of(const Process& process) {
-  const std::string number = process.uid ? fmt::format("uid {}", *process.uid) : "";
+  std::string number = process.uid ? fmt::format("uid {}", *process.uid) : "";
   if (process.user.empty()) return number;
   // Root starts the containers of all users, and some engines run each as its user.
   const bool is_for_another =

@@ -53,9 +53,10 @@ const std::optional<Holding>& DecidedLoad::holder_of(size_t index) {
 
 bool DecidedLoad::decide() {
   for (size_t i = 0; i < modules_.size(); ++i) {
-    if (!judge_->has_own_baseline()) {
-      if (!decide_on_undeclared(i)) return false;
-    } else if (!(modules_[i].decision = judge_->decide(observe(i, Fetching::kAllowed)))) {
+    if (judge_->has_own_baseline()) {
+      modules_[i].decision = judge_->decide(observe(i, Fetching::kAllowed));
+      if (!modules_[i].decision) return false;
+    } else if (!decide_on_undeclared(i)) {
       return false;
     }
   }

@@ -90,8 +90,9 @@ def test_a_notebook_that_installs_a_listed_stock_wheel_raises_nothing(agent, not
         ("known", "train", "stock"),
     }
     assert agent.alerts() == []
-    (owner,) = agent.inventory()
-    assert owner["stock"] == owner["modules"] > 0 and "baseline_command" not in owner
+    first, second = agent.inventory()
+    for owner in (first, second):
+        assert owner["stock"] == owner["modules"] > 0 and "baseline_command" not in owner
 
 
 @pytest.mark.parametrize("workload", ["train", None])

@@ -339,11 +339,18 @@ def test_the_file_of_a_container_is_read_only_while_its_process_runs(agent):
 
 def test_what_the_agent_found_undeclared(agent):
     baseline = agent.allow("train", GOOD)
-    agent.start("--default-workload", "serve").run(loading(GOOD, FOREIGN)).succeeded()
-    agent.wait_for(2, "undeclared")
+    agent.start("--default-workload", "serve").run(loading(GOOD, CUBIN, FOREIGN)).succeeded()
+    agent.wait_for(3, "undeclared")
     agent.stop()
-    summary = agent.warden.explain(1, "--state", agent.state)[0]
-    assert summary["causes"] == {"undeclared": 1, "wrong_declaration": 1}
+    causes = {
+        alert["severity"]: agent.warden.explain(alert["id"], "--state", agent.state)[0]["causes"]
+        for alert in agent.alerts()
+    }
+    assert causes == {
+        "critical": {"mining_traits": 1},
+        "medium": {"undeclared": 1},
+        "low": {"wrong_declaration": 1},
+    }
     log = ["--events", agent.events_file, "--workload", "serve"]
     replayed = agent.warden("verify", *log, "--baseline", baseline)
-    assert "2 modules checked: 1 known, 1 unknown" in replayed.summary
+    assert "3 modules checked: 1 known, 1 equivalent, 1 unknown" in replayed.summary

@@ -92,7 +92,7 @@ def test_the_one_miner_among_twenty_containers_of_stock_pytorch(
     first, *rest = agent.alerts()
     assert (first["id"], first["severity"]) == (found["alert"], "critical")
     assert (first["owner"], first["fingerprint"]) == (
-        f"uid 2007, image {IMAGE}",
+        f"uid 2007, container {containers[7].name}, image {IMAGE}",
         found["fingerprint"],
     )
     assert [alert["severity"] for alert in rest] == ["low"] * CONTAINERS

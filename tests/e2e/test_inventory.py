@@ -31,7 +31,7 @@ def test_owners_modules_and_running_processes_survive_a_restart(agent, driver):
         agent.stop()
         agent.start(config=config)
 
-        contained = f"user root, image {IMAGE}"
+        contained = f"user root, container {container.name}, image {IMAGE}"
         summary = owners(agent, 2)
         counts = {
             name: [entry[key] for key in ("modules", "stock", "listed", "unlisted", "running")]

@@ -12,7 +12,7 @@ import pytest
 from agents import own_cgroup
 from cluster import CHART, NODE, ApiServer, path_of, start_in_pod
 from daemon_pod import DaemonPod
-from harness import FOREIGN, GOOD, Warden, digest_of, loading, python
+from harness import FIXTURES, FOREIGN, GOOD, Warden, digest_of, loading, python
 from runtimes import IMAGE, LABEL, Containerd, Runc, briefly, eventually
 from servers import Alertmanager, Etcd, Prometheus, Registry, fetch, free_address, program
 
@@ -243,7 +243,9 @@ def test_an_outage_with_a_new_token_and_an_expired_watch(fleet):
     with fleet.until("kubernetes", "disconnected"):
         api.stop()
     assert fleet.load(fleet.early_pod, GOOD)["verdict"] == "known"
-    spared = start_in_pod(fleet.containerd, unheard_of, WAITING)
+    # What a baseline holds would be `low`, and get no Event.
+    in_no_baseline = [*WAITING[:-1], FIXTURES / "sm_90.cubin"]
+    spared = start_in_pod(fleet.containerd, unheard_of, in_no_baseline)
     [event] = fleet.events_of(spared)
     assert (event["type"], event["action"]) == ("undeclared", "allowed")
     assert "cannot reach the API server" in event["reason"]

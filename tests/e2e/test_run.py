@@ -2,10 +2,12 @@
 
 import os
 import pty
+import pwd
 import re
 import select
 import signal
 import socket
+from pathlib import Path
 
 import pytest
 from agents import status_of
@@ -45,6 +47,8 @@ def test_every_field_of_an_event(real):
         "action": "allowed",
         "module": {**module, "origin": "path", "path": str(GOOD)},
         "process": {"pid": int(pid), "exe": exe, "uid": os.getuid()},
+        "user": pwd.getpwuid(os.getuid()).pw_name,
+        "cgroup": Path("/proc/self/cgroup").read_text().partition("0::")[2].strip(),
     }
     assert from_memory["module"] == {**module, "origin": "memory"}
 

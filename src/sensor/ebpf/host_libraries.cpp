@@ -76,7 +76,7 @@ void HostLibraries::list(const FileDescriptor& root, const std::string& folder) 
   for (fs::directory_iterator entry(own_descriptor_path(place->get()), error), end; entry != end;
        entry.increment(error)) {
     const std::string name = entry->path().filename();
-    const auto file = may_be_one(name) ? open_under(root, folder + "/" + name) : Error{};
+    const auto file = may_be_one(name) ? open_under(root, fs::path(folder) / name) : Error{};
     if (!file || !is_roots_alone(*file, status)) continue;
     if (const auto identity = probes_.identify(file->get())) files_.insert(key_of(*identity));
   }
