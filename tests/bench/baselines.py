@@ -55,7 +55,7 @@ def write_baselines(scanned: Path, folder: Path, key: Path) -> None:
 @dataclass
 class Node:
     baselines: Path
-    teams: list[str]  # The workloads in use.
+    teams: list[str]  # The workloads in use, besides that of the offenders.
     ready: list[float] = field(default_factory=list)
     memory: list[int] = field(default_factory=list)
     first_kills: list[float] = field(default_factory=list)
@@ -77,9 +77,10 @@ class Node:
                 own = stack.enter_context(child_cgroup(cgroup, team))
                 run(inside(own, client(JOB, torch, folder / "listed.cubin")))
                 agent.wait_until_idle()
-            self.memory.append(agent.memory())
             own = stack.enter_context(child_cgroup(cgroup, "offenders"))
             lines = run(inside(own, client(OFFENDERS, folder / "small.fatbin"))).splitlines()
+            agent.wait_until_idle()
+            self.memory.append(agent.memory())
         flagged = {e["workload"] for e in agent.events("load") if e["verdict"] == "modified"}
         if flagged != set(self.teams) or any(int(x.split()[1]) != -signal.SIGKILL for x in lines):
             raise RuntimeError("a job had no finding, or an offender was not killed")
@@ -101,7 +102,7 @@ def measure(folder: Path) -> Iterator[Row]:
     run([PROGRAM, "baseline", "keygen", folder / "key.pem"])
     run([PROGRAM, "scan", FRAMEWORKS, listed, "--workload", "bench", "-o", folder / "scanned"])
     many = Node(folder / "many/baselines", [f"team{number}" for number in range(80, 80 + IN_USE)])
-    one = Node(folder / "one/baselines", ["team99"])
+    one = Node(folder / "one/baselines", [])
     for node in (many, one):
         node.baselines.mkdir(parents=True)
     write_baselines(folder / "scanned", many.baselines, folder / "key.pem")
@@ -120,7 +121,7 @@ def measure(folder: Path) -> Iterator[Row]:
         ready <= 10,
     )
     yield Row(
-        f"memory with {IN_USE} in use, and a finding in each",
+        f"memory with {IN_USE + 1} in use, and findings in each",
         f"{memory:.0f} MB, against {max(one.memory) / 1e6:.0f} MB with one",
         "400 MB",
         memory <= 400,

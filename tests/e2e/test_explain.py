@@ -339,7 +339,9 @@ def test_the_file_of_a_container_is_read_only_while_its_process_runs(agent):
 
 def test_what_the_agent_found_undeclared(agent):
     baseline = agent.allow("train", GOOD)
-    agent.start("--default-workload", "serve").run(loading(GOOD, CUBIN, FOREIGN)).succeeded()
+    agent.start("--default-workload", "serve").run(
+        loading(GOOD, FIXTURES / "twins.cubin", FOREIGN)
+    ).succeeded()
     agent.wait_for(3, "undeclared")
     agent.stop()
     causes = {
@@ -353,4 +355,4 @@ def test_what_the_agent_found_undeclared(agent):
     }
     log = ["--events", agent.events_file, "--workload", "serve"]
     replayed = agent.warden("verify", *log, "--baseline", baseline)
-    assert "3 modules checked: 1 known, 1 equivalent, 1 unknown" in replayed.summary
+    assert "3 modules checked: 1 known, 2 unknown" in replayed.summary
