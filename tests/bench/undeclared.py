@@ -9,6 +9,9 @@ from measure import PROGRAM, Command, Row, run, seconds
 from running_agent import RunningAgent, inside, own_cgroup
 
 ROUNDS = 4
+# The second is not compared. It follows a longer pause, for the first one's examination, and a job
+# on a virtual machine is slower after a pause.
+STARTS = 3
 WAYS: dict[str, Command] = {
     "PyTorch": [*ON_CARD, "CUDA_MODULE_LOADING=LAZY", *JOB],
     "PyTorch that loads all its modules": [*ON_CARD, *JOB],
@@ -36,7 +39,7 @@ def measure(folder: Path) -> Iterator[Row]:
             for turn in range(ROUNDS):
                 for baselines in (with_baseline, without)[:: 1 if turn % 2 else -1]:
                     with RunningAgent(cgroup, baselines) as agent:
-                        for start in (0, 1):
+                        for start in range(STARTS):
                             took = seconds(inside(cgroup, job))
                             times.setdefault((baselines, start), []).append(took)
                             agent.wait_until_idle()
@@ -48,10 +51,10 @@ def measure(folder: Path) -> Iterator[Row]:
                         )
             distinct = len({event["module"]["digest"] for event in events})
             yield Row(
-                f"{name}, twice",
+                f"{name}, {STARTS} times",
                 f"{len(events)} loads of {distinct} modules, {parsed} read, {unchecked} unchecked",
                 "each once",
                 parsed <= distinct and unchecked == 0,
             )
-            for start, words in enumerate(["the first on its node", "a later one"]):
+            for start, words in [(0, "the first on its node"), (STARTS - 1, "a later one")]:
                 yield row(f"{name}, {words}", times[without, start], times[with_baseline, start])
