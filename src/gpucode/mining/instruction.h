@@ -21,6 +21,7 @@ enum class Operation : uint8_t {
   kLoad,            // Of whole words, from the address or texture index in the inputs.
   kSelect,          // One of the first two inputs.
   kPartialProduct,  // Of halves of the first two inputs, plus the third.
+  kJump,            // Always taken, so the next instruction is reached from elsewhere.
 };
 
 inline constexpr uint8_t kAndTable = 0xC0;

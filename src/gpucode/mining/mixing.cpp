@@ -107,6 +107,10 @@ void MixingMeter::take(const Instruction& instruction) {
     if (input.kind == Operand::kLiteral && input.value != 0)
       mixing_.constants.add_number(input.value);
   }
+  // Where the code that follows is reached from, the same register may hold an address.
+  if (instruction.operation == Operation::kJump) {
+    for (Value& value : registers_) value.byte = 0;
+  }
   if (instruction.target.kind != Operand::kRegister) return;
   const auto& [a, b, c] = instruction.inputs;
   Value result = instruction.operation == Operation::kOther
@@ -159,7 +163,7 @@ MixingMeter::ByteNumber MixingMeter::new_byte() {
 }
 
 // A hash function takes a new byte for each look-up. One byte that many addresses depend on is a
-// size or a stride, or was left in a register by a branch that does not lead here.
+// size or a stride.
 void MixingMeter::count_lookup(ByteNumber index) {
   if (index == 0 || is_byte_counted_[index]) return;
   is_byte_counted_[index] = true;

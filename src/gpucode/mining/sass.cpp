@@ -126,6 +126,7 @@ void take_narrow_words(Bytes text, unsigned sm, RoutineMeter& meter) {
 }  // namespace
 
 Instruction decode_volta(SassWord word) {
+  if (word.is_jump()) return {Operation::kJump};
   const Operand target = register_at(word.low, 16);
   const std::array<Operand, 3> in = volta_inputs(word);
   const uint64_t opcode = bits(word.low, 0, 9);
@@ -204,8 +205,9 @@ Instruction decode_maxwell(uint64_t word) {
   const Operand a = register_at(word, 8);
   const Operand c = register_at(word, 39);
   const Operand wide = literal(bits(word, 20, 32));
-  if (word >> 52 == 0x010) return {Operation::kMove, 0, 1, target, {wide}};  // MOV32I
-  if (word >> 58 == 0x01) {                                                  // LOP32I
+  if (word >> 52 == 0xE24 && bits(word, 16, 4) == 7) return {Operation::kJump};  // BRA
+  if (word >> 52 == 0x010) return {Operation::kMove, 0, 1, target, {wide}};      // MOV32I
+  if (word >> 58 == 0x01) {                                                      // LOP32I
     return {Operation::kLogic, kTables[bits(word, 53, 2)], 1, target, {a, wide}};
   }
   if (word >> 57 == 0x0E) return {Operation::kAdd, 0, 1, target, {a, wide}};  // IADD32I

@@ -24,6 +24,7 @@ struct SassWord {
   uint32_t literal() const { return low >> 32; }
   bool has_wide_literal() const { return (low & 0xF7F) == 0x402; }  // MOV or UMOV, of 64 bits.
   bool is_logic() const { return (low & 0x1FF) == 0x012; }
+  bool is_jump() const { return (low & 0xF1FF) == 0x7147; }  // BRA, with no predicate.
   bool may_be_load() const { return (low & 0x1FF) >= 0x166; }
 };
 

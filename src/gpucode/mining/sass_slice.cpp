@@ -71,12 +71,16 @@ std::vector<uint32_t> find_counted(Bytes text) {
   return counted;
 }
 
-// Those words, and all that their inputs come from, last first.
+// Those words, all that their inputs come from, and the jumps between them, last first.
 std::vector<uint32_t> with_sources(Bytes text, std::vector<uint32_t> counted) {
   std::vector<uint32_t> slice;
   RegisterSet needed;
   for (size_t index = counted.empty() ? 0 : counted.back() + 1; index-- > 0;) {
     const SassWord word = word_at(text, index);
+    if (word.is_jump()) {
+      if (!word_at(text, slice.back()).is_jump()) slice.push_back(index);
+      continue;
+    }
     const bool is_counted = !counted.empty() && counted.back() == index;
     if (!is_counted && !needed.has_any(word.target_field(), word.most_targets()) &&
         !(needed.has(word.input_fields()[0]) && word.may_be_load()))
