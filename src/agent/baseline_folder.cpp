@@ -282,16 +282,33 @@ void BaselineFolder::tell_faults() {
     }
     count += is_refused || has_expired ? 1 : 0;
   }
+  fault_count_ = count + tell_faults_of_sharing();
+}
+
+size_t BaselineFolder::tell_faults_of_sharing() {
+  std::set<std::string> faulty;
+  const auto note = [&](const std::string& workload, const char* status, const char* problem) {
+    if (faulty.insert(workload).second && !faulty_workloads_.contains(workload))
+      notify_({"baseline", status, fmt::format("workload {} {}", workload, problem), "", workload,
+               true});
+  };
   for (const std::string& workload : shared_) {
-    if (judges_.has_baseline_for(workload)) {
-      missing_shared_.erase(workload);
-    } else if (missing_shared_.insert(workload).second) {
-      notify_({"baseline", "missing",
-               fmt::format("workload {} is shared, but has no usable baseline; add one", workload),
-               "", workload, true});
-    }
+    if (!judges_.has_baseline_for(workload))
+      note(workload, "missing", "is shared, but has no usable baseline; add one");
   }
-  fault_count_ = count + missing_shared_.size();
+  std::map<std::string, bool> only_denies;
+  for (const auto& [path, entry] : entries_) {
+    if (!entry.good) continue;
+    const BaselineHeader& header = entry.good->header();
+    only_denies.try_emplace(header.workload, true).first->second &= header.is_deny_list();
+  }
+  for (const auto& [workload, is_deny_list] : only_denies) {
+    if (is_deny_list && std::ranges::count(shared_, workload) == 0)
+      note(workload, "not_shared",
+           "is a deny list that applies to no other job; add it to `shared`");
+  }
+  faulty_workloads_ = std::move(faulty);
+  return faulty_workloads_.size();
 }
 
 bool BaselineFolder::publish() {

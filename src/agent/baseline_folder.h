@@ -57,6 +57,7 @@ class BaselineFolder {
   void drop_superseded();
   void drop_absent();
   void tell_faults();
+  size_t tell_faults_of_sharing();
   bool publish();
 
   const std::string folder_;
@@ -72,7 +73,7 @@ class BaselineFolder {
   bool is_last_good_outdated_ = true;
   std::string last_good_fault_;
   std::string folder_fault_;
-  std::set<std::string> missing_shared_;
+  std::set<std::string> faulty_workloads_;  // Shared without a baseline, or the reverse.
   uint64_t looks_ = 0;
   std::atomic<size_t> fault_count_{0};
 

@@ -98,6 +98,9 @@ struct Revocation {
   auto operator<=>(const Revocation&) const = default;
 };
 
+// How the release starts that `baseline revoke` gives to a baseline that it makes.
+inline constexpr std::string_view kDenyListRelease = "deny-list-";
+
 struct BaselineHeader {
   std::string workload;
   std::string release;
@@ -109,6 +112,7 @@ struct BaselineHeader {
   std::set<Approval> generators;
   std::set<AlteredFile> altered_files;
 
+  bool is_deny_list() const { return release.starts_with(kDenyListRelease); }
   bool has_expired(Time time) const { return expires && *expires < time; }
   bool has_altered_file(const Digest& digest) const;
 };

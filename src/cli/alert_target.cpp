@@ -3,6 +3,7 @@
 #include "base/tell.h"
 #include "base/text.h"
 #include "cli/alert_options.h"
+#include "explain/known_baselines.h"
 #include "gpucode/module_reader.h"
 
 namespace cuwarden {
@@ -54,6 +55,32 @@ std::optional<ModuleRecord> record_for(const ModuleFacts& module, const Digest& 
   return record ? std::optional(std::move(*record)) : std::nullopt;
 }
 
+// A tampered module keeps most of its original's images. To revoke those would stop every job that
+// runs the original. A mere rebuild has no others, and is revoked whole.
+void spare_trusted_images(const Digest& digest, ModuleRecord& record, const BaselineSet& trusted) {
+  std::vector<ImageIdentity> own;
+  std::string path;
+  size_t spared = 0;
+  for (const ImageIdentity& image : record.images) {
+    if (!image.holds_code) continue;
+    const ModuleRecord alone{.format = record.format, .images = {image}};
+    const Listing listing = trusted.look_up(Digest{}, &alone, now());
+    if (listing.kind != Listing::Kind::kTrusted) {
+      own.push_back(image);
+    } else if (spared++ == 0) {
+      path = listing.baseline->path();
+    }
+  }
+  if (spared == 0) return;
+  if (own.empty()) {
+    return tell(fmt::format("warning: {} trusts the code of {}, so this can stop its jobs too",
+                            path, digest_text(digest)));
+  }
+  tell(fmt::format("{} of {} will not be revoked, as {} trusts the same code",
+                   counted(spared, "image"), digest_text(digest), path));
+  record.images = std::move(own);
+}
+
 }  // namespace
 
 Result<Baseline> modules_of_alert(const std::string& target, const ReviewOptions& options,
@@ -67,6 +94,15 @@ Result<Baseline> modules_of_alert(const std::string& target, const ReviewOptions
       TRY(choose(TRY(store.modules_of(alert.id)), alert, digits));
   if (options.is_approval && !options.undo)
     TRY(check_approvable(alert, digits.has_value(), baseline));
+  const bool revokes = !options.is_approval && !options.undo;
+  if (revokes && alert.is_low && !digits) {
+    return fail(
+        "alert {0} is low, and can hold all that its owner loaded, stock code too; review its "
+        "modules with `cuwarden explain {0} --all`, and name each as alert:{0}:DIGEST",
+        alert.id);
+  }
+  const BaselineSet trusted(revokes ? TRY(KnownBaselines::of({}, store)).in_use()
+                                    : std::vector<SharedBaseline>());
   if (alert.unlisted != 0 && !digits) {
     tell(fmt::format("warning: alert {} lists only its first {}", alert.id,
                      counted(alert.module_count, "module")));
@@ -77,6 +113,7 @@ Result<Baseline> modules_of_alert(const std::string& target, const ReviewOptions
   for (const SeenModule& seen : modules) {
     const Digest digest = seen.module.digest.value_or(Digest{});
     ModuleRecord record = record_for(seen.module, digest, store, files).value_or(ModuleRecord());
+    spare_trusted_images(digest, record, trusted);
     Source origin = source;
     origin.path = valid_utf8(seen.module.path);
     record.sources = {std::move(origin)};

@@ -1,6 +1,7 @@
 #include "base/tell.h"
 #include "base/text.h"
 #include "baseline/editing.h"
+#include "cli/alert_target.h"
 #include "cli/targets.h"
 #include "model/fingerprint.h"
 #include "scan/tree.h"
@@ -13,7 +14,21 @@ constexpr size_t kMaxNamedSharers = 5;
 // As an edition of the same release, it would replace another of the workload's baselines.
 std::string release_for_deny_list(const std::string& path, const Baseline& targets) {
   const Digest first = targets.modules.empty() ? Digest{} : targets.modules.begin()->first;
-  return "deny-list-" + key_of({file_name_of(path), bytes_of(first)}).substr(0, 8);
+  return std::string(kDenyListRelease) + key_of({file_name_of(path), bytes_of(first)}).substr(0, 8);
+}
+
+// A deny list has no modules to compare with, and only an alert comes with its node's baselines.
+void warn_of_unseen_sharers(const ReviewOptions& options, const Baseline& targets) {
+  const auto is_alert = [](const std::string& target) { return target.starts_with(kAlertTarget); };
+  const auto has_several = [](const auto& module) {
+    return module.second.code_digests().size() > 1;
+  };
+  if (std::ranges::all_of(options.targets, is_alert) ||
+      std::ranges::none_of(targets.modules, has_several))
+    return;
+  tell(
+      "note: this also revokes any module that has one of the same images, such as the original of "
+      "a tampered module; to spare that, revoke the alert instead");
 }
 
 Status warn_of_sharers(const Baseline& baseline, const Baseline& targets,
@@ -51,7 +66,8 @@ Result<size_t> add_revocations(Baseline& baseline, const Baseline& targets, cons
     } else if (record.is_digest_only()) {
       tell(fmt::format(
           "warning: no module in the baseline has the digest {}, so only a module of exactly those "
-          "bytes is revoked; give the file to cover its images and rebuilds too",
+          "bytes is revoked, and an image's digest matches nothing; give the file to cover its "
+          "images and rebuilds too",
           digest_text(digest)));
     } else if (revocation.code.empty()) {
       continue;
@@ -92,6 +108,7 @@ Result<int> revoke_modules(const ReviewOptions& options) {
               "warning: the baseline has no serial, so publishing an earlier copy "
               "would undo this; give it one with --serial");
         }
+        if (baseline.modules.empty()) warn_of_unseen_sharers(options, targets);
         return warn_of_sharers(baseline, targets, before);
       }));
   tell(options.undo

@@ -27,7 +27,12 @@ Result<size_t> show_module(InventoryReader& inventory, const std::string& typed,
     return fail("--digest: both {0}{1} and {0}{2} start so; give more digits", scheme, digests[0],
                 digests[1]);
   }
-  if (digests.empty()) return size_t{0};
+  if (digests.empty()) {
+    tell(
+        "note: --digest takes a module's digest, as in events; that of one of its images matches "
+        "nothing");
+    return size_t{0};
+  }
   const std::vector<OwnerEntry> entries = TRY(inventory.owners_of(digests.front(), since));
   if (json) {
     for (const OwnerEntry& entry : entries)

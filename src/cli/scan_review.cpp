@@ -47,11 +47,13 @@ Review ScanReviewer::review(const ScanResult& scanned, Baseline& found) const {
     tell(point.headline);
     for (const std::string& detail : point.details) tell("  " + detail);
   }
+  const size_t unapproved = review.unapproved().size();
   tell(fmt::format(
       "searched {} for mining traits, and compared {} of {} with a package's record: {}",
       counted(searched, "module"), scanned.compared, counted(scanned.files.size(), "file"),
       review.concerns.empty() ? "nothing new to review"
-                              : fmt::format("{} to review", review.concerns.size())));
+      : unapproved == 0       ? "all that is new was approved"
+                              : fmt::format("{} to review", unapproved)));
   return review;
 }
 

@@ -91,8 +91,10 @@ Result<Digest> resolve_digest(const std::string& text, const Baseline& baseline,
   for (const auto& [digest, source] : baseline.header.generators) consider(digest);
   if (matches.size() == 1 && text.size() > kSha256Scheme.size() + kShortestPrefix)
     return *matches.begin();
-  return fail("{} is not a whole digest, nor {} or more digits of exactly one in the baseline",
-              text, kShortestPrefix);
+  return fail(
+      "{} is not a whole digest, nor {} or more digits of exactly one in the baseline; "
+      "an alert's module is named as alert:NUMBER:DIGITS",
+      text, kShortestPrefix);
 }
 
 Result<std::string> who_decides(std::string by) {

@@ -124,7 +124,10 @@ Declaration decide(const WorkloadSettings& settings, const Identity& identity) {
   if (!workload && identity.is_blameless) {
     declaration.kill_undeclared = declaration.kill_mining = false;
   } else {
-    declaration.enforce = is_enforced(declaration.workload);
+    // Such a label names no baseline that the job would not have had without it.
+    const bool claims_shared = rule.workload.empty() && declaration.shared.contains(identity.claim);
+    declaration.enforce =
+        is_enforced(declaration.workload) || (claims_shared && declaration.kill_undeclared);
   }
   return declaration;
 }

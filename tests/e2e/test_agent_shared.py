@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+from formats import fatbin_entries, make_fatbin
 from harness import (
     FIXTURES,
     FOREIGN,
@@ -20,7 +21,7 @@ from harness import (
     need,
     python,
 )
-from runtimes import LayeredPodman, Runc
+from runtimes import LayeredPodman, Runc, eventually
 
 MODEL = ROOT / "demo/modules/model.fatbin"
 REBUILT = ROOT / "demo/modules/model-rebuilt.fatbin"
@@ -156,6 +157,57 @@ def test_a_shared_workload_without_a_baseline_is_a_fault(agent):
     agent.warden.plain(agent.without_baselines().line(config={"shared": ["deny"]})).refused(
         2, "--baselines"
     )
+
+
+def test_a_deny_list_that_is_not_shared_is_a_fault(agent):
+    revoke(agent, FOREIGN, name="train")
+    revoke(agent, FOREIGN)
+    agent.allow("train", GOOD)
+    agent.start()
+    assert agent.wait_for_notice("baseline", "not_shared")["workload"] == "deny"
+    assert agent.metrics()["cuwarden_baseline_faults"] == 1
+    doctor = agent.warden.plain(agent.line(command="doctor"))
+    assert doctor.status == 1 and "add it to `shared`" in doctor.out
+
+
+@pytest.mark.parametrize("flags", [[], ["--default-workload", "train"]])
+def test_banning_a_tampered_module_spares_its_original(agent, flags):
+    agent.allow("stock", MODEL)
+    revoke(agent, FOREIGN)
+    changed, genuine = (
+        fatbin_entries(TAMPERED.read_bytes())[0],
+        fatbin_entries(MODEL.read_bytes())[1],
+    )
+    tampered = agent.warden.write("tampered", make_fatbin([changed, genuine]))
+    repacked = agent.warden.write("repacked", make_fatbin([changed]))
+    agent.start(*flags, config={"shared": ["stock", "deny"]})
+    agent.run(loading(tampered)).succeeded()
+    (event,) = agent.wait_for(1)
+    eventually(agent.alerts, "the alert")
+    revoke(agent, f"alert:{event['alert']}", "--state", agent.state)
+    verdicts = [agent.verdict_on(file) for file in (MODEL, tampered, repacked)]
+    assert verdicts == ["known", "revoked", "revoked"]
+
+
+def test_a_low_alert_is_not_revoked_whole(agent):
+    agent.allow("serve", MODEL)
+    agent.start("--default-workload", "other").run(loading(MODEL)).succeeded()
+    (alert,) = eventually(agent.alerts, "the alert")
+    command = ["baseline", "revoke", "deny", "--workload", "deny", "--reason", "an incident"]
+    agent.ask(*command, f"alert:{alert['id']}").refused(2, "stock code too")
+    agent.ask(*command, f"alert:{alert['id']}:{digest_of(MODEL)[7:15]}").succeeded()
+
+
+def test_a_label_that_names_a_shared_workload_is_no_way_out(agent, driver):
+    agent.allow("stock", MODEL)
+    agent.start(config={"shared": ["stock"], "kill_undeclared": True})
+    with Runc(agent.cgroup, driver) as runc:
+        runc.start(holding(MODEL, OWN), "stock")
+        events = agent.wait_for(2)
+    assert [(e["workload"], e["action"]) for e in events] == [
+        ("stock", "allowed"),
+        ("stock", "killed"),
+    ]
 
 
 def test_a_revocation_reaches_running_jobs(agent):

@@ -121,7 +121,9 @@ def test_a_refusal_leaves_the_signed_edition_of_the_same_release(cuwarden, job):
         assert refused.status == 1
     cuwarden("baseline", "verify-signature", "train-1.baseline", "--trust", "key.pub").succeeded()
     follow(cuwarden, refused.err)
-    assert "serial 1 → 2" in job(*upgrade, serial=2).succeeded().out
+    signed = job(*upgrade, serial=2).succeeded()
+    assert "serial 1 → 2" in signed.out and signed.out.count("1 module added") == 1
+    assert "all that is new was approved" in signed.err
 
 
 def test_the_ci_job_leaves_out_a_shared_baseline(cuwarden, job):
@@ -129,8 +131,12 @@ def test_the_ci_job_leaves_out_a_shared_baseline(cuwarden, job):
     cuwarden.env["CUWARDEN_SHARED"] = "stock.baseline"
     job([{"ops.so": LIBRARY}], 1).succeeded()
     assert cuwarden.records("train-1.baseline")[0]["modules"] == 0
-    cuwarden("baseline", "revoke", "stock.baseline", GOOD, *WHY).succeeded()
-    assert job([{"ops.so": LIBRARY}], 2).status == 1
+    cuwarden("baseline", "revoke", "our deny list", GOOD, "--workload", "deny", *WHY).succeeded()
+    cuwarden.env["CUWARDEN_SHARED"] += ":our deny list"
+    refused = job([{"ops.so": LIBRARY}], 2)
+    assert refused.status == 1 and "revoked" in refused.err
+    mistaken = job([{"ops.so": LIBRARY}], 2, "absent.baseline")
+    assert (mistaken.status, mistaken.err) == (2, "ci-job: cannot read absent.baseline\n")
 
 
 def test_a_plain_scan_warns_once_and_is_no_approval(cuwarden):

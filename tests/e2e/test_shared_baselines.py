@@ -94,13 +94,29 @@ def test_the_script_takes_only_wheels_and_keeps_revocations(cuwarden, stock_scri
     cuwarden.env |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(source.parent)}
     cuwarden("baseline", "revoke", "train.baseline", CUBIN, "--workload", "train", *WHY).succeeded()
 
-    result = stock_script("ops==1", "-w", "train", "-s", "5", "-p", "3.12", "-p", "3.13")
+    result = stock_script(
+        "# Ours\r\nops == 1\r\n".encode("utf-16"),
+        "-w",
+        "train",
+        "-s",
+        "5",
+        "-p",
+        "3.12",
+        "-p",
+        "3.13",
+    )
     assert "2 modules added" in result.succeeded().out
     assert cuwarden.records()[0]["serial"] == 5
     assert cuwarden.verify(MODEL, CUBIN, GOOD).verdicts == ["known", "revoked", "known"]
 
     before = cuwarden.baseline.read_bytes()
-    for pins, words in [("source==1", "cannot download"), (str(source), "is not NAME==VERSION")]:
-        result = stock_script(pins, "-w", "train")
+    for pins, flags, words in [
+        ("\ufeffsource==1", ["-w", "train", "-s", "6"], "cannot download a wheel of source==1"),
+        (str(source), ["-w", "train", "-s", "6"], "is not NAME==VERSION"),
+        ("ops==1", ["-w", "train"], "has a serial"),
+        ("ops==1", ["-o", "train.baseline"], "no baseline of the workload stock"),
+        ("ops==1", ["-o", "index"], "it is a folder"),
+    ]:
+        result = stock_script(pins, *flags)
         assert result.status == 2 and words in result.summary
     assert cuwarden.baseline.read_bytes() == before and not (cuwarden.folder / "ran").exists()
