@@ -74,6 +74,23 @@ def test_eight_ranks_load_a_module_as_large_as_nccls(agent, origin):
     assert seen.gaps == [] and seen.verdicts == ["known"] * 8
 
 
+def test_modules_in_files_leave_room_for_those_that_are_freed(agent):
+    # PyTorch loads 600 MB from its files, and then cuBLASLt 66 MB that it has unpacked.
+    in_files = [padded(agent.warden, f"file-{n}", 1_000_000 + n) for n in range(600 // 16)]
+    unpacked = [padded(agent.warden, f"unpacked-{n}", 66_000_000 // 16 // 8 + n) for n in range(8)]
+    time.sleep(0.15)
+    code = """
+        for name in sys.argv[1:]:
+            load(map_file(name) if "file-" in os.path.basename(name) else read(name))
+    """
+    with agent.start(config={"ring_buffer": f"{512 // 16}MiB"}).paused():
+        agent.run(python(code, *in_files, *unpacked)).succeeded()
+    events = agent.wait_for(len(in_files + unpacked))
+    # The parser has had the bytes of each, since it finds fault with them.
+    assert {event["type"] for event in events} == {"undeclared"}
+    assert not [event for event in events if "were gone" in event["not_examined"]]
+
+
 def test_a_module_with_no_room_is_hashed_in_the_call(agent):
     # Around the ends of SHA-256's blocks and padding, and of what the probes read at a time.
     sizes = [(600 << 10) + extra for extra in (0, 1, 55, 56, 63, 64, 2039, 2040, 2047)]

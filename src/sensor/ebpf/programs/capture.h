@@ -80,7 +80,8 @@ VERIFIED_ALONE int avoid_copy_if_crowded(struct cw_module_record* module) {
   /* The ring also holds what nobody is charged for: discarded pieces, and finished ones that lie
    * behind a slow one. */
   const __u64 filled = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA) + shared.promised;
-  const __u64 limit = shared.capacity / 8 * (module->may_be_repeated ? 6 : 7);
+  /* Files give way early: cuBLASLt unpacks 66 MB just after PyTorch has loaded all of its own. */
+  const __u64 limit = shared.capacity / 8 * (module->may_be_repeated ? 4 : 7);
   if (cw_is_too_large(shared.capacity, size)) return 0;
   if (cw_has_room(limit, own, shared.waiting, size) && filled + size <= limit) return 0;
   module->is_left_in_file = module->may_be_repeated;
