@@ -36,6 +36,7 @@ def measure(folder: Path) -> Iterator[Row]:
         for name, job in WAYS.items():
             run(job)
             times: dict[tuple[Path, int], list[float]] = {}
+            parsed = unchecked = 0
             for turn in range(ROUNDS):
                 for baselines in (with_baseline, without)[:: 1 if turn % 2 else -1]:
                     with RunningAgent(cgroup, baselines) as agent:
@@ -45,10 +46,9 @@ def measure(folder: Path) -> Iterator[Row]:
                             agent.wait_until_idle()
                         read = agent.metric("cuwarden_modules_read_total")
                     if baselines == without:
-                        events, parsed = agent.events("undeclared"), read
-                        unchecked = len(agent.events("lost")) + sum(
-                            not e["examined"] for e in events
-                        )
+                        events, parsed = agent.events("undeclared"), max(parsed, read)
+                        unchecked += len(agent.events("lost"))
+                        unchecked += sum(not event["examined"] for event in events)
             distinct = len({event["module"]["digest"] for event in events})
             yield Row(
                 f"{name}, {STARTS} times",
