@@ -57,6 +57,15 @@ def remove_empty_cgroups(top):
             os.rmdir(folder)
 
 
+def is_mounted_by_a_process(folder):
+    name = f"/{folder.parent.name}/{folder.name} "
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if name.encode() in Path("/proc", pid, "mountinfo").read_bytes():
+                return True
+    return False
+
+
 def briefly(command):
     """A container that ends sooner may take its records with it on a busy machine."""
     return ["sh", "-c", '"$@" && sleep 0.25', "-", *command]
@@ -114,6 +123,10 @@ class Runtime:
         for daemon in reversed(self.daemons):
             daemon.terminate()
             daemon.wait(TIMEOUT)
+        # Podman's clean-up and containerd's shims outlive their clients, and still write here.
+        eventually(
+            lambda: not is_mounted_by_a_process(self.folder / "lib"), "the runtime's helpers"
+        )
         shutil.rmtree(self.folder)
         # Where cgroups are hybrid, runtimes copy the path into each hierarchy of version 1.
         for mount, kind in cgroup_mounts().items():
