@@ -296,16 +296,17 @@ size_t BaselineFolder::tell_faults_of_sharing() {
     if (!judges_.has_baseline_for(workload))
       note(workload, "missing", "is shared, but has no usable baseline; add one");
   }
-  std::map<std::string, bool> only_denies;
+  std::set<std::string> with_deny_list;
+  std::set<std::string> with_other_baseline;
   for (const auto& [path, entry] : entries_) {
     if (!entry.good) continue;
     const BaselineHeader& header = entry.good->header();
-    only_denies.try_emplace(header.workload, true).first->second &= header.is_deny_list();
+    (header.is_deny_list() ? with_deny_list : with_other_baseline).insert(header.workload);
   }
-  for (const auto& [workload, is_deny_list] : only_denies) {
-    if (is_deny_list && std::ranges::count(shared_, workload) == 0)
-      note(workload, "not_shared",
-           "is a deny list that applies to no other job; add it to `shared`");
+  for (const std::string& workload : with_deny_list) {
+    if (with_other_baseline.contains(workload) || std::ranges::count(shared_, workload) != 0)
+      continue;
+    note(workload, "not_shared", "is a deny list that applies to no other job; add it to `shared`");
   }
   faulty_workloads_ = std::move(faulty);
   return faulty_workloads_.size();

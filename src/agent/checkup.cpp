@@ -101,8 +101,8 @@ void check_baselines(Checklist& list, const AgentConfig& config) {
   if (const Status chosen = check_trust_settings(config); !chosen)
     return list.fail("baselines", chosen.error().message);
   BaselineFolder folder(config, [&](const Notice& notice) {
-    if (notice.status == "missing" || notice.status == "not_shared")
-      return list.fail("baselines", notice.reason);
+    const bool is_about_workload = notice.path.empty() && !notice.workload.empty();
+    if (is_about_workload) return list.fail("baselines", notice.reason);
     if (notice.path.empty()) return list.warn("baselines", notice.reason);
     const std::string text = notice.path + ": " + notice.reason;
     notice.is_fault ? list.fail("baseline", text + "; replace it, and sign it again")

@@ -22,9 +22,11 @@ std::map<std::string, Side> by_package(const Baseline& baseline) {
     const bool is_packaged =
         std::any_of(record.sources.begin(), record.sources.end(),
                     [](const Source& source) { return !source.package.empty(); });
+    // An approval of a scanned module only adds a record to it.
     const bool is_scanned = std::ranges::count(record.sources, kScanned, &Source::how) != 0;
     for (const Source& source : record.sources) {
-      if (is_packaged ? source.package.empty() : is_scanned && source.how == kApproved) continue;
+      if (is_packaged && source.package.empty()) continue;
+      if (!is_packaged && is_scanned && source.how == kApproved) continue;
       Side& side = sides[group_of(source)];
       side.modules.emplace(digest, &record);
       if (!source.version.empty()) side.versions.insert(source.version);

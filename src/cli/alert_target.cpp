@@ -25,15 +25,18 @@ Result<std::vector<SeenModule>> choose(std::vector<SeenModule> modules, const Al
               alert.id);
 }
 
+Error must_name_modules(const Alert& alert, std::string_view why) {
+  return fail(
+      "alert {0} {1}; review its modules with `cuwarden explain {0} --all`, and name each as "
+      "alert:{0}:DIGEST",
+      alert.id, why);
+}
+
 Status check_approvable(const Alert& alert, bool names_module, const Baseline& baseline) {
   if (alert.kind == name_of(VerdictKind::kUnreadable))
     return fail("alert {} is about unreadable code, which no approval can clear", alert.id);
-  if (alert.has_mining_traits && !names_module) {
-    return fail(
-        "alert {0} has mining traits; review its modules with `cuwarden explain {0} --all`, "
-        "and name each as alert:{0}:DIGEST",
-        alert.id);
-  }
+  if (alert.has_mining_traits && !names_module)
+    return must_name_modules(alert, "has mining traits");
   if (!alert.workload.empty() && alert.workload != baseline.header.workload) {
     tell(fmt::format("warning: alert {} is about the workload {}, and this baseline belongs to {}",
                      alert.id, alert.workload, baseline.header.workload));
@@ -95,12 +98,9 @@ Result<Baseline> modules_of_alert(const std::string& target, const ReviewOptions
   if (options.is_approval && !options.undo)
     TRY(check_approvable(alert, digits.has_value(), baseline));
   const bool revokes = !options.is_approval && !options.undo;
-  if (revokes && alert.is_low && !digits) {
-    return fail(
-        "alert {0} is low, and can hold all that its owner loaded, stock code too; review its "
-        "modules with `cuwarden explain {0} --all`, and name each as alert:{0}:DIGEST",
-        alert.id);
-  }
+  if (revokes && alert.is_low && !digits)
+    return must_name_modules(alert,
+                             "is low, and can hold all that its owner loaded, stock code too");
   const BaselineSet trusted(revokes ? TRY(KnownBaselines::of({}, store)).in_use()
                                     : std::vector<SharedBaseline>());
   if (alert.unlisted != 0 && !digits) {

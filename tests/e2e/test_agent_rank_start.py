@@ -75,7 +75,8 @@ def test_eight_ranks_load_a_module_as_large_as_nccls(agent, origin):
 
 
 def test_modules_in_files_leave_room_for_those_that_are_freed(agent):
-    # PyTorch loads 600 MB from its files, and then cuBLASLt 66 MB that it has unpacked.
+    # PyTorch loads 600 MB from its files, and then cuBLASLt 66 MB that it has unpacked. Those and
+    # the default ring are 16 times smaller here.
     in_files = [padded(agent.warden, f"file-{n}", 1_000_000 + n) for n in range(600 // 16)]
     unpacked = [padded(agent.warden, f"unpacked-{n}", 66_000_000 // 16 // 8 + n) for n in range(8)]
     time.sleep(0.15)

@@ -90,14 +90,18 @@ int64_t sign_extended(uint64_t value, int count) {
 
 // How many bytes a BRA goes on from the next instruction. Other instructions give 0.
 int64_t volta_branch_distance(SassWord word, unsigned sm) {
-  if (bits(word.low, 0, 9) != 0x147) return 0;
+  if (!word.is_branch()) return 0;
   const uint64_t field = word.low >> 34 | bits(word.high, 0, 18) << 30;
   return 4 * (sm < 90 ? sign_extended(field, 48)
                       : sign_extended(field << 8 | bits(word.low, 16, 8), 56));
 }
 
+bool is_maxwell_branch(uint64_t word) {
+  return word >> 52 == 0xE24;  // BRA
+}
+
 int64_t maxwell_branch_distance(uint64_t word) {
-  return word >> 52 == 0xE24 ? sign_extended(bits(word, 20, 24), 24) : 0;
+  return is_maxwell_branch(word) ? sign_extended(bits(word, 20, 24), 24) : 0;
 }
 
 void take_wide_words(Bytes text, unsigned sm, RoutineMeter& meter) {
@@ -205,9 +209,9 @@ Instruction decode_maxwell(uint64_t word) {
   const Operand a = register_at(word, 8);
   const Operand c = register_at(word, 39);
   const Operand wide = literal(bits(word, 20, 32));
-  if (word >> 52 == 0xE24 && bits(word, 16, 4) == 7) return {Operation::kJump};  // BRA
-  if (word >> 52 == 0x010) return {Operation::kMove, 0, 1, target, {wide}};      // MOV32I
-  if (word >> 58 == 0x01) {                                                      // LOP32I
+  if (is_maxwell_branch(word) && bits(word, 16, 4) == kNoPredicate) return {Operation::kJump};
+  if (word >> 52 == 0x010) return {Operation::kMove, 0, 1, target, {wide}};  // MOV32I
+  if (word >> 58 == 0x01) {                                                  // LOP32I
     return {Operation::kLogic, kTables[bits(word, 53, 2)], 1, target, {a, wide}};
   }
   if (word >> 57 == 0x0E) return {Operation::kAdd, 0, 1, target, {a, wide}};  // IADD32I

@@ -4,6 +4,9 @@
 
 namespace cuwarden {
 
+// In the field for an instruction's predicate, on every architecture that is decoded.
+inline constexpr uint64_t kNoPredicate = 7;
+
 // NVIDIA does not document these encodings. The tests compile for each generation.
 struct SassWord {
   uint64_t low;
@@ -24,7 +27,8 @@ struct SassWord {
   uint32_t literal() const { return low >> 32; }
   bool has_wide_literal() const { return (low & 0xF7F) == 0x402; }  // MOV or UMOV, of 64 bits.
   bool is_logic() const { return (low & 0x1FF) == 0x012; }
-  bool is_jump() const { return (low & 0xF1FF) == 0x7147; }  // BRA, with no predicate.
+  bool is_branch() const { return (low & 0x1FF) == 0x147; }  // BRA
+  bool is_jump() const { return is_branch() && (low >> 12 & 0xF) == kNoPredicate; }
   bool may_be_load() const { return (low & 0x1FF) >= 0x166; }
 };
 
