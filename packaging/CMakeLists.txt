@@ -1,6 +1,7 @@
 # Paths are relative to the prefix, so that the installed tree can be moved.
 install(TARGETS cuwarden DESTINATION bin)
 install(FILES cuwarden.service DESTINATION lib/systemd/system)
+install(PROGRAMS criu-action hand-over slurm-prolog DESTINATION libexec/cuwarden)
 install(FILES agent.yaml ../LICENSE ../README.md DESTINATION share/doc/cuwarden)
 install(DIRECTORY ../docs DESTINATION share/doc/cuwarden)
 # Where the manual's links lead.

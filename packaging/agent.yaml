@@ -1,4 +1,4 @@
-# The configuration of `cuwarden agent --config FILE`. Flags override it.
+# The configuration of `cuwarden agent --config FILE`. Flags override it. The agent notices a change.
 # A key that is commented out shows its default or an example. See docs/configuration.md.
 
 # The folder of baselines, and the public keys of those who may sign them. The agent also works
@@ -31,6 +31,9 @@ state: /var/lib/cuwarden
 #  max: 2000
 #  evidence_quota: 1GiB
 
+# Change this text along with settings that must wait for the next start.
+#rollout: "1"
+
 # The workload of whatever has neither a rule nor a label. Without it, that is `undeclared`.
 #default_workload: general
 
@@ -52,16 +55,31 @@ state: /var/lib/cuwarden
 #  - image: registry.example.com/ml/serve
 #    workload: inference
 #    enforce: true
-#  - unit: nvidia-dcgm.service
-#    workload: monitoring
-#  - cgroup: /system.slice/slurmstepd.scope
-#    user: [alice, "20??"]
+#  - partition: gpu
+#    account: physics
+#    user: [root, "20??"]
 #    workload: research
 #  - namespace: prod-*
 #    kill_undeclared: true
 #  - namespace: notebooks
 #    shared: [course-tools]
 #    kill_mining: true
+#  - namespace: gpu-operator
+#    image: nvcr.io/nvidia/gpu-operator
+#    node_software: true
+
+# Services that are never killed, and page only for mining traits. By default these are NVIDIA's own:
+# DCGM, its exporter, the persistence daemon and the fabric manager.
+#node_services: [nvidia-dcgm.service, nvidia-persistenced.service]
+
+# Expect the prolog's record of each Slurm job, and limit who may declare which workload.
+#slurm:
+#  records: /run/cuwarden/slurm
+#  claims:
+#    - accounts: [physics]
+#      partitions: [gpu]
+#      users: ["*"]
+#      workloads: [train-*]
 
 # Where detached containers of plain runc are, if they were started with --root.
 #runtime_roots: [/run/my-runc]
@@ -74,6 +92,7 @@ state: /var/lib/cuwarden
 #  node_name: gpu-7
 #  pod_wait: 3s
 #  events: false
+#  sandboxes: ["*kata*", "*runsc*", "*gvisor*"]
 #  claims:
 #    - namespaces: [prod-*]
 #      workloads: [inference]

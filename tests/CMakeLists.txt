@@ -24,6 +24,9 @@ endforeach()
 add_library(generator MODULE support/generator.c)
 target_link_libraries(generator PRIVATE standin-driver)
 
+add_executable(waiting-client support/waiting_client.c)
+target_link_libraries(waiting-client PRIVATE standin-driver)
+
 add_executable(launcher support/launcher.c)
 add_executable(launcher-static support/launcher.c)
 target_link_options(launcher-static PRIVATE -static)

@@ -6,6 +6,7 @@
 #include "output/pod_events.h"
 #include "output/status_server.h"
 #include "output/terminal.h"
+#include "sensor/ebpf/host_drivers.h"
 
 namespace cuwarden {
 namespace {
@@ -13,22 +14,23 @@ namespace {
 constexpr uint64_t kTicksBetweenTidying = 10;
 // Longer than the probes remember a copy, so that a repeat finds its contents.
 constexpr uint64_t kTicksBetweenAging = 120;
+// Longer than an agent takes to stop.
+constexpr uint64_t kTicksToWaitForPort = 90;
 constexpr std::chrono::minutes kTerminalPeriod(10);
 // The sensor has waited for these too.
 constexpr std::chrono::seconds kExplanationLimit(1);
 constexpr std::chrono::seconds kInventoryLimit(3);
 
-enum Task : uint64_t { kReload, kIndex, kRecheck, kInventory, kTidy, kTaskCount };
-
-Notice fault(const char* status, std::string reason) {
-  return {.type = "agent", .status = status, .reason = std::move(reason), .is_fault = true};
-}
-
 }  // namespace
 
-Agent::Agent(AgentConfig config, std::string_view version)
-    : config_(std::move(config)),
-      version_(version),
+Agent::Agent(AgentSetup setup)
+    : config_watch_(std::move(setup.config)),
+      config_(config_watch_.first()),
+      version_(setup.version),
+      takes_over_(setup.takes_over),
+      must_take_over_(setup.must_take_over),
+      post_{config_.state, config_.cgroup},
+      duty_(post_),
       baselines_(config_, notifier()),
       store_(config_.state, config_.alerts,
              [this](const std::string& folder) {
@@ -42,7 +44,7 @@ Agent::Agent(AgentConfig config, std::string_view version)
       maintenance_(kTaskCount) {}
 
 std::function<void(Notice)> Agent::notifier() {
-  return [this](Notice notice) { outputs_.publish(std::move(notice)); };
+  return [this](Notice notice) { notify(std::move(notice)); };
 }
 
 Pipeline::Setup Agent::pipeline_setup() {
@@ -65,12 +67,29 @@ Status Agent::start() {
   TRY(open_store());
   TRY(baselines_.load(BaselineFolder::Use::kKeepUpToDate));
   remember_open_baselines();
-  inventory_.restore();
+  predecessor_ = Predecessor::find(post_);
+  if (must_take_over_ && !predecessor_)
+    return fail(
+        "no agent answers for this state folder and cgroup; changing those takes a restart");
+  is_on_duty_ = !predecessor_ || takes_over_;
+  if (!takes_over_) predecessor_.reset();
+  std::vector<Process> ended = predecessor_ ? std::vector<Process>() : inventory_.restore();
+  if (predecessor_) last_tick_to_listen_ = kTicksToWaitForPort;
   TRY(listen());
   TRY(contents_.start_workers());
   declarations_ = TRY(Declarations::start(config_.workloads, notifier()));
-  sensor_ =
-      TRY(HostSensor::start({{config_.cgroup}, config_.drivers, config_.ring_buffer}, pipeline_));
+  const bool is_in_cluster = config_.workloads.kubernetes.has_value();
+  HostSensor* sensor = TRY(HostSensor::start({.scope = {config_.cgroup},
+                                              .drivers = config_.drivers,
+                                              .ring_size = config_.ring_buffer,
+                                              .may_lack_drivers = is_in_cluster,
+                                              .is_muted = predecessor_.has_value()},
+                                             pipeline_));
+  begin_duty(*sensor, std::move(ended));
+  sensor_ = sensor;
+  if (const Status reached = check_host_root(); !reached)
+    notify({"agent", "no_host_root", reached.error().message, "", "", is_in_cluster});
+  warn_of_settings(config_.workloads);
   if (baselines_.in_use().empty()) {
     outputs_.publish(Notice{"agent", "no_baselines",
                             "every module is examined as undeclared; `cuwarden alerts` puts first "
@@ -115,6 +134,8 @@ Status Agent::listen() {
   const auto port = serve_status(
       address, {[this] { return metrics_->text(state()); }, [this] { return is_healthy(); },
                 [this] { return sensor_ != nullptr && is_healthy(); }});
+  if (!port && ticks_ < last_tick_to_listen_.value_or(0)) return Ok{};
+  last_tick_to_listen_.reset();
   // Checking loads matters more than a port that nobody asked for.
   if (!port && !config_.listen.empty()) return port.error();
   outputs_.publish(port ? Notice{"agent", "listening",
@@ -130,7 +151,10 @@ void Agent::tick() {
     if (maintenance_.waiting_in(task) == 0) maintenance_.post(task, std::move(job));
   };
   if (ticks_ == 0) post(kIndex, [this] { baselines_.judges().index_closed_baselines(); });
-  post(kReload, [this, sensor = sensor_.load()] { reload_baselines(*sensor); });
+  follow_predecessor();
+  if (is_on_duty_ && is_healthy()) post(kDuty, [this] { duty_.renew(); });
+  post(kReload, [this, sensor = sensor_.load()] { reload(*sensor); });
+  if (config_.workloads.kubernetes) post(kSandboxes, [this] { report_sandboxed_pods(); });
   if (running_.has_any_due()) post(kRecheck, [this] { pipeline_.recheck_running_processes(); });
   if (running_.has_news()) post(kInventory, [this] { inventory_.write(shared_paths()); });
   if (++ticks_ % kTicksBetweenAging == 0) contents_.age();
@@ -143,15 +167,8 @@ void Agent::tick() {
   });
 }
 
-void Agent::reload_baselines(HostSensor& sensor) {
-  if (baselines_.refresh()) {
-    // What was `known` by its digest may need its bytes now.
-    sensor.forget_copies();
-    running_.note_reload();
-    maintenance_.post(kRecheck, [this] { pipeline_.recheck_running_processes(); });
-    maintenance_.post(kIndex, [this] { baselines_.judges().index_closed_baselines(); });
-  }
-  remember_open_baselines();
+void Agent::report_sandboxed_pods() {
+  for (Gap& gap : declarations_->gaps_for_sandboxed_pods()) pipeline_.on_gap({}, std::move(gap));
 }
 
 // Only those that jobs here have needed, or `explain` would have hundreds to read through.
@@ -161,17 +178,29 @@ void Agent::remember_open_baselines() {
 
 std::vector<std::string> Agent::shared_paths() {
   std::vector<std::string> paths;
+  const auto settings = declarations_->settings();
   for (const auto& baseline : baselines_.in_use()) {
-    if (std::ranges::count(config_.workloads.shared, baseline->header().workload) != 0)
+    if (std::ranges::count(settings->shared, baseline->header().workload) != 0)
       paths.push_back(baseline->path());
   }
   return paths;
 }
 
 void Agent::stop() {
+  // Just before the probes fall silent, as the outage starts there.
+  if (is_on_duty_) maintenance_.post(kDuty, [this] { (void)duty_.end(); });
+  maintenance_.wait_until_idle(kDuty, kExplanationLimit);
+  finish();
+}
+
+void Agent::finish() {
   sensor_.exchange(nullptr)->stop();
   pipeline_.finish(kExplanationLimit);
-  maintenance_.post(kInventory, [this] { inventory_.write(shared_paths()); });
+  maintenance_.post(kInventory, [this] {
+    // The next agent takes those that are left for jobs of the outage.
+    running_.forget_ended();
+    inventory_.write(shared_paths());
+  });
   remember_open_baselines();
   if (const Status flushed = store_.flush(); !flushed)
     outputs_.publish(fault(

@@ -37,13 +37,6 @@ Status list_files(const fs::path& folder, int depth, std::vector<std::string>& p
   return Ok{};
 }
 
-std::string stamp_of(const std::string& path) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0) return "none ";
-  return fmt::format("{} {} {} {} {} ", status.st_dev, status.st_ino, status.st_size,
-                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
-}
-
 std::pair<std::string, std::string> release_of(const BaselineHeader& header) {
   return {header.workload, header.release};
 }
@@ -80,12 +73,16 @@ BaselineFolder::BaselineFolder(const AgentConfig& config, std::function<void(Not
     : folder_(config.baselines),
       last_good_(config.state),
       shared_(config.workloads.all_shared()),
+      enforced_(config.workloads.all_enforced()),
       key_paths_(config.trust),
       notify_(std::move(notify)),
       judges_(notify_) {}
 
 Status BaselineFolder::load(Use use) {
-  if (folder_.empty()) return Ok{};
+  if (folder_.empty()) {
+    tell_faults();
+    return Ok{};
+  }
   keeps_last_good_ = use == Use::kKeepUpToDate;
   read_last_good();
   const Status looked = look();
@@ -173,6 +170,29 @@ bool BaselineFolder::refresh() {
   for (auto& [path, entry] : entries_) entry.is_settling = stamps[path] != entry.stamp;
   tell_faults();
   return has_changed;
+}
+
+Status BaselineFolder::reconfigure(const AgentConfig& config, bool distrusts) {
+  if (!entries_.empty()) TRY(TrustedKeys::read(config.trust));
+  shared_ = config.workloads.all_shared();
+  enforced_ = config.workloads.all_enforced();
+  const bool has_other_keys = std::exchange(key_paths_, config.trust) != key_paths_;
+  if (folder_.empty()) tell_faults();
+  if (entries_.empty() || !(distrusts || has_other_keys)) return Ok{};
+  if (read_keys() && look()) drop_unsigned();
+  return Ok{};
+}
+
+void BaselineFolder::drop_unsigned() {
+  if (keys_.empty()) return;
+  const auto is_signed = [this](const auto& pair) {
+    return pair.second.good && keys_.signer_of(pair.second.good->digest(), pair.second.signature);
+  };
+  // Then the keys are more likely wrong than all the baselines, and every job would be undeclared.
+  if (std::ranges::none_of(entries_, is_signed)) return;
+  for (auto& pair : entries_) {
+    if (!is_signed(pair)) pair.second.good = nullptr;
+  }
 }
 
 Status BaselineFolder::read_keys() {
@@ -282,10 +302,10 @@ void BaselineFolder::tell_faults() {
     }
     count += is_refused || has_expired ? 1 : 0;
   }
-  fault_count_ = count + tell_faults_of_sharing();
+  fault_count_ = count + tell_faults_of_workloads();
 }
 
-size_t BaselineFolder::tell_faults_of_sharing() {
+size_t BaselineFolder::tell_faults_of_workloads() {
   std::set<std::string> faulty;
   const auto note = [&](const std::string& workload, const char* status, const char* problem) {
     if (faulty.insert(workload).second && !faulty_workloads_.contains(workload))
@@ -295,6 +315,13 @@ size_t BaselineFolder::tell_faults_of_sharing() {
   for (const std::string& workload : shared_) {
     if (!judges_.has_baseline_for(workload))
       note(workload, "missing", "is shared, but has no usable baseline; add one");
+  }
+  for (const std::string& pattern : enforced_) {
+    const auto is_named = [&](const auto& pair) {
+      return pair.second.good && matches({pattern}, pair.second.good->header().workload);
+    };
+    if (std::ranges::none_of(entries_, is_named))
+      note(pattern, "missing", "is enforced, but has no usable baseline; add one");
   }
   std::set<std::string> with_deny_list;
   std::set<std::string> with_other_baseline;

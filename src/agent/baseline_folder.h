@@ -22,12 +22,16 @@ class BaselineFolder {
   Status load(Use use);
   // Looks again, and gives whether anything in use has changed. For one thread.
   bool refresh();
+  // Takes the keys and the workloads of a new configuration, unless a key cannot be read. For the
+  // same thread, which calls `refresh` next. With `distrusts`, or where the list of keys differs,
+  // a last good baseline goes unless one of them has signed it.
+  Status reconfigure(const AgentConfig& config, bool distrusts);
 
   // Any thread may call these.
   Judges& judges() { return judges_; }
   KeptBaselines in_use();
-  // How many things are wrong now: files that are refused or have expired, shared workloads that
-  // have no baseline, the folder, the keys.
+  // How many things are wrong now: files that are refused or have expired, shared or enforced
+  // workloads that have no baseline, the folder, the keys.
   size_t fault_count() const { return fault_count_; }
 
  private:
@@ -54,16 +58,18 @@ class BaselineFolder {
   Status look();
   void note_folder_fault(const Status& looked);
   Status read(const std::string& path, Entry& entry);
+  void drop_unsigned();
   void drop_superseded();
   void drop_absent();
   void tell_faults();
-  size_t tell_faults_of_sharing();
+  size_t tell_faults_of_workloads();
   bool publish();
 
   const std::string folder_;
   const LastGood last_good_;
-  const std::set<std::string> shared_;
-  const std::vector<std::string> key_paths_;
+  std::set<std::string> shared_;
+  Globs enforced_;
+  std::vector<std::string> key_paths_;
   std::function<void(Notice)> notify_;
   TrustedKeys keys_;
   std::string keys_stamp_;
@@ -73,7 +79,7 @@ class BaselineFolder {
   bool is_last_good_outdated_ = true;
   std::string last_good_fault_;
   std::string folder_fault_;
-  std::set<std::string> faulty_workloads_;  // Shared without a baseline, or the reverse.
+  std::set<std::string> faulty_workloads_;  // Named without a baseline, or the reverse.
   uint64_t looks_ = 0;
   std::atomic<size_t> fault_count_{0};
 

@@ -7,9 +7,14 @@
 #include <set>
 
 #include "agent/baseline_folder.h"
+#include "agent/trials.h"
 #include "alerts/state_folder.h"
 #include "base/text.h"
+#include "identity/container_finder.h"
+#include "identity/slurm.h"
+#include "identity/supervisor.h"
 #include "platform/proc.h"
+#include "policy/config_review.h"
 #include "sensor/ebpf/host_drivers.h"
 #include "sensor/ebpf/mapping_watch.h"
 #include "sensor/ebpf/privileges.h"
@@ -35,7 +40,7 @@ class Checklist {
 
  private:
   void add(std::string_view mark, std::string_view subject, std::string_view text) {
-    text_ += fmt::format("{:<8}{:<12}{}\n", mark, subject, printable(text));
+    text_ += checkup_line(mark, subject, text);
   }
 
   std::string text_;
@@ -60,6 +65,36 @@ Status check_kernel(const utsname& names) {
   return Ok{};
 }
 
+// Those that run now are the best test of the runtimes that this machine has.
+void check_running_containers(Checklist& list, Probes& probes, const AgentConfig& config) {
+  const CgroupTree cgroups;
+  std::set<uint64_t> seen;
+  size_t identified = 0;
+  for (const pid_t pid : list_processes()) {
+    const auto described = probes.describe(pid);
+    const ProcessRef process = described ? seen_process(*described).ref : ProcessRef();
+    if (!had_supervisor(process) || !seen.insert(process.cgroup_id).second) continue;
+    const auto record = find_container(process, cgroups, config.workloads.runtime_roots);
+    if (!record || !is_running(pid, process.start_ticks)) continue;
+    identified += record->problem.empty() ? 1 : 0;
+    if (record->problem.empty()) continue;
+    const std::string text = fmt::format(
+        "the labels of process {}'s container cannot be read: {}; start its engine, or stop it",
+        pid, record->problem);
+    // A tenant can spoil its own records.
+    record->container.is_unverified ? list.warn("containers", text) : list.fail("containers", text);
+  }
+  if (identified != 0)
+    list.pass("containers", counted(identified, "running container") + " identified");
+}
+
+Status try_probes(Probes& probes, const AgentConfig& config) {
+  TRY(MappingWatch::open({config.cgroup}));
+  TRY(probes.watch_restores());
+  TRY(probes.list_device_holders());
+  return Ok{};
+}
+
 bool check_machine(Checklist& list, const AgentConfig& config) {
   utsname names{};
   uname(&names);
@@ -73,26 +108,44 @@ bool check_machine(Checklist& list, const AgentConfig& config) {
     list.fail("processes",
               "this is a PID namespace of its own; use the host's (hostPID, --pid=host)");
   }
+  for (const Trial& trial : try_machine()) {
+    if (trial.was_tried) list.check(trial.subject, trial.outcome, trial.success);
+    if (!trial.was_tried) list.warn(trial.subject, "not tried: " + trial.outcome.error().message);
+  }
+  if (const Status reached = check_host_root(); !reached)
+    list.warn("host", reached.error().message);
   const auto probes = Probes::load({config.cgroup}, 1 << 20);
-  const auto watch = probes ? MappingWatch::open({config.cgroup}) : probes.error();
-  return list.check("probes", watch ? Status(Ok{}) : watch.error(), "the kernel accepts them");
+  if (!list.check("probes", probes ? try_probes(**probes, config) : probes.error(),
+                  "the kernel accepts them"))
+    return false;
+  check_running_containers(list, **probes, config);
+  return true;
 }
 
-void check_drivers(Checklist& list, const AgentConfig& config) {
+void check_loads(Checklist& list, const AgentConfig& config) {
+  auto loads = TestLoads::prepare();
+  if (!loads) return list.fail("test load", loads.error().message);
+  const ScratchFolder scratch;
+  if (const auto& folder = scratch.path()) {
+    list.check("path load", loads->prove_by_path(*folder),
+               "a module was read from the file that a call named");
+  } else {
+    list.warn("path load", "not tried: " + folder.error().message);
+  }
   std::vector<InstalledDriver> drivers = open_installed_drivers();
   for (const std::string& path : config.drivers) {
-    auto file = open_regular_file(path);
+    auto file = open_named_driver(path);
     file ? drivers.push_back({path, std::move(*file)}) : list.fail("driver", file.error().message);
   }
   for (const auto& [path, file] : drivers) {
-    list.check("driver", prove_with_test_load(&file).about(path),
+    list.check("driver", loads->prove_from_memory(&file).about(path),
                path + ": a test load was seen, byte for byte");
   }
   if (!drivers.empty()) return;
   list.warn("driver",
             "there is none in the usual places; the agent finds one once a process maps it, or "
             "name it with --driver");
-  list.check("test load", prove_with_test_load(nullptr),
+  list.check("test load", loads->prove_from_memory(nullptr),
              "seen, byte for byte, with a stand-in for the driver");
 }
 
@@ -128,7 +181,7 @@ void check_baselines(Checklist& list, const AgentConfig& config) {
   }
 }
 
-Status check_writable(std::filesystem::path path) {
+Status check_writable_path(std::filesystem::path path) {
   std::error_code ignored;
   path = std::filesystem::absolute(path, ignored);
   while (!std::filesystem::exists(path, ignored) && path.has_relative_path())
@@ -138,21 +191,35 @@ Status check_writable(std::filesystem::path path) {
 }
 
 Status check_state(const std::string& folder) {
-  TRY(check_writable(folder));
+  TRY(check_writable_path(folder));
   auto state = TRY(StateFolder::open(folder));
   return state ? state->database.check_whole() : Ok{};
 }
 
 }  // namespace
 
+std::string checkup_line(std::string_view mark, std::string_view subject, std::string_view text) {
+  return fmt::format("{:<8}{:<12}{}\n", mark, subject, printable(text));
+}
+
 Checkup check_up(const AgentConfig& config) {
   Checklist list;
   if (check_machine(list, config)) {
-    check_drivers(list, config);
+    check_loads(list, config);
   } else {
     list.warn("test load", "not tried; mend the above first");
   }
   check_baselines(list, config);
+  if (const SlurmSettings& slurm = config.workloads.slurm; slurm.needs_prolog) {
+    const Status found = check_slurm_records(slurm.records);
+    found ? list.pass("slurm", "the prolog has written to " + slurm.records)
+          : list.warn("slurm", found.error().message);
+  }
+  // Slurm also names users who come from LDAP.
+  for (const std::string& fault : faults_of_user_names(config.workloads))
+    config.workloads.slurm.needs_prolog ? list.warn("users", fault) : list.fail("users", fault);
+  if (!config.events.empty() && config.events != "-")
+    list.check("events", check_writable_path(config.events), config.events + " can be written");
   list.check("state", check_state(config.state), config.state + " can be written");
   return list.finish();
 }

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "policy/agent_config.h"
+#include "agent/agent.h"
 
 namespace cuwarden {
 
 // Runs the agent until it is told to stop, or says why it cannot start and gives false. Threads are
 // still at work afterwards, so the program must end without destroying anything.
-bool serve(AgentConfig config, std::string_view version);
+bool serve(AgentSetup setup);
 
 }  // namespace cuwarden

@@ -3,6 +3,7 @@
 // What the store gives back.
 
 #include "model/event.h"
+#include "model/fingerprint.h"
 #include "model/severity.h"
 
 namespace cuwarden {
@@ -66,6 +67,7 @@ struct Alert {
     const bool is_examined = kind == name_of(GapKind::kUndeclared) && !fingerprint.empty();
     return is_gap() && !is_examined;
   }
+  bool is_outage() const { return fingerprint == outage_fingerprint(); }
   bool is_gap() const {
     return std::find(kVerdictNames.begin(), kVerdictNames.end(), kind) == kVerdictNames.end();
   }

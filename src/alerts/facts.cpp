@@ -33,6 +33,7 @@ void write_process(JsonLine& line, const SeenProcess& seen) {
     line.field("pid", parent.pid).field("name", parent.name);
   });
   write_container(line, process.container);
+  write_slurm(line, process.slurm);
   line.field_unless_empty("cgroup", process.cgroup).field_unless_empty("user", process.user);
   if (const auto& pod = process.pod) {
     line.object("pod", [&] {

@@ -13,6 +13,24 @@ constexpr size_t kMaxKeptNames = 4;
 constexpr size_t kMaxNameSize = 400;
 constexpr size_t kMaxReasonSize = 1000;
 
+std::string key_of_process(const Process& process, std::string_view host) {
+  if (process.pod && process.is_whole_pod()) return key_of({host, process.pod->uid});
+  return key_of({host, bytes_of(process.pid), bytes_of(process.start_time.value_or(Time()))});
+}
+
+// All the jobs of one outage share one alert, whoever owns them.
+Finding finding_of_outage(const Gap& gap, const Outage& outage, std::string_view host) {
+  const std::string key = key_of({"outage", host, bytes_of(outage.start)});
+  return {.kind = name_of(gap.kind),
+          .reason = gap.reason,
+          .process = gap.process ? &*gap.process : nullptr,
+          .fingerprint = fingerprint_of(gap),
+          .source_key = key,
+          .fault_key = key,
+          .family_key = key_of({"outage", host}),
+          .process_key = gap.process ? key_of_process(*gap.process, host) : ""};
+}
+
 Finding with_keys(Finding finding, std::string_view host) {
   const Process nobody;
   const Process& process = finding.process != nullptr ? *finding.process : nobody;
@@ -23,10 +41,7 @@ Finding with_keys(Finding finding, std::string_view host) {
                                    bytes_of(finding.has_mining_traits), bytes_of(finding.is_low)});
   // Nobody needs to tell one low finding of an owner from another.
   finding.family_key = key_of({sort, finding.is_low ? "" : process.exe});
-  if (finding.process != nullptr) {
-    finding.process_key =
-        key_of({host, bytes_of(process.pid), bytes_of(process.start_time.value_or(Time()))});
-  }
+  if (finding.process != nullptr) finding.process_key = key_of_process(process, host);
   const bool has_digest = finding.module != nullptr && finding.module->digest;
   const bool is_library =
       has_digest && !finding.is_low && comes_from_library(*finding.module, process);
@@ -100,6 +115,7 @@ Finding finding_of(const LoadEvent& load, std::optional<Bytes> bytes, std::strin
 }
 
 Finding finding_of(const Gap& gap, std::optional<Bytes> bytes, std::string_view host) {
+  if (gap.outage) return finding_of_outage(gap, *gap.outage, host);
   const Severity severity = severity_of(gap);
   const bool is_low = severity == Severity::kLow;
   // A low alert has the modules of many files.

@@ -14,6 +14,8 @@ struct StoreLimits {
   uint64_t baseline_bytes = uint64_t{512} << 20;  // For the copies of baselines.
   // Once the tables take this much, an alert lists only its first few modules and processes.
   uint64_t table_bytes = uint64_t{256} << 20;
+
+  bool operator==(const StoreLimits&) const = default;
 };
 
 // An alert counts every finding, but lists only so many. cuSPARSELt alone has 2,494 modules.

@@ -71,6 +71,13 @@ Result<std::string> read_link(const std::string& path) {
   return target;
 }
 
+std::string stamp_of(const std::string& path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0) return "none ";
+  return fmt::format("{} {} {} {} {} ", status.st_dev, status.st_ino, status.st_size,
+                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
 Status write_all(int fd, Bytes bytes) {
   while (!bytes.empty()) {
     const ssize_t count = write(fd, bytes.data(), bytes.size());

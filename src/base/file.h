@@ -50,6 +50,9 @@ Result<std::string> read_file(const std::string& path, size_t limit);
 
 Result<std::string> read_link(const std::string& path);
 
+// It differs whenever the file at `path` has changed, come or gone.
+std::string stamp_of(const std::string& path);
+
 Status write_all(int fd, Bytes bytes);
 
 // Hex digits from the kernel's random source.

@@ -28,6 +28,14 @@ void JsonObject::reject(std::string_view name) const {
   if (bad_field_->empty()) *bad_field_ = name;
 }
 
+std::vector<std::string_view> JsonObject::names() const {
+  std::vector<std::string_view> all;
+  if (value_ == nullptr || !value_->IsObject()) return all;
+  for (const auto& member : value_->GetObject())
+    all.emplace_back(member.name.GetString(), member.name.GetStringLength());
+  return all;
+}
+
 std::string_view JsonObject::text(std::string_view name) const {
   const Value* value = find(name);
   if (value != nullptr && value->IsString()) return view(*value);

@@ -19,6 +19,7 @@ class JsonObject {
       : value_(value), bad_field_(bad_field) {}
 
   bool has(std::string_view name) const { return find(name) != nullptr; }
+  std::vector<std::string_view> names() const;
   std::string_view text(std::string_view name) const;
   std::string_view optional_text(std::string_view name) const {
     return has(name) ? text(name) : std::string_view();

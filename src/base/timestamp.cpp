@@ -42,6 +42,10 @@ Time now() {
   return chrono::floor<chrono::milliseconds>(chrono::system_clock::now());
 }
 
+Time time_of(const timespec& time) {
+  return Time(std::chrono::milliseconds(time.tv_sec * 1000 + time.tv_nsec / 1'000'000));
+}
+
 std::string time_text(Time time) {
   const auto day = chrono::floor<chrono::days>(time);
   const chrono::year_month_day date(day);

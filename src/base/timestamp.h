@@ -11,6 +11,7 @@ namespace cuwarden {
 using Time = std::chrono::time_point<std::chrono::system_clock, std::chrono::milliseconds>;
 
 Time now();
+Time time_of(const timespec& time);
 
 // "2026-01-02T03:04:05.678Z"
 std::string time_text(Time time);

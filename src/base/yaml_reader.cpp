@@ -211,6 +211,12 @@ bool YamlMap::has_list(std::string_view key) const {
   return entry && entry->second.IsSequence();
 }
 
+bool YamlMap::has_word(std::string_view key) const {
+  const auto entry = state_.find(key);
+  bool flag = false;
+  return entry && entry->second.IsScalar() && !YAML::convert<bool>::decode(entry->second, flag);
+}
+
 void YamlMap::reject(std::string_view key, std::string_view problem) {
   const auto entry = state_.find(key);
   note(state_.document.bad_value, entry ? entry->first : state_.node,

@@ -39,6 +39,8 @@ class YamlMap {
 
   bool has(std::string_view key) const;
   bool has_list(std::string_view key) const;
+  // One text that does not mean true or false.
+  bool has_word(std::string_view key) const;
   // For a value that has the right type but is wrong: "KEY <problem>".
   void reject(std::string_view key, std::string_view problem);
   // For a map that is wrong as a whole.

@@ -9,7 +9,6 @@
 namespace cuwarden {
 
 Result<AgentConfig> settings_from(const AgentOptions& options) {
-  constexpr const char* kInstalledConfig = "/etc/cuwarden/agent.yaml";
   std::optional<std::string> path = options.config;
   if (!path && !options.baselines && access(kInstalledConfig, F_OK) == 0) path = kInstalledConfig;
   AgentConfig config = path ? TRY(read_agent_config(*path)) : AgentConfig{};

@@ -9,6 +9,7 @@
 #include "cli/targets.h"
 #include "explain/analysis_output.h"
 #include "explain/wording.h"
+#include "model/event_codec.h"
 
 namespace cuwarden {
 namespace {
@@ -23,6 +24,7 @@ Result<std::string> json_of(const Alert& alert, AlertReader& store) {
   JsonLine line;
   line.field("type", "alert");
   write_alert(line, alert);
+  if (!processes.empty() && !alert.is_outage()) write_slurm(line, processes.front().process.slurm);
   line.objects("modules", modules, [&](const SeenModule& seen) { write_module(line, seen); });
   // A command line can hold secrets, and this output is made to be sent on.
   for (SeenProcess& seen : processes) seen.process.command.clear();

@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include "agent/handover.h"
 #include "cli/commands.h"
 #include "cli/manuals.h"
 #include "cli/output.h"
@@ -166,10 +167,27 @@ void add_agent(CLI::App& app, Action& action) {
   watching.footer(
       "It needs no option. Without --config or --baselines, it reads /etc/cuwarden/agent.yaml if "
       "there is one.");
-  add_agent_options(watching, bind(watching, action, agent));
+  auto& own = bind(watching, action, agent);
+  add_agent_options(watching, own);
+  watching.add_flag("--take-over", own.takes_over,
+                    "Relieve, with no gap, the agent that has the same state folder and cgroup");
+  watching.add_flag(std::string(kMustTakeOver), own.must_take_over)->group("");
   CLI::App& checking = *app.add_subcommand("doctor", "Check that the agent can work here");
   checking.footer("It takes the agent's options, and finds the same settings.");
-  add_agent_options(checking, bind(checking, action, doctor));
+  auto& checked = bind(checking, action, doctor);
+  add_agent_options(checking, checked);
+  checking.add_flag("--here", checked.checks_here,
+                    "Check with this shell's rights, and not under those of cuwarden.service");
+}
+
+void add_clean_checkpoint(CLI::App& app, Action& action) {
+  CLI::App& command = *app.add_subcommand(
+      "clean-checkpoint", "Make a checkpoint of CRIU's safe to restore without an agent");
+  auto& options = bind(command, action, clean_checkpoint);
+  command.add_option("FOLDER", options.folder, "The folder of CRIU's images")->required();
+  command.add_option("--root", options.root, "The root folder that the saved processes had")
+      ->type_name("DIR");
+  add_repeatable(command, "--driver", options.drivers, "Their libcuda, if it is not found");
 }
 
 void add_scan(CLI::App& app, Action& action) {
@@ -462,6 +480,7 @@ Result<Action> parse_arguments(std::vector<std::string> arguments) {
   add_learn(app, action, workload_command);
   add_run(app, action, workload_command);
   add_agent(app, action);
+  add_clean_checkpoint(app, action);
   add_scan(app, action);
   add_verify(app, action);
   add_alerts(app, action);

@@ -53,6 +53,8 @@ struct RunOptions {
 };
 Result<int> run(const RunOptions& options);
 
+inline constexpr const char* kInstalledConfig = "/etc/cuwarden/agent.yaml";
+
 // Flags that are given override the configuration file.
 struct AgentOptions {
   std::optional<std::string> config;
@@ -66,9 +68,26 @@ struct AgentOptions {
   std::optional<std::string> cgroup;
   std::vector<std::string> drivers;
   std::optional<std::string> listen;
+  bool takes_over = false;
+  bool must_take_over = false;  // These two are only for the agent.
+  bool checks_here = false;     // Only for the doctor.
+
+  // Whether it may be another agent than the installed service.
+  bool has_own_settings() const {
+    return config.value_or(kInstalledConfig) != kInstalledConfig || baselines ||
+           !trusted_keys.empty() || allow_unsigned || events || state || default_workload ||
+           enforce || cgroup || !drivers.empty() || listen;
+  }
 };
 Result<int> agent(const AgentOptions& options);
 Result<int> doctor(const AgentOptions& options);
+
+struct CleanCheckpointOptions {
+  std::string folder;
+  std::string root = "/";
+  std::vector<std::string> drivers;
+};
+Result<int> clean_checkpoint(const CleanCheckpointOptions& options);
 
 // What the agent starts to parse hostile bytes.
 Result<int> work(std::string_view job);

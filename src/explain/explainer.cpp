@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "alerts/store_limits.h"
 #include "explain/holders.h"
 #include "explain/images.h"
 #include "explain/steps.h"
@@ -57,7 +58,8 @@ Result<Analysis> Explainer::triage(const Alert& alert) {
     subjects.push_back({std::move(seen), alert.kind, alert.workload, alert.id, alert.is_low});
   Analysis analysis = TRY(triage(std::move(subjects)));
   analysis.alert = alert;
-  analysis.processes = TRY(store_.processes_of(alert.id, kMaxShownProcesses));
+  analysis.processes = TRY(
+      store_.processes_of(alert.id, alert.is_outage() ? kMaxListedProcesses : kMaxShownProcesses));
   if (analysis.causes.empty()) analysis.causes[cause_of_gap(alert.kind)] = 0;
   return analysis;
 }

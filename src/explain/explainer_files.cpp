@@ -14,9 +14,7 @@ namespace {
 bool has_changed_since(const std::string& path, Time time) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0) return true;
-  return Time(std::chrono::seconds(status.st_ctim.tv_sec)) +
-             std::chrono::milliseconds(status.st_ctim.tv_nsec / 1'000'000) >
-         time;
+  return time_of(status.st_ctim) > time;
 }
 
 // A path means what it did to the process only on its host, and inside its container.

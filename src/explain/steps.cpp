@@ -191,7 +191,8 @@ void suggest_steps(Analysis& analysis, const std::string& state_flag) {
     analysis.steps.push_back(
         Adviser(analysis.explanations.front(), state_flag).advise_on(*analysis.package));
   }
-  if (analysis.explanations.empty() && !analysis.processes.empty()) {
+  if (analysis.explanations.empty() && !analysis.processes.empty() &&
+      !analysis.processes.front().process.is_whole_pod()) {
     const SeenProcess& first = analysis.processes.front();
     analysis.steps.push_back({fmt::format("on {}, see whether the process still runs", first.host),
                               fmt::format("ps -o pid,user,lstart,args -p {}", first.process.pid)});

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "explain/steps.h"
 #include "gpucode/demangle.h"
+#include "model/owner.h"
 
 namespace cuwarden {
 namespace {
@@ -47,9 +48,30 @@ std::string source_text(const Source& source) {
 
 std::string process_text(const SeenProcess& seen) {
   const Process& process = seen.process;
+  if (process.is_whole_pod()) return "those of the pod, on " + seen.host;
   return fmt::format("pid {} on {}{}{}", process.pid, seen.host,
                      process.uid ? fmt::format(", uid {}", *process.uid) : "",
                      process.exe.empty() ? "" : ", " + process.exe);
+}
+
+std::string slurm_text(const SlurmJob& slurm) {
+  std::string text = "job " + slurm.job;
+  for (const auto& [label, value] : {std::pair("step", slurm.step),
+                                     {"user", slurm.user},
+                                     {"account", slurm.account},
+                                     {"partition", slurm.partition}}) {
+    if (!value.empty()) text += fmt::format(", {} {}", label, value);
+  }
+  return text;
+}
+
+// One line for each owner, with its processes.
+void add_jobs(Facts& facts, const std::vector<SeenProcess>& processes) {
+  std::map<std::string, std::vector<std::string>> pids;
+  for (const SeenProcess& seen : processes)
+    pids[owner_of(seen.process).text()].push_back(std::to_string(seen.process.pid));
+  for (const auto& [owner, own] : pids)
+    facts.add("ran", fmt::format("{}: pid {}", owner, shorten(join(own, ","), kMaxListSize)));
 }
 
 void add_process(Facts& facts, const SeenProcess& seen) {
@@ -73,6 +95,7 @@ void add_process(Facts& facts, const SeenProcess& seen) {
     facts.add("pod", pod->name_space + "/" + pod->name +
                          (pod->owner.empty() ? "" : ", owned by " + pod->owner));
   }
+  if (process.slurm) facts.add("slurm", slurm_text(*process.slurm));
 }
 
 std::string change_text(const ByteChange& change) {
@@ -190,6 +213,8 @@ std::vector<Fact> facts_of(const Analysis& analysis) {
   }
   if (analysis.explanations.empty() && analysis.processes.size() == 1) {
     add_process(facts, analysis.processes.front());
+  } else if (analysis.alert && analysis.alert->is_outage()) {
+    add_jobs(facts, analysis.processes);
   } else if (analysis.processes.size() > 1) {
     facts.list("processes", analysis.processes, process_text);
     if (analysis.alert && analysis.alert->process_count > analysis.processes.size())

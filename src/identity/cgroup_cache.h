@@ -7,6 +7,7 @@
 #include "identity/cgroup_tree.h"
 #include "identity/container_record.h"
 #include "identity/pod_table.h"
+#include "identity/slurm.h"
 #include "model/process_ref.h"
 #include "policy/declarations.h"
 
@@ -18,9 +19,13 @@ struct CgroupFacts {
   std::optional<PodTable::Clock::time_point> searched_at;
   pid_t searched_for = 0;
   std::shared_ptr<const ContainerRecord> container;
+  std::shared_ptr<const SlurmRecord> slurm;
+  PodTable::Clock::time_point slurm_searched_at;
 
   // The last answer, with all that it depends on.
   struct Answer {
+    std::shared_ptr<const WorkloadSettings> settings;
+    std::shared_ptr<const SlurmRecord> slurm;
     std::shared_ptr<const ContainerRecord> container;
     std::shared_ptr<const PodRecord> pod;
     std::optional<uid_t> user;

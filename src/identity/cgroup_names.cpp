@@ -65,4 +65,25 @@ std::string pod_uid_in(std::string_view cgroup) {
   return "";
 }
 
+std::optional<SlurmPlace> slurm_place_in(std::string_view cgroup) {
+  constexpr std::string_view kScope = "slurmstepd.scope/";
+  constexpr size_t kSluidSize = 14;
+  const size_t at = cgroup.find(kScope);
+  if (at == std::string_view::npos) return std::nullopt;
+  SlurmPlace place{cgroup.substr(0, at + kScope.size() - 1)};
+  for (const std::string_view unit : {".service/", ".scope/"}) {
+    if (place.scope.find(unit) != std::string_view::npos) return std::nullopt;
+  }
+  const auto below = split(cgroup.substr(place.scope.size()), "/");
+  if (below.empty()) return std::nullopt;
+  place.job = below[0];
+  const bool is_sluid = place.job.size() == kSluidSize && place.job.starts_with('s') &&
+                        consists_of(place.job.substr(1), "0123456789ABCDEFGHJKMNPQRSTVWXYZ");
+  if (!is_sluid && !(consume(place.job, "job_") && consists_of(place.job, "0123456789")))
+    return std::nullopt;
+  if (std::string_view step = below.size() > 1 ? below[1] : ""; consume(step, "step_"))
+    place.step = step;
+  return place;
+}
+
 }  // namespace cuwarden

@@ -3,6 +3,7 @@
 // What the path of a cgroup tells. Whoever owns a cgroup chooses the names below it, so the
 // outermost match always counts. No I/O.
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -23,5 +24,14 @@ std::vector<std::string> container_ids_in(std::string_view cgroup);
 
 // The uid that the kubelet puts in the path of a pod's cgroup, or "".
 std::string pod_uid_in(std::string_view cgroup);
+
+// Where slurmstepd has put a job, as in /system.slice/slurmstepd.scope/job_42/step_0/user/task_0.
+struct SlurmPlace {
+  std::string_view scope;  // The path up to the job.
+  std::string_view job;    // "42", or the SLUID that Slurm 26.05 names the folder by.
+  std::string_view step;
+};
+// Nothing for a scope inside another unit, where that unit's owner chooses the names.
+std::optional<SlurmPlace> slurm_place_in(std::string_view cgroup);
 
 }  // namespace cuwarden

@@ -15,6 +15,7 @@ class CgroupTree {
   CgroupTree();
   explicit CgroupTree(std::string mount) : mounts_({std::move(mount)}) {}
 
+  bool is_mounted() const { return !mounts_.empty(); }
   bool exists(const std::string& cgroup, uint64_t id) const;
   std::optional<uid_t> owner_of(const std::string& cgroup) const;
 

@@ -62,4 +62,18 @@ Identity identify(const WorkloadSettings& settings, const std::string& cgroup,
   return identity;
 }
 
+void add_slurm_job(const SlurmSettings& settings, const SlurmRecord& record, Identity& identity) {
+  SlurmJob& job = identity.slurm.emplace(record.job);
+  // Slurm also knows the names of users from LDAP.
+  if (!job.user.empty()) identity.users.push_back(job.user);
+  if (job.user.empty() && !identity.users.empty()) job.user = identity.users.front();
+  if (!record.claim.empty()) {
+    identity.claim = record.claim;
+    identity.obstacle.clear();
+  } else if (!record.problem.empty() && settings.needs_prolog) {
+    identity.obstacle = record.problem;
+    identity.is_blameless = true;
+  }
+}
+
 }  // namespace cuwarden

@@ -2,6 +2,7 @@
 
 #include "identity/container_record.h"
 #include "identity/pod_table.h"
+#include "identity/slurm.h"
 #include "model/process_ref.h"
 #include "policy/policy.h"
 
@@ -15,5 +16,7 @@ std::optional<uid_t> user_of(const ProcessRef& process, const ContainerRecord* c
 Identity identify(const WorkloadSettings& settings, const std::string& cgroup,
                   std::optional<uid_t> user, const ContainerRecord* container,
                   const PodTable::Answer& pod);
+
+void add_slurm_job(const SlurmSettings& settings, const SlurmRecord& record, Identity& identity);
 
 }  // namespace cuwarden

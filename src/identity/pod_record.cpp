@@ -1,5 +1,7 @@
 #include "identity/pod_record.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "identity/container_record.h"
 #include "identity/oci_records.h"
@@ -10,6 +12,14 @@ namespace {
 // The container's name follows. As the part after the slash it may have its full 63 characters.
 constexpr std::string_view kContainerAnnotation = "workload.cuwarden.io/";
 constexpr size_t kMaxTextSize = 1024;
+
+// For Kata, the resource is nvidia.com/pgpu or is named after the card.
+bool asks_for_gpu(const JsonObject& container) {
+  const JsonObject limits = container.object("resources").object("limits");
+  return std::ranges::any_of(limits.names(), [&](std::string_view name) {
+    return name.starts_with("nvidia.com/") && limits.text(name) != "0";
+  });
+}
 
 void add_status(const JsonObject& status, PodRecord& record) {
   for (PodContainer& each : record.containers) {
@@ -43,8 +53,14 @@ PodRecord read_pod(const JsonObject& object) {
   }
   record.mirror_of = shorten(annotations.text("kubernetes.io/config.mirror"), kMaxTextSize);
   record.claim = metadata.object("labels").text(kWorkloadLabel);
+  record.runtime_class = object.object("spec").text("runtimeClassName");
+  // What device a claim stands for is not written in the pod.
+  record.may_have_gpu = !object.object("spec").objects("resourceClaims").empty();
+  const std::string_view phase = object.object("status").text("phase");
+  record.has_ended = phase == "Succeeded" || phase == "Failed";
   for (const auto* list : {"containers", "initContainers", "ephemeralContainers"}) {
     for (const JsonObject& spec : object.object("spec").objects(list)) {
+      record.may_have_gpu = record.may_have_gpu || asks_for_gpu(spec);
       const std::string name(spec.text("name"));
       const std::string_view own = annotations.text(std::string(kContainerAnnotation) + name);
       record.containers.push_back(

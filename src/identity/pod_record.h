@@ -19,6 +19,9 @@ struct PodRecord {
   std::string mirror_of;  // For a static pod, the uid that the runtime knows it by.
   std::string claim;
   std::vector<PodContainer> containers;
+  std::string runtime_class;
+  bool may_have_gpu = false;
+  bool has_ended = false;
 
   // By id, or else by name.
   const PodContainer* find(const Container& container) const;

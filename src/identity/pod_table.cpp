@@ -44,6 +44,15 @@ std::shared_ptr<const PodRecord> PodTable::find(const Pod& pod) const {
   return lookup(pod);
 }
 
+std::vector<std::shared_ptr<const PodRecord>> PodTable::all() const {
+  std::vector<std::shared_ptr<const PodRecord>> records;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [uid, item] : by_uid_) {
+    if (!item.deleted_at) records.push_back(item.record);
+  }
+  return records;
+}
+
 PodTable::Answer PodTable::wait_for(const Pod& pod, std::chrono::milliseconds wait) {
   std::unique_lock lock(mutex_);
   Answer answer{lookup(pod)};

@@ -27,6 +27,8 @@ class PodTable {
   void set_outage(std::string reason);
 
   std::shared_ptr<const PodRecord> find(const Pod& pod) const;
+  // All but those that have been deleted.
+  std::vector<std::shared_ptr<const PodRecord>> all() const;
   // All calls for one pod together wait no longer than `wait`.
   Answer wait_for(const Pod& pod, std::chrono::milliseconds wait);
 

@@ -24,6 +24,12 @@ struct KnownUsers {
   Names names;
 };
 
+KnownUsers& known_users() {
+  // Never destroyed, as other threads may ask while the program ends.
+  static KnownUsers& known = *new KnownUsers;
+  return known;
+}
+
 // The agent's own container image has none.
 Result<std::string> machines_users() {
   const FileDescriptor root = TRY(open_host_root());
@@ -44,19 +50,32 @@ Names parse_users(std::string_view text) {
   return names;
 }
 
-}  // namespace
-
-std::vector<std::string> names_of_user(uid_t uid) {
-  // Never destroyed, as other threads may ask while the program ends.
-  static KnownUsers& known = *new KnownUsers;
+template <class Look>
+auto look_at_users(Look look) {
+  KnownUsers& known = known_users();
   const std::lock_guard lock(known.mutex);
   if (!known.read_at || Clock::now() > *known.read_at + kMaxAge) {
     known.read_at = Clock::now();
     if (auto text = machines_users(); text && *text != known.text)
       known.names = parse_users(known.text = std::move(*text));
   }
-  const auto found = known.names.find(uid);
-  return found != known.names.end() ? found->second : std::vector<std::string>();
+  return look(known.names);
+}
+
+}  // namespace
+
+std::vector<std::string> names_of_user(uid_t uid) {
+  return look_at_users([uid](const Names& names) {
+    const auto found = names.find(uid);
+    return found != names.end() ? found->second : std::vector<std::string>();
+  });
+}
+
+bool is_local_user(const std::string& name) {
+  return look_at_users([&name](const Names& names) {
+    return std::ranges::any_of(
+        names, [&](const auto& user) { return std::ranges::count(user.second, name) != 0; });
+  });
 }
 
 }  // namespace cuwarden

@@ -10,5 +10,6 @@ namespace cuwarden {
 // Only local users have names here: a static program cannot load the plug-ins for LDAP and the
 // like. Any thread may call it, for every load.
 std::vector<std::string> names_of_user(uid_t uid);
+bool is_local_user(const std::string& name);
 
 }  // namespace cuwarden

@@ -32,6 +32,17 @@ CREATE TABLE process_modules(
 CREATE TABLE module_records(digest TEXT PRIMARY KEY, record TEXT);
 )";
 
+// Releases that do not know this table pass over it.
+constexpr std::string_view kSlurmTable = R"(
+TABLE slurm_steps(
+  owner INT REFERENCES owners ON DELETE CASCADE, job TEXT, step TEXT, user TEXT, account TEXT,
+  partition TEXT, UNIQUE(owner, step))
+)";
+
+Result<bool> has_slurm_table(Database& database) {
+  return TRY(database.number("SELECT 1 FROM sqlite_schema WHERE name = 'slurm_steps'")) != 0;
+}
+
 Result<uint64_t> format_of(Database& database, const std::string& path) {
   const uint64_t version = TRY(database.number("PRAGMA user_version"));
   if (version <= kFormatVersion) return version;
@@ -49,9 +60,12 @@ Result<Database> create_inventory(const std::string& state_folder) {
   const std::string path = inventory_path(state_folder);
   TRY(make_private_file(path));
   Database database = TRY(Database::open(path, Waiting::kSomeSeconds));
-  if (TRY(format_of(database, path)) != 0) return database;
-  const auto make_tables = [&] {
-    return database.run_script(fmt::format("{} PRAGMA user_version = {}", kSchema, kFormatVersion));
+  if (TRY(format_of(database, path)) != 0 && TRY(has_slurm_table(database))) return database;
+  const auto make_tables = [&]() -> Status {
+    if (TRY(format_of(database, path)) == 0)
+      TRY(database.run_script(fmt::format("{} PRAGMA user_version = {}", kSchema, kFormatVersion)));
+    if (TRY(has_slurm_table(database))) return Ok{};
+    return database.run_script(fmt::format("CREATE {}", kSlurmTable));
   };
   TRY(database.transaction(make_tables, Waiting::kSomeSeconds));
   return database;
@@ -65,6 +79,9 @@ Result<std::optional<Database>> open_inventory(const std::string& state_folder) 
   }
   Database database = TRY(Database::open(path, Waiting::kSomeSeconds));
   if (TRY(format_of(database, path)) == 0) return std::optional<Database>();
+  // A reader changes nothing.
+  if (!TRY(has_slurm_table(database)))
+    TRY(database.run_script(fmt::format("CREATE TEMP {}", kSlurmTable)));
   return std::optional(std::move(database));
 }
 

@@ -60,12 +60,26 @@ std::string pids_text(const std::vector<pid_t>& pids) {
   return join(words, ",");
 }
 
+void write_slurm_job(JsonLine& line, const std::vector<SlurmJob>& steps) {
+  if (steps.empty()) return;
+  const SlurmJob& first = steps.front();
+  std::vector<std::string_view> names;
+  names.reserve(steps.size());
+  for (const SlurmJob& step : steps) names.emplace_back(step.step);
+  line.object("slurm", [&] {
+    line.field("job", first.job).values("steps", names).field_unless_empty("user", first.user);
+    line.field_unless_empty("account", first.account);
+    line.field_unless_empty("partition", first.partition);
+  });
+}
+
 void write_owner(JsonLine& line, const OwnerEntry& entry) {
   const Owner& owner = entry.owner;
   line.field("owner", owner.text()).field_unless_empty("image", owner.image);
   line.field_unless_empty("container", owner.container).field_unless_empty("pod", owner.pod);
   line.field_unless_empty("job", owner.job).field_unless_empty("user", owner.user);
   line.field_unless_empty("workload", entry.workload).values("running", entry.running);
+  write_slurm_job(line, entry.slurm_steps);
 }
 
 void write_group(JsonLine& line, const LoadedGroup& group) {

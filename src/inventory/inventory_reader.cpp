@@ -59,6 +59,12 @@ Result<std::vector<OwnerEntry>> InventoryReader::read(const std::string& hex_dig
                                   parse_module_status(row.text()), row.number(), row.time(),
                                   row.time()});
         }));
+    TRY(database_.for_each(
+        "SELECT job, step, user, account, partition FROM slurm_steps WHERE owner = ? "
+        "ORDER BY rowid LIMIT 64",
+        {id}, [&](Row row) {
+          entry.slurm_steps.push_back({row.text(), row.text(), row.text(), row.text(), row.text()});
+        }));
     if (!entry.groups.empty()) entries.push_back(std::move(entry));
   }
   return entries;

@@ -27,6 +27,7 @@ struct OwnerEntry {
   uint64_t forgotten = 0;           // Modules that had to make way for newer ones.
   std::vector<LoadedGroup> groups;  // The largest first.
   std::vector<pid_t> running;
+  std::vector<SlurmJob> slurm_steps;  // The first few that have loaded a module.
 };
 
 // What people see of an inventory.

@@ -82,11 +82,13 @@ Status InventoryWriter::with_database(const std::function<Status(Database&)>& wo
   return done;
 }
 
-void InventoryWriter::restore() {
-  (void)with_database([this](Database& database) -> Status {
-    TRY(forget_ended(database));
+std::vector<Process> InventoryWriter::restore() {
+  std::vector<Process> ended;
+  (void)with_database([&](Database& database) -> Status {
+    ended = TRY(forget_ended(database));
     return read_running(database);
   });
+  return ended;
 }
 
 Status InventoryWriter::read_running(Database& database) {
@@ -149,6 +151,11 @@ Result<InventoryWriter::Ids> InventoryWriter::add_loader(Database& database,
       "VALUES(?, ?, ?, ?, ?, ?6, ?7) ON CONFLICT DO UPDATE SET workload = ?6, last_seen = ?7 "
       "RETURNING id",
       {owner.image, owner.container, owner.pod, owner.job, owner.user, loader.workload, now()}));
+  if (const auto& slurm = loader.process.slurm) {
+    TRY(database.run(
+        "INSERT OR IGNORE INTO slurm_steps VALUES(?, ?, ?, ?, ?, ?)",
+        {ids.owner, slurm->job, slurm->step, slurm->user, slurm->account, slurm->partition}));
+  }
   const ProcessRef& ref = loader.ref;
   if (!is_running(ref.pid, ref.start_ticks)) return ids;
   SeenProcess seen{.process = loader.process};
@@ -196,18 +203,25 @@ Status InventoryWriter::add(Database& database, const RunningProcesses::News& ne
   return add_to_counter(database, "dropped_loads", news.dropped);
 }
 
-Status InventoryWriter::forget_ended(Database& database) {
+Result<std::vector<Process>> InventoryWriter::forget_ended(Database& database) {
   std::vector<uint64_t> ended;
-  TRY(database.for_each("SELECT id, boot, pid, start_ticks FROM processes", {}, [&](Row row) {
-    const uint64_t id = row.number();
-    const bool is_same_boot = row.text() == boot_;
-    const auto pid = static_cast<pid_t>(row.number());
-    if (!is_same_boot || !is_running(pid, row.number())) ended.push_back(id);
-  }));
+  std::vector<Process> of_this_boot;
+  TRY(database.for_each("SELECT id, boot, pid, start_ticks, facts FROM processes", {},
+                        [&](Row row) {
+                          const uint64_t id = row.number();
+                          const bool is_same_boot = row.text() == boot_;
+                          const auto pid = static_cast<pid_t>(row.number());
+                          if (is_same_boot && is_running(pid, row.number())) return;
+                          ended.push_back(id);
+                          if (auto seen = is_same_boot ? decode_process(row.text()) : Error{})
+                            of_this_boot.push_back(std::move(seen->process));
+                        }));
   for (const uint64_t id : ended) TRY(database.run("DELETE FROM processes WHERE id = ?", {id}));
-  if (ended.empty()) return Ok{};
-  return database.run(
-      "DELETE FROM module_records WHERE digest NOT IN (SELECT digest FROM process_modules)");
+  if (!ended.empty()) {
+    TRY(database.run(
+        "DELETE FROM module_records WHERE digest NOT IN (SELECT digest FROM process_modules)"));
+  }
+  return of_this_boot;
 }
 
 Status InventoryWriter::keep_within_limits(Database& database) {

@@ -20,8 +20,9 @@ class InventoryWriter {
   InventoryWriter(std::string state_folder, InventoryLimits limits, RunningProcesses& running,
                   std::function<void(Notice)> notify);
 
-  // Hands to `running` the processes that an earlier agent saw, and that still run.
-  void restore();
+  // Hands to `running` the processes that an earlier agent saw, and that still run. It gives those
+  // that have ended since.
+  std::vector<Process> restore();
   // What cannot be written waits in `running` for the next call. `shared_paths` are those of the
   // baselines that apply to every job.
   void write(const std::vector<std::string>& shared_paths);
@@ -36,7 +37,7 @@ class InventoryWriter {
   Status read_running(Database& database);
   Status add(Database& database, const RunningProcesses::News& news);
   Result<Ids> add_loader(Database& database, const RunningProcesses::Loader& loader);
-  Status forget_ended(Database& database);
+  Result<std::vector<Process>> forget_ended(Database& database);
   Status keep_within_limits(Database& database);
 
   const std::string state_folder_;

@@ -107,15 +107,16 @@ void RunningProcesses::restore(Loader loader,
                                bool is_whole) {
   const std::lock_guard lock(mutex_);
   Running& running = processes_[{loader.ref.pid, loader.ref.start_ticks}];
-  running.loader = std::make_shared<const Loader>(std::move(loader));
-  running.is_whole = is_whole;
+  // After a handover, this agent may have seen the process load already.
+  if (!running.loader) running.loader = std::make_shared<const Loader>(std::move(loader));
+  running.is_whole = running.is_whole && is_whole;
   has_any_due_ = running.is_due = true;
   for (const auto& [stored, is_revoked] : modules) {
     const SharedModule module = remember(running, stored.facts, stored.api, &stored.record);
     running.is_whole = running.is_whole && module;
     if (!module) continue;
-    running.modules[stored.facts.digest.value_or(Digest{})] = {
-        module, is_revoked ? Revoked::kAndAllowed : Revoked::kNo};
+    running.modules.try_emplace(stored.facts.digest.value_or(Digest{}),
+                                Held{module, is_revoked ? Revoked::kAndAllowed : Revoked::kNo});
   }
 }
 

@@ -65,6 +65,12 @@ struct Examination {
   uint64_t opaque_images = 0;  // Those that the search for mining traits cannot read.
 };
 
+// A time in which no agent watched the machine.
+struct Outage {
+  Time start;
+  Time end;
+};
+
 // Something that was not checked. Blindness is a finding too.
 struct Gap {
   GapKind kind = GapKind::kUncovered;
@@ -80,6 +86,8 @@ struct Gap {
   Action action = Action::kAllowed;
   uint64_t alert = 0;                      // 0 unless it is stored.
   std::optional<Examination> examination;  // Events of earlier releases have none.
+  std::optional<Outage> outage;            // If that is its cause.
+  bool is_node_software = false;           // A rule says so of its process.
 };
 
 // A change in what the agent works with, or a fault in it.

@@ -18,6 +18,7 @@ std::optional<Event> decode_event(const JsonObject& line);
 
 // The alert store keeps these in the same form.
 void write_container(JsonLine& line, const Container& container);
+void write_slurm(JsonLine& line, const std::optional<SlurmJob>& slurm);
 void read_identity(const JsonObject& holder, Process& process);
 void write_holder(JsonLine& line, const std::optional<Holding>& holder);
 std::optional<Holding> read_holder(const JsonObject& parent);

@@ -86,6 +86,13 @@ std::optional<Examination> read_examination(const JsonObject& line) {
   return found;
 }
 
+std::optional<Outage> read_outage(const JsonObject& line) {
+  if (!line.has("outage")) return std::nullopt;
+  const JsonObject outage = line.object("outage");
+  return Outage{parse_time(outage.text("start")).value_or(Time()),
+                parse_time(outage.text("end")).value_or(Time())};
+}
+
 std::optional<EventBody> read_body(const JsonObject& line) {
   const std::string_view type = line.text("type");
   const Action action =
@@ -109,9 +116,10 @@ std::optional<EventBody> read_body(const JsonObject& line) {
                      text_in(module, "version"), read_verdict(line)};
   }
   if (const auto kind = value_named<GapKind>(type, kGapNames)) {
+    const bool has_process = line.has("process") || line.has("pod");
     return Gap{.kind = *kind,
                .reason = std::string(line.text("reason")),
-               .process = line.has("process") ? std::optional(read_process(line)) : std::nullopt,
+               .process = has_process ? std::optional(read_process(line)) : std::nullopt,
                .path = text_in(line, "path"),
                .count = number_in(line, "count"),
                .workload = text_in(line, "workload"),
@@ -120,7 +128,9 @@ std::optional<EventBody> read_body(const JsonObject& line) {
                .api = text_in(line, "api"),
                .action = action,
                .alert = number_in(line, "alert"),
-               .examination = read_examination(line)};
+               .examination = read_examination(line),
+               .outage = read_outage(line),
+               .is_node_software = line.optional_flag("node_software")};
   }
   if (!line.has("status")) return std::nullopt;
   return Notice{std::string(type),     text_in(line, "status"),   text_in(line, "reason"),
@@ -140,6 +150,11 @@ void read_identity(const JsonObject& holder, Process& process) {
     const JsonObject pod = holder.object("pod");
     process.pod = {text_in(pod, "namespace"), text_in(pod, "name"), text_in(pod, "uid"),
                    text_in(pod, "owner")};
+  }
+  if (holder.has("slurm")) {
+    const JsonObject slurm = holder.object("slurm");
+    process.slurm = {std::string(slurm.text("job")), text_in(slurm, "step"), text_in(slurm, "user"),
+                     text_in(slurm, "account"), text_in(slurm, "partition")};
   }
   process.cgroup = holder.optional_text("cgroup");
   process.user = holder.optional_text("user");

@@ -17,12 +17,14 @@ void write_kernels(JsonLine& line, std::string_view name, const std::vector<std:
 }
 
 void write_process(JsonLine& line, const Process& process) {
-  line.object("process", [&] {
-    line.field("pid", process.pid);
-    if (process.start_time) line.field("start_time", time_text(*process.start_time));
-    line.field_unless_empty("exe", process.exe);
-    if (process.uid) line.field("uid", *process.uid);
-  });
+  if (!process.is_whole_pod()) {
+    line.object("process", [&] {
+      line.field("pid", process.pid);
+      if (process.start_time) line.field("start_time", time_text(*process.start_time));
+      line.field_unless_empty("exe", process.exe);
+      if (process.uid) line.field("uid", *process.uid);
+    });
+  }
   if (const auto& pod = process.pod) {
     line.object("pod", [&] {
       line.field_unless_empty("namespace", pod->name_space).field_unless_empty("name", pod->name);
@@ -30,6 +32,7 @@ void write_process(JsonLine& line, const Process& process) {
     });
   }
   write_container(line, process.container);
+  write_slurm(line, process.slurm);
   line.field_unless_empty("cgroup", process.cgroup).field_unless_empty("user", process.user);
 }
 
@@ -121,6 +124,12 @@ void write_body(JsonLine& line, const Gap& gap) {
   }
   if (gap.module || gap.action != Action::kAllowed) line.field("action", name_of(gap.action));
   if (gap.process) write_process(line, *gap.process);
+  if (gap.is_node_software) line.flag("node_software", true);
+  if (const auto& outage = gap.outage) {
+    line.object("outage", [&] {
+      line.field("start", time_text(outage->start)).field("end", time_text(outage->end));
+    });
+  }
   if (gap.alert != 0) line.field("alert", gap.alert);
   if (gap.examination) write_examination(line, *gap.examination);
 }
@@ -140,6 +149,15 @@ void write_container(JsonLine& line, const Container& container) {
     line.field_unless_empty("image", container.image);
     line.field_unless_empty("image_digest", container.image_digest);
     if (container.is_unverified) line.flag("unverified", true);
+  });
+}
+
+void write_slurm(JsonLine& line, const std::optional<SlurmJob>& slurm) {
+  if (!slurm) return;
+  line.object("slurm", [&] {
+    line.field("job", slurm->job).field_unless_empty("step", slurm->step);
+    line.field_unless_empty("user", slurm->user).field_unless_empty("account", slurm->account);
+    line.field_unless_empty("partition", slurm->partition);
   });
 }
 

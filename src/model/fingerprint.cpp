@@ -48,7 +48,12 @@ std::string fingerprint_of(const LoadEvent& finding) {
                  subject_of(finding.module, finding.process, is_about_module)});
 }
 
+std::string outage_fingerprint() {
+  return key_of({"outage"});
+}
+
 std::string fingerprint_of(const Gap& gap) {
+  if (gap.outage) return outage_fingerprint();
   const Process process = gap.process.value_or(Process());
   const Severity severity = severity_of(gap);
   std::string subject;

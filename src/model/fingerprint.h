@@ -18,5 +18,7 @@ bool comes_from_library(const ModuleFacts& module, const Process& process);
 // These hold nothing that belongs to one node: no pid, host, time or container's name.
 std::string fingerprint_of(const LoadEvent& finding);
 std::string fingerprint_of(const Gap& gap);
+// All outages have this one.
+std::string outage_fingerprint();
 
 }  // namespace cuwarden

@@ -61,6 +61,7 @@ Owner owner_of(const Process& process) {
       process.container.name.empty() ? process.container.id : process.container.name;
   if (owner.image.empty() || !is_made_up(name)) owner.container = name;
   if (process.container.id.empty()) owner.job = service_of(process.cgroup);
+  if (process.slurm) owner.job = "slurm/" + process.slurm->job;
   return owner;
 }
 

@@ -9,8 +9,9 @@ struct Owner {
   std::string image;
   std::string container;  // Outside pods: the name that somebody gave it, or else its id.
   std::string pod;        // "namespace/name", unless it has a controller.
-  std::string job;        // A pod's controller, as "namespace/Job/train", or a systemd service.
-  std::string user;       // A name, or "uid 1000". A pod has none.
+  // A pod's controller, as "namespace/Job/train", a Slurm job, as "slurm/42", or a systemd service.
+  std::string job;
+  std::string user;  // A name, or "uid 1000". A pod has none.
 
   // "job ml/Job/train, image trainer:1". Two owners that differ never give the same text.
   std::string text() const;

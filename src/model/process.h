@@ -30,6 +30,15 @@ struct Pod {
   std::string owner;  // Its controller, such as "Job/train".
 };
 
+// The job and the step come from the cgroup, and the rest from the prolog, if one has run.
+struct SlurmJob {
+  std::string job;
+  std::string step;  // A number, "batch", "extern" or "interactive".
+  std::string user;
+  std::string account;
+  std::string partition;
+};
+
 struct Process {
   pid_t pid = 0;  // As cuwarden's own namespace sees it.
   std::optional<Time> start_time;
@@ -43,6 +52,10 @@ struct Process {
   // Evidence. A command line can hold secrets, so events leave these out.
   std::vector<std::string> command;
   std::vector<Ancestor> parents;  // The nearest first.
+  std::optional<SlurmJob> slurm;
+
+  // For a pod whose processes cannot be seen.
+  bool is_whole_pod() const { return pod && pid == 0 && exe.empty(); }
 };
 
 }  // namespace cuwarden

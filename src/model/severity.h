@@ -27,10 +27,12 @@ inline Severity severity_of(const Verdict& verdict) {
 }
 
 inline Severity severity_of(const Gap& gap) {
-  if (!gap.module || !gap.examination) return Severity::kMedium;
+  if (!gap.module || !gap.examination)
+    return gap.is_node_software ? Severity::kLow : Severity::kMedium;
   const Examination& found = *gap.examination;
   if (found.holder) return Severity::kLow;
   if (!found.traits.empty()) return Severity::kCritical;
+  if (gap.is_node_software) return Severity::kLow;
   const bool is_expected =
       found.is_from_stock_generator || gap.module->provenance == Provenance::kImage;
   return is_expected && found.fault.empty() ? Severity::kLow : Severity::kMedium;

@@ -41,8 +41,7 @@ void write_state(Page& page, const AgentState& state) {
   page.single("ring_size_bytes", "The size of the ring buffer.", state.ring_bytes);
   page.single("events_dropped_total", "Events that the JSON output missed.", state.dropped_events);
   page.single("modules_read_total", "Modules that a worker has parsed.", state.modules_read);
-  page.single("baseline_faults",
-              "Baselines that are refused, have expired, or are shared and missing.",
+  page.single("baseline_faults", "Baselines that are refused, have expired, or are missing.",
               state.baseline_faults);
   page.family("baselines", "Baselines in use.");
   for (const auto& [name, workload] : state.workloads)
@@ -65,7 +64,8 @@ Status Metrics::write(const Event& event) {
     counts.with_mining_traits += load->verdict.traits.empty() ? 0 : 1;
     killed_ += load->action == Action::kKilled ? 1 : 0;
   } else if (const auto* gap = std::get_if<Gap>(&event.body)) {
-    gaps_.at(static_cast<size_t>(gap->kind)) += gap->kind == GapKind::kLost ? gap->count : 1;
+    if (!gap->is_node_software)
+      gaps_.at(static_cast<size_t>(gap->kind)) += gap->kind == GapKind::kLost ? gap->count : 1;
     if (gap->kind == GapKind::kUndeclared) {
       const Severity severity = severity_of(*gap);
       ++undeclared_.at(gap->workload.empty() ? 0 : 1).at(static_cast<size_t>(severity));

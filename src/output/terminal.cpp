@@ -18,13 +18,14 @@ std::string detail(std::string_view label, std::string_view text) {
 }
 
 std::string describe_process(const Process& process) {
-  std::string text = fmt::format("pid {}", process.pid);
+  std::string text = process.is_whole_pod() ? "all" : fmt::format("pid {}", process.pid);
   if (!process.exe.empty()) text += ", " + process.exe;
   if (!process.container.id.empty()) text += ", in container " + process.container.id.substr(0, 12);
   if (!process.container.image.empty()) text += " of " + process.container.image;
   if (process.pod && !process.pod->name.empty()) {
     text += fmt::format(", in pod {}/{}", process.pod->name_space, process.pod->name);
   }
+  if (process.slurm) text += ", in Slurm job " + process.slurm->job;
   return text;
 }
 

@@ -168,7 +168,8 @@ EventBody DecidedLoad::event_for(size_t index, const Verdict* explained) const {
                .module = load_.modules[index],
                .load_id = load_.id,
                .api = std::string(load_.api),
-               .examination = module.examination};
+               .examination = module.examination,
+               .is_node_software = declaration_.is_node_software};
   }
   const Decision& decision = *module.decision;
   LoadEvent event{load_.id,

@@ -126,8 +126,12 @@ void Pipeline::note_running(const DecidedLoad& decided, uint64_t reloads) const 
 
 void Pipeline::on_gap(const ProcessRef& process, Gap gap) {
   const Declaration declaration = setup_.identify(process);
-  if (gap.process) declaration.describe(*gap.process);
-  gap.workload = declaration.workload;
+  // Without a cgroup, the gap itself has all that is known of its process.
+  if (gap.process && process.cgroup_id != 0) declaration.describe(*gap.process);
+  if (gap.workload.empty()) gap.workload = declaration.workload;
+  // An outage or a loss is the agent's trouble, whoever meets it.
+  gap.is_node_software =
+      declaration.is_node_software && gap.kind == GapKind::kUncovered && !gap.outage;
   const auto report = std::make_shared<Report>();
   report->events.emplace_back(std::move(gap));
   {

@@ -129,6 +129,14 @@ std::string own_descriptor_path(int fd) {
   return fmt::format("/proc/self/fd/{}", fd);
 }
 
+std::vector<char*> as_argument_list(const std::vector<std::string>& words) {
+  std::vector<char*> list;
+  list.reserve(words.size() + 1);
+  for (const std::string& word : words) list.push_back(const_cast<char*>(word.c_str()));
+  list.push_back(nullptr);
+  return list;
+}
+
 bool is_in_first_pid_namespace() {
   const auto name = read_link("/proc/self/ns/pid");
   return name && *name == "pid:[4026531836]";

@@ -32,6 +32,9 @@ std::optional<Time> time_of_start(uint64_t start_ticks);
 // The words of a command line as the kernel holds it.
 std::vector<std::string> split_command(std::string_view text);
 
+// For exec. It points into `words`.
+std::vector<char*> as_argument_list(const std::vector<std::string>& words);
+
 // The id that container runtimes put in the path of a cgroup, or "".
 std::string container_id_in(std::string_view cgroups);
 

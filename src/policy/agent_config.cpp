@@ -1,5 +1,6 @@
 #include "policy/agent_config.h"
 
+#include <array>
 #include <bit>
 
 #include "base/yaml_reader.h"
@@ -10,7 +11,7 @@ namespace cuwarden {
 namespace {
 
 Status check_workload_glob(std::string_view glob) {
-  if (glob.find_first_of("*?[") != std::string_view::npos) return Ok{};
+  if (is_pattern(glob)) return Ok{};
   return check_workload_name(glob);
 }
 
@@ -25,33 +26,57 @@ Status check_unit_glob(std::string_view glob) {
   return fail("write the unit's full name, such as {}.service", glob);
 }
 
+// Slurm's own lists are written with commas.
+Status check_slurm_glob(std::string_view glob) {
+  if (glob.find(',') == std::string_view::npos) return Ok{};
+  return fail("write several names as a list, as in [{}]", glob);
+}
+
 Status check_server(std::string_view url) {
   if (url.starts_with("https://")) return Ok{};
   return fail("the server's address must start with https://");
 }
 
+// Gives whether the map has the key.
+bool read_condition(YamlMap& map, std::string_view key, Globs& globs,
+                    const YamlMap::Check& check = {}) {
+  map.texts(key, globs, check);
+  if (map.has(key) && globs.empty()) map.reject(key, "is empty; give a pattern, or remove it");
+  return map.has(key);
+}
+
 Rule read_rule(YamlMap& map) {
   Rule rule;
-  bool has_condition = false;
-  const auto condition = [&](std::string_view key, Globs& globs, const YamlMap::Check& check) {
-    map.texts(key, globs, check);
-    if (map.has(key) && globs.empty()) map.reject(key, "is empty; give a pattern, or remove it");
-    has_condition |= map.has(key);
-  };
-  condition("image", rule.images, {});
-  condition("unit", rule.units, check_unit_glob);
-  condition("cgroup", rule.cgroups, check_cgroup_glob);
-  condition("user", rule.users, {});
-  condition("namespace", rule.namespaces, {});
+  const std::array conditions = {
+      read_condition(map, "image", rule.images),
+      read_condition(map, "unit", rule.units, check_unit_glob),
+      read_condition(map, "cgroup", rule.cgroups, check_cgroup_glob),
+      read_condition(map, "user", rule.users),
+      read_condition(map, "namespace", rule.namespaces),
+      read_condition(map, "account", rule.accounts, check_slurm_glob),
+      read_condition(map, "partition", rule.partitions, check_slurm_glob)};
   map.text("workload", rule.workload, check_workload_name);
   map.flag("enforce", rule.enforce);
   map.flag("kill_undeclared", rule.kill_undeclared);
   map.flag("kill_mining", rule.kill_mining);
   map.texts("shared", rule.shared, check_workload_name);
-  if (!has_condition) map.reject("a rule needs an image, unit, cgroup, user or namespace to match");
-  if (rule.workload.empty() && !rule.enforce && !rule.kill_undeclared && !rule.kill_mining &&
-      rule.shared.empty()) {
-    map.reject("a rule needs to set workload, shared, enforce, kill_undeclared or kill_mining");
+  map.flag("node_software", rule.is_node_software);
+  if (std::ranges::count(conditions, true) == 0) {
+    map.reject(
+        "a rule needs an image, unit, cgroup, user, namespace, account or partition to match");
+  }
+  const bool has_policy =
+      !rule.workload.empty() || rule.enforce || rule.kill_undeclared || rule.kill_mining;
+  if (!has_policy && rule.shared.empty() && !map.has("node_software")) {
+    map.reject(
+        "a rule needs to set workload, shared, enforce, kill_undeclared, kill_mining or "
+        "node_software");
+  }
+  if (rule.is_node_software && has_policy)
+    map.reject("node_software", "has no workload and is never killed; remove the other settings");
+  if (rule.is_node_software && rule.units.empty() && rule.cgroups.empty() &&
+      rule.namespaces.empty()) {
+    map.reject("node_software", "needs a unit, cgroup or namespace that no tenant can use");
   }
   return rule;
 }
@@ -77,12 +102,37 @@ void read_kubernetes(YamlMap& map, KubernetesSettings& settings) {
   std::vector<AllowedClaims> claims;
   map.maps("claims", [&](YamlMap& item) { claims.push_back(read_claims(item)); });
   if (map.has("claims")) settings.claims = std::move(claims);
+  map.texts("sandboxes", settings.sandboxes);
+}
+
+AllowedSlurmClaims read_slurm_claims(YamlMap& map) {
+  AllowedSlurmClaims claims;
+  read_condition(map, "accounts", claims.accounts, check_slurm_glob);
+  read_condition(map, "partitions", claims.partitions, check_slurm_glob);
+  read_condition(map, "users", claims.users, check_slurm_glob);
+  if (!read_condition(map, "workloads", claims.workloads, check_workload_glob))
+    map.reject("an item of claims needs workloads");
+  return claims;
+}
+
+void read_slurm(YamlMap& map, SlurmSettings& settings) {
+  settings.needs_prolog = true;
+  map.path("records", settings.records);
+  std::vector<AllowedSlurmClaims> claims;
+  map.maps("claims", [&](YamlMap& item) { claims.push_back(read_slurm_claims(item)); });
+  if (map.has("claims")) settings.claims = std::move(claims);
 }
 
 void read_workloads(YamlMap& map, WorkloadSettings& settings) {
   map.text("default_workload", settings.default_workload, check_workload_name);
-  if (map.has_list("enforce")) {
+  if (map.has_list("enforce") || map.has_word("enforce")) {
     map.texts("enforce", settings.enforced, check_workload_glob);
+    // "ture" would turn enforcement off.
+    const auto is_jumbled = [&](std::string_view word) {
+      return std::ranges::is_permutation(settings.enforced.front(), word);
+    };
+    if (map.has_word("enforce") && (is_jumbled("true") || is_jumbled("false")))
+      map.reject("enforce", "takes true or false; put a workload of such a name in [ ]");
   } else {
     map.flag("enforce", settings.enforce_all);
   }
@@ -90,8 +140,12 @@ void read_workloads(YamlMap& map, WorkloadSettings& settings) {
   map.flag("kill_mining", settings.kill_mining);
   map.texts("shared", settings.shared, check_workload_name);
   map.maps("rules", [&](YamlMap& item) { settings.rules.push_back(read_rule(item)); });
+  map.texts("node_services", settings.node_services, check_unit_glob);
   map.paths("runtime_roots", settings.runtime_roots);
   map.map("kubernetes", [&](YamlMap& in) { read_kubernetes(in, settings.kubernetes.emplace()); });
+  map.map("slurm", [&](YamlMap& in) { read_slurm(in, settings.slurm); });
+  for (const Rule& rule : settings.rules)
+    settings.slurm.needs_prolog |= !rule.accounts.empty() || !rule.partitions.empty();
 }
 
 void read_alerts(YamlMap& map, StoreLimits& limits) {
@@ -109,7 +163,7 @@ bool is_ring_size(uint64_t bytes) {
 }  // namespace
 
 Result<AgentConfig> read_agent_config(const std::string& path) {
-  AgentConfig config;
+  AgentConfig config{.file = path};
   TRY(read_yaml(path, [&](YamlMap& map) {
     map.path("baselines", config.baselines);
     map.paths("trust", config.trust);
@@ -124,6 +178,7 @@ Result<AgentConfig> read_agent_config(const std::string& path) {
     }
     map.text("listen", config.listen, check_listen_address);
     map.map("alerts", [&](YamlMap& in) { read_alerts(in, config.alerts); });
+    map.text("rollout", config.rollout);
     read_workloads(map, config.workloads);
   }));
   return config;

@@ -22,6 +22,8 @@ struct AgentConfig {
   std::string listen;  // Empty for the default.
   StoreLimits alerts;
   WorkloadSettings workloads;
+  std::string rollout;  // Any text, from whoever deploys the agent.
+  std::string file;     // The one that it was read from, if any.
 };
 
 Result<AgentConfig> read_agent_config(const std::string& path);

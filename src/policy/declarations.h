@@ -20,7 +20,9 @@ struct Declaration {
   bool kill_mining = false;               // Kill for mining traits in code that no baseline holds.
   std::set<std::string> shared;           // Other workloads, whose baselines apply too.
   std::set<std::string> enforced_shared;  // Those of them whose revocations always kill.
-  std::optional<uid_t> user;              // Who started its container.
+  std::optional<uid_t> user;              // Who started its container, or its Slurm job.
+  std::optional<SlurmJob> slurm;
+  bool is_node_software = false;
 
   // Adds what the sensor does not know.
   void describe(Process& process) const;
@@ -38,8 +40,16 @@ class Declarations {
   // Once asked, it still answers when process and container are gone. May wait briefly for a
   // cgroup's pod.
   Declaration of(const ProcessRef& process);
+  // By what was once recorded of it.
+  bool is_node_software(const Process& process) const;
   // Forgets cgroups that have been gone for a while.
   void sweep();
+  // One for each new pod that the agent cannot see into. It may ask the API server. For one thread.
+  std::vector<Gap> gaps_for_sandboxed_pods();
+
+  std::shared_ptr<const WorkloadSettings> settings() const;
+  // They apply from the next load on. How the API server is reached stays as it was.
+  void replace_settings(WorkloadSettings settings);
 
  private:
   struct State;

@@ -1,7 +1,5 @@
 #include "policy/policy.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 
 #include "base/text.h"
@@ -11,13 +9,6 @@
 
 namespace cuwarden {
 namespace {
-
-// systemd writes "\x2d" in names, so a backslash stands for itself.
-bool matches(const Globs& globs, const std::string& text, int flags = 0) {
-  return !text.empty() && std::ranges::any_of(globs, [&](const std::string& glob) {
-    return fnmatch(glob.c_str(), text.c_str(), flags | FNM_NOESCAPE) == 0;
-  });
-}
 
 // A pattern covers all below what it names, so that making a sub-cgroup is no way out.
 bool matches_cgroup(const Globs& globs, const std::string& cgroup) {
@@ -45,34 +36,63 @@ bool matches_image(const Globs& globs, const Container& container) {
   });
 }
 
-bool applies(const Rule& rule, const Identity& identity) {
-  const auto is_user = [&](const std::string& user) { return matches(rule.users, user); };
-  return (rule.images.empty() || matches_image(rule.images, identity.container)) &&
-         (rule.units.empty() || matches(rule.units, std::string(unit_of(identity.cgroup)))) &&
-         (rule.cgroups.empty() || matches_cgroup(rule.cgroups, identity.cgroup)) &&
-         (rule.users.empty() || std::ranges::any_of(identity.users, is_user)) &&
-         (rule.namespaces.empty() ||
-          (identity.pod && matches(rule.namespaces, identity.pod->name_space)));
+// An empty list allows all.
+bool fits(const Globs& globs, const std::string& text) {
+  return globs.empty() || matches(globs, text);
 }
 
-bool may_claim(const WorkloadSettings& settings, const Pod& pod, const std::string& workload) {
-  if (!settings.kubernetes || !settings.kubernetes->claims) return true;
-  return std::ranges::any_of(*settings.kubernetes->claims, [&](const AllowedClaims& claims) {
-    return matches(claims.namespaces, pod.name_space) && matches(claims.workloads, workload);
-  });
+bool fits_user(const Globs& globs, const Identity& identity) {
+  return globs.empty() || std::ranges::any_of(identity.users, [&](const std::string& user) {
+           return matches(globs, user);
+         });
+}
+
+bool applies(const Rule& rule, const Identity& identity) {
+  const SlurmJob job = identity.slurm.value_or(SlurmJob());
+  return (rule.images.empty() || matches_image(rule.images, identity.container)) &&
+         fits(rule.units, std::string(unit_of(identity.cgroup))) &&
+         (rule.cgroups.empty() || matches_cgroup(rule.cgroups, identity.cgroup)) &&
+         fits_user(rule.users, identity) &&
+         fits(rule.namespaces, identity.pod ? identity.pod->name_space : "") &&
+         fits(rule.accounts, job.account) && fits(rule.partitions, job.partition);
+}
+
+Status check_claim(const WorkloadSettings& settings, const Identity& identity) {
+  const std::string& workload = identity.claim;
+  TRY(check_workload_name(shorten(workload, 100)).about(kWorkloadLabel));
+  if (const auto& pod = identity.pod; pod && settings.kubernetes && settings.kubernetes->claims) {
+    const auto allows = [&](const AllowedClaims& claims) {
+      return matches(claims.namespaces, pod->name_space) && matches(claims.workloads, workload);
+    };
+    if (std::ranges::none_of(*settings.kubernetes->claims, allows))
+      return fail("namespace {} may not claim workload {}", pod->name_space, workload);
+  }
+  if (const auto& job = identity.slurm; job && settings.slurm.claims) {
+    const auto allows = [&](const AllowedSlurmClaims& claims) {
+      return fits(claims.accounts, job->account) && fits(claims.partitions, job->partition) &&
+             fits_user(claims.users, identity) && matches(claims.workloads, workload);
+    };
+    if (std::ranges::none_of(*settings.slurm.claims, allows)) {
+      return fail("user {} may not claim workload {} with account {} in partition {}", job->user,
+                  workload, job->account.empty() ? "(none)" : job->account, job->partition);
+    }
+  }
+  return Ok{};
 }
 
 Result<std::string> tenants_workload(const WorkloadSettings& settings, const Identity& identity) {
   if (!identity.obstacle.empty()) return Error{identity.obstacle};
   if (!identity.claim.empty()) {
-    TRY(check_workload_name(shorten(identity.claim, 100)).about(kWorkloadLabel));
-    if (identity.pod && !may_claim(settings, *identity.pod, identity.claim)) {
-      return fail("namespace {} may not claim workload {}", identity.pod->name_space,
-                  identity.claim);
-    }
+    TRY(check_claim(settings, identity));
     return identity.claim;
   }
   if (!settings.default_workload.empty()) return settings.default_workload;
+  if (identity.slurm) {
+    return fail(
+        "no workload is declared: no prolog has found {}=NAME in the job's comment, and no rule "
+        "names one",
+        kWorkloadLabel);
+  }
   if (identity.container.id.empty() && !identity.pod) {
     return fail("no workload is declared: the process is in no container, and no rule names one");
   }
@@ -87,14 +107,19 @@ Result<std::string> tenants_workload(const WorkloadSettings& settings, const Ide
 // enforces by choosing a container image that an earlier rule names.
 Rule combined_rules(const WorkloadSettings& settings, const Identity& identity) {
   Rule all;
+  bool is_named_by_unit = false;
   for (const Rule& rule : settings.rules) {
     if (!applies(rule, identity)) continue;
+    if (rule.is_node_software && all.workload.empty()) return rule;
+    is_named_by_unit |= !rule.units.empty() && !rule.workload.empty();
     if (all.workload.empty()) all.workload = rule.workload;
     if (!all.enforce) all.enforce = rule.enforce;
     if (!all.kill_undeclared) all.kill_undeclared = rule.kill_undeclared;
     if (!all.kill_mining) all.kill_mining = rule.kill_mining;
     all.shared.insert(all.shared.end(), rule.shared.begin(), rule.shared.end());
   }
+  if (!is_named_by_unit && matches(settings.node_services, std::string(unit_of(identity.cgroup))))
+    return {.shared = all.shared, .is_node_software = true};
   return all;
 }
 
@@ -103,10 +128,16 @@ Rule combined_rules(const WorkloadSettings& settings, const Identity& identity) 
 Declaration decide(const WorkloadSettings& settings, const Identity& identity) {
   const Rule rule = combined_rules(settings, identity);
   Declaration declaration{identity.container, identity.pod, rule.workload};
-  declaration.kill_undeclared = rule.kill_undeclared.value_or(settings.kill_undeclared);
-  declaration.kill_mining = rule.kill_mining.value_or(settings.kill_mining);
+  declaration.slurm = identity.slurm;
   declaration.shared.insert(settings.shared.begin(), settings.shared.end());
   declaration.shared.insert(rule.shared.begin(), rule.shared.end());
+  if (rule.is_node_software) {
+    declaration.is_node_software = true;
+    declaration.reason = "a rule says that it is the node's own software";
+    return declaration;
+  }
+  declaration.kill_undeclared = rule.kill_undeclared.value_or(settings.kill_undeclared);
+  declaration.kill_mining = rule.kill_mining.value_or(settings.kill_mining);
   const auto is_enforced = [&](const std::string& workload) {
     return rule.enforce.value_or(settings.enforce_all || matches(settings.enforced, workload));
   };

@@ -13,6 +13,7 @@ struct Identity {
   std::string claim;          // The workload that the tenant's label names.
   std::string obstacle;       // Why the claim cannot be known.
   bool is_blameless = false;  // No tenant can have caused the obstacle.
+  std::optional<SlurmJob> slurm;
 };
 
 // Applies the operator's rules, then the tenant's claim, then the default. No I/O.

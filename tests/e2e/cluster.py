@@ -18,6 +18,7 @@ class ApiServer(Server):
     def __init__(self, folder, etcd):
         super().__init__(folder)
         self.etcd = etcd
+        self.more_flags = {}
         self.url = f"https://{self.address}"
         self.token = secrets.token_hex(16)
         self.ca_file = self.make_certificate("server")
@@ -39,7 +40,7 @@ class ApiServer(Server):
 
     def make_certificate(self, name):
         key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
-        subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1,DNS:localhost"
+        subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1,IP:10.0.0.1,DNS:localhost"
         command = f"openssl req -x509 {key} {subject} -keyout {name}.key -out {name}.crt"
         subprocess.run(command.split(), cwd=self.folder, check=True, capture_output=True)
         return self.folder / f"{name}.crt"
@@ -63,6 +64,7 @@ class ApiServer(Server):
             "disable-admission-plugins": "ServiceAccount",
             "audit-policy-file": "audit.yaml",
             "audit-log-path": "audit.jsonl",
+            **self.more_flags,
         }
         return [program("kube-apiserver"), *(f"--{name}={value}" for name, value in flags.items())]
 

@@ -19,12 +19,13 @@ class Link:
     kind: bytes = tarfile.SYMTYPE
 
 
-def tar(files, compression=""):
+def tar(files, compression="", mode=0o644):
     """`files` maps names to bytes, to a Link, or to None for a folder."""
     output = io.BytesIO()
     with tarfile.open(fileobj=output, mode=f"w:{compression}") as archive:
         for name, content in files.items():
             member = tarfile.TarInfo(name)
+            member.mode = mode
             if isinstance(content, bytes):
                 member.size = len(content)
                 archive.addfile(member, io.BytesIO(content))
@@ -60,7 +61,7 @@ def conda_package(name, version, files):
     return zip_of(members, zipfile.ZIP_STORED)
 
 
-def oci_layout(layers):
+def oci_layout(layers, mode=0o644, config=None):
     """Gives the layout's files."""
     files = {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}'}
 
@@ -70,14 +71,13 @@ def oci_layout(layers):
         media_type = f"application/vnd.oci.image.{kind}"
         return {"mediaType": media_type, "digest": digest_of(content), "size": len(content)}
 
-    tars = [tar(layer) for layer in layers]
+    tars = [tar(layer, mode=mode) for layer in layers]
     rootfs = {"type": "layers", "diff_ids": [digest_of(layer) for layer in tars]}
+    platform = {"architecture": "amd64", "os": "linux"}
     manifest = {
         "schemaVersion": 2,
         "mediaType": MANIFEST_TYPE,
-        "config": blob(
-            "config.v1+json", {"architecture": "amd64", "os": "linux", "rootfs": rootfs}
-        ),
+        "config": blob("config.v1+json", {**platform, "rootfs": rootfs, "config": config or {}}),
         "layers": [blob("layer.v1.tar+gzip", gzip.compress(layer, 1)) for layer in tars],
     }
     index = {"schemaVersion": 2, "manifests": [blob("manifest.v1+json", manifest)]}

@@ -85,8 +85,8 @@ class Container:
     name: str
     id: str
 
-    def finish(self, stdin=None):
-        out, err = self.client.communicate(stdin, timeout=TIMEOUT)
+    def finish(self, stdin=None, timeout=TIMEOUT):
+        out, err = self.client.communicate(stdin, timeout=timeout)
         return Outcome(self.client.returncode, out, err, [])
 
 
@@ -148,9 +148,9 @@ class Runtime:
         options = {"cwd": self.folder, "env": env, "encoding": "utf-8", **STREAMS, **streams}
         return subprocess.Popen([str(word) for word in command], **options)
 
-    def call(self, *arguments):
+    def call(self, *arguments, timeout=TIMEOUT):
         """Runs the runtime's own client."""
-        return Container(self.client(*arguments), "", "").finish()
+        return Container(self.client(*arguments), "", "").finish(timeout=timeout)
 
     def serve(self, *command, ready):
         with open(self.folder / "daemons.log", "a") as log:

@@ -6,8 +6,9 @@ import stat
 import subprocess
 
 import pytest
+from agents import Agent
 from conftest import real_driver
-from harness import CLIENT, FOREIGN, GOOD, NOBODY, python
+from harness import CLIENT, FOREIGN, GOOD, INPUTS, LOAD_CALLS, NOBODY, Warden, need, python
 from runtimes import Runc, eventually
 
 TRAIN = ("--default-workload", "train")
@@ -244,3 +245,29 @@ def test_doctor_says_how_to_mend(agent, public):
     assert result.status == 1 and "run it as root" in result.out and "not tried" in result.out
     line = [program, "agent", "--baselines", ".", "--allow-unsigned"]
     public.plain(line, **NOBODY).refused(2, "CAP_SYS_ADMIN", "run it as root")
+
+
+def test_the_probes_give_a_job_no_mapping_that_criu_cannot_save(each_driver, tmp_path, cgroup):
+    agent = Agent(Warden(tmp_path, each_driver), cgroup).without_baselines()
+    code = """
+        load_with_each(symbol, sys.argv[2:], sys.argv[1])
+        print(open("/proc/self/maps").read())
+    """
+    try:
+        maps = agent.start().run(python(code, GOOD, *LOAD_CALLS)).succeeded().out
+        assert len(agent.stop().events) == len(LOAD_CALLS) and "[uprobes]" not in maps
+    finally:
+        agent.close()
+
+
+@pytest.mark.parametrize(
+    "folder", ["usr/lib/nvidia/tesla", "usr/lib/nvidia/tesla/535.1", "usr/local/glibc/lib"]
+)
+def test_the_folders_of_bottlerocket_and_talos_are_searched(agent, folder):
+    # The agent is process 1 of a namespace whose /usr has nothing else.
+    busybox = need(INPUTS / "linux-6.1/bin/busybox", "a static BusyBox")
+    script = f"mount -t tmpfs none /usr && {busybox} mkdir -p /{folder}"
+    script += f' && {busybox} cp "$1" /{folder} && shift && exec "$@"'
+    prefix = ["unshare", "-mpf", "--mount-proc", "sh", "-c", script, "-", agent.warden.driver]
+    checked = agent.warden.plain([*prefix, *agent.line(command="doctor", names_driver=False)])
+    assert f"/{folder}/libcuda.so.1: a test load was seen" in checked.out, checked

@@ -136,6 +136,7 @@ def test_it_tells_systemd_when_it_is_ready(agent, tmp_path):
         manager.settimeout(60)
         agent.warden.env.update(NOTIFY_SOCKET=f"@{agent.cgroup.name}", WATCHDOG_USEC="60000000")
         agent.start()
+        assert manager.recv(64).startswith(b"STATUS=")
         assert [manager.recv(64), manager.recv(64)] == [b"READY=1", b"WATCHDOG=1"]
 
 

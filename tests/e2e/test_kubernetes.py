@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -124,7 +125,7 @@ def test_the_agent_passes_its_probes_and_has_only_the_rights_it_uses(fleet):
     rights = {
         f"{v} {r}" for rule in role["rules"] for v in rule["verbs"] for r in rule["resources"]
     }
-    assert rights == {"list pods", "watch pods", "create events"}
+    assert rights == {"list pods", "watch pods", "get runtimeclasses", "create events"}
     assert fleet.load(fleet.early_pod, GOOD)["verdict"] == "known"
 
 
@@ -305,6 +306,60 @@ def test_the_chart_needs_only_its_container_image(fleet, agent):
     confined = ["--cgroup", agent.cgroup, "--state", agent.state]
     checked = agent.warden("doctor", "--config", config, *confined).succeeded()
     assert "every module will be examined as undeclared" in checked.out
+
+
+@pytest.mark.parametrize("name, handler", [("kata-qemu-nvidia-gpu", "a"), ("isolated", "runsc")])
+def test_a_gpu_pod_in_a_sandbox_is_uncovered(fleet, name, handler):
+    classes = "/apis/node.k8s.io/v1/runtimeclasses"
+    fleet.api.call(classes, {"metadata": {"name": name}, "handler": handler})
+    fleet.api.call(classes, {"metadata": {"name": f"nvidia-{handler[0]}"}, "handler": "nvidia"})
+    gpu = {"nvidia.com/pgpu": "1"}
+    pods = [("a", f"nvidia-{handler[0]}", gpu), ("b", name, {"cpu": "1"}), ("c", name, gpu)]
+    for letter, runtime_class, limits in pods:
+        container = {"name": "main", "image": IMAGE, "resources": {"limits": limits}}
+        spec = {"nodeName": NODE, "runtimeClassName": runtime_class, "containers": [container]}
+        metadata = {"name": f"{name}-{letter}", "labels": {LABEL: "train"}}
+        fleet.api.call("/api/v1/namespaces/prod/pods", {"metadata": metadata, "spec": spec})
+    describe = ["kubectl", "describe", "pod", "-n", "prod", f"{name}-c"]
+    eventually(lambda: "GPUCodeUncovered" in fleet.api.tool(*describe), "the pod's Event")
+    [event] = (e for e in fleet.pod.events if e.get("pod", {}).get("name", "").startswith(name))
+    assert (event["type"], event["workload"]) == ("uncovered", "train") and "process" not in event
+    explained = fleet.warden("explain", event["alert"], "--state", fleet.pod.volumes["state"])
+    assert f"prod/{name}-c" in explained.out and "pid 0" not in explained.out
+
+
+@pytest.mark.parametrize(
+    "values, selector, has_own_affinity",
+    [
+        ({}, {}, True),
+        ({"pool": "gpu"}, {"pool": "gpu"}, False),
+        ({"nvidia.com/gpu.present": None, "pool": "gpu"}, {"pool": "gpu"}, False),
+        ({"nvidia.com/gpu.present": None}, {}, False),
+    ],
+)
+def test_a_node_selector_replaces_the_charts_own(fleet, values, selector, has_own_affinity):
+    file = fleet.api.write("selector", {"image": {"repository": "a"}, "nodeSelector": values})
+    flags = ["-f", file, "-s", "templates/daemonset.yaml"]
+    rendered = fleet.api.write("rendered", fleet.api.tool("helm", "template", CHART, *flags))
+    created = fleet.api.tool("kubectl", "create", "--dry-run=server", "-ojson", "-f", rendered)
+    spec = json.loads(created)["spec"]["template"]["spec"]
+    platform = {"kubernetes.io/arch": "amd64", "kubernetes.io/os": "linux"}
+    assert spec["nodeSelector"] == {**selector, **platform}
+    assert ("nodeAffinity" in spec.get("affinity", {})) == has_own_affinity
+
+
+def test_only_what_needs_a_new_pod_starts_a_rollout(fleet):
+    def rollout(setting):
+        values = "image.repository=a,allowUnsigned=true,baselines.volume.hostPath.path=/a"
+        rendered = fleet.api.tool("helm", "template", CHART, "--set", values, "--set", setting)
+        [in_config, in_pod] = re.findall(r"chart-[0-9a-f]{16}", rendered)
+        assert in_config == in_pod
+        return in_pod
+
+    first = rollout("config.enforce=false")
+    assert rollout("config.enforce=true") == first
+    for setting in ("baselines.volume.hostPath.path=/b", "config.ring_buffer=1GiB"):
+        assert rollout(setting) != first
 
 
 def test_the_rules_fire_when_they_should():

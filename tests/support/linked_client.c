@@ -7,6 +7,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "read_module.h"
+
 int cuInit(unsigned flags);
 int cuDevicePrimaryCtxRetain(void** context, int device);
 int cuCtxSetCurrent(void* context);
@@ -29,11 +31,8 @@ __attribute__((constructor)) static void use_scratch(void) {
 #endif
 
 int load_all(const char* path) {
-  static char image[1 << 20];
-  FILE* file = fopen(path, "rbe");
-  if (file == NULL) return 1;
-  const size_t size = fread(image, 1, sizeof image - 1, file);
-  if (fclose(file) != 0 || size == 0) return 1;
+  const char* image = read_module(path);
+  if (image == NULL) return 1;
   void* handle = NULL;
   printf("%d\n", cuModuleLoad(&handle, path));
   printf("%d\n", cuModuleLoadData(&handle, image));

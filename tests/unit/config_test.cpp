@@ -37,8 +37,8 @@ TEST(Config, TheExampleReadsTheSameWithABomAndCrlf) {
     EXPECT_THAT(config.workloads.enforced, ElementsAre("inference"));
     ASSERT_EQ(config.workloads.rules.size(), 5);
     EXPECT_THAT(config.workloads.all_shared(), ElementsAre("course-tools", "deny", "stock"));
-    EXPECT_THAT(config.workloads.rules[2].users, ElementsAre("alice", "20??"));
-    EXPECT_EQ(config.workloads.rules[3].kill_undeclared, true);
+    EXPECT_THAT(config.workloads.rules[1].users, ElementsAre("root", "20??"));
+    EXPECT_EQ(config.workloads.rules[2].kill_undeclared, true);
     const KubernetesSettings kubernetes = must(config.workloads.kubernetes);
     EXPECT_EQ(kubernetes.pod_wait, 3s);
     EXPECT_THAT(must(kubernetes.claims).at(1).workloads, ElementsAre("train-*"));
@@ -58,6 +58,10 @@ TEST(Config, AFaultIsRefusedWithItsLine) {
       {"ring_buffer: 3MiB\n", "line 1: ring_buffer must be a power of two"},
       {"rules:\n  - workload: a\n", "line 2: a rule needs an image"},
       {"rules:\n  - user: a\n", "line 2: a rule needs to set"},
+      {"rules:\n  - image: a\n    node_software: true\n", "line 3: node_software needs a unit"},
+      {"rules:\n  - unit: a.*\n    node_software: true\n    enforce: true\n", "is never killed"},
+      {"slurm:\n  claims:\n    - accounts: a\n", "line 3: an item of claims needs workloads"},
+      {"rules:\n  - partition: a,b\n    workload: a\n", "line 2: write several names as a list"},
       {"rules:\n  - user: []\n    workload: a\n", "line 2: user is empty"},
       {"rules:\n  - cgroup: /sys/fs/cgroup/a\n    workload: a\n", "line 2: write a rule's cgroup"},
       {"rules:\n  - unit: sshd\n    workload: a\n", "line 2: write the unit's full name"},
@@ -69,6 +73,12 @@ TEST(Config, AFaultIsRefusedWithItsLine) {
       {"state:\u00a0/a\nenforce: true\n", "line 1 has a no-break space"},
       {"state=/a\n", "line 1: expected lines of \"key: value\""}};
   for (const auto& [text, words] : cases) EXPECT_THAT(error_of(config_of(text)), HasSubstr(words));
+}
+
+TEST(Config, OneWorkloadToEnforceIsAListOfOne) {
+  for (const std::string name : {"train", "test", "serve", "tune", "t*"})
+    EXPECT_THAT(must(config_of("enforce: " + name)).workloads.enforced, ElementsAre(name));
+  EXPECT_TRUE(must(config_of("enforce: yes")).workloads.enforce_all);
 }
 
 TEST(Config, AnEmptyListOfClaimsAllowsNone) {

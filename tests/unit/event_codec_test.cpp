@@ -21,7 +21,10 @@ TEST(EventCodec, LosesNoFieldOfAnyType) {
                         {"c0ffee", "trainer", "train:3", "sha256:00", true},
                         Pod{"research", "train-0", "1234", "Job/train"},
                         "/kubepods/pod1234",
-                        "root"};
+                        "root",
+                        {},
+                        {},
+                        SlurmJob{"42", "batch", "alice", "physics", "gpu"}};
   const ModuleFacts module{sha256("module"), Format::kCubin, 99,
                            Origin::kMapping, "/lib/a.so",    Provenance::kVolume};
   const Holding holder{"stock", sha256("stock"), "torch", "2.6.0"};
@@ -56,6 +59,9 @@ TEST(EventCodec, LosesNoFieldOfAnyType) {
                               Gap{GapKind::kUndeclared, "why", process, "/a", 0, "train", module, 3,
                                   "cuModuleLoad", Action::kKilled, 4, found},
                               Gap{.kind = GapKind::kLost, .count = 12},
+                              Gap{.process = Process{.pod = process.pod},
+                              .outage = Outage{Time(), now()},
+                              .is_node_software = true},
                               Notice{"baseline", "refused", "why", "/a", "train", true}}) {
     const std::string line = encode_event({"node", "run", 5, now(), body});
     EXPECT_EQ(encode_event(must(decoded(line))), line);

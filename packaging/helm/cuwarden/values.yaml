@@ -51,13 +51,32 @@ resources:
   requests: {cpu: 100m, memory: 1Gi}
   limits: {memory: 4Gi}
 
-nodeSelector:
-  nvidia.com/gpu.present: "true"
+# With neither of these, the agent runs on the nodes that have one of the usual labels for an NVIDIA
+# GPU. It never runs on Arm.
+nodeSelector: {}
 affinity: {}
 tolerations:
   - operator: Exists
 priorityClassName: system-node-critical
-maxUnavailable: 5%
+# GKE admits that class outside kube-system only with a quota.
+resourceQuota: true
+
+# In an upgrade, a new agent starts beside the old one and takes over, on so many nodes at a time.
+maxSurge: 5%
+# Set this to have the old agent stop first instead. That needs no spare memory, and leaves a gap.
+maxUnavailable: 0
+
+# Pods in these namespaces, of these container images, are never killed and page only for mining
+# traits. Name no namespace that a tenant can create, or create pods in.
+nodeSoftware:
+  namespaces: [gpu-operator]
+  images:
+    - nvcr.io/nvidia/gpu-operator
+    - nvcr.io/nvidia/cloud-native/gpu-operator-validator
+    - nvcr.io/nvidia/cloud-native/dcgm
+    - nvcr.io/nvidia/k8s/dcgm-exporter
+    - nvcr.io/nvidia/driver
+    - nvcr.io/nvidia/k8s-device-plugin
 
 # These two need the Prometheus Operator. Give them the labels that your Prometheus selects.
 podMonitor:

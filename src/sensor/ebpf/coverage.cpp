@@ -8,6 +8,7 @@ namespace cuwarden {
 namespace {
 
 constexpr unsigned kMaxReportThreads = 16;
+constexpr uint64_t kSweepsBetweenForgetting = 30;
 
 }  // namespace
 
@@ -41,7 +42,17 @@ void HostCoverage::on_driver_mapped(const MappingEvent& event,
   if (probed.lacks_table) {
     report(event, process, "the private load calls of this driver were not found");
   }
-  if (event.time >= probed.since) return;
+  std::unique_lock lock(mutex_);
+  driver_users_.put(event.pid, true);
+  const uint64_t* restored_at = restore_times_.find(event.pid);
+  const bool is_restored = restored_at != nullptr && event.time <= *restored_at;
+  if (early_ && (event.time == 0 || atomically(probes_.shared().is_muted) != 0))
+    return early_->push_back({event, process, probed});
+  lock.unlock();
+  if (is_restored) return report_restored(event.pid, process);
+  // If no probes ever came, the process had ended by then.
+  const bool was_probed_in_time = probed.since < handed_over_at_ || probed.since == UINT64_MAX;
+  if (event.time >= probed.since || (event.time < handed_over_at_ && was_probed_in_time)) return;
   if (event.time == 0) {
     return report(event, process,
                   "it had the driver before the probes were in place, so what it "
@@ -49,6 +60,25 @@ void HostCoverage::on_driver_mapped(const MappingEvent& event,
   }
   const std::string_view reason = why_loads_may_be_missed(event, probed.since);
   if (!reason.empty()) report(event, process, std::string(reason));
+}
+
+std::vector<EarlyProcess> HostCoverage::take_early_processes() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(early_, std::nullopt).value_or(std::vector<EarlyProcess>());
+}
+
+void HostCoverage::on_restored(pid_t pid, uint64_t time,
+                               const std::optional<HostProcess>& process) {
+  std::unique_lock lock(mutex_);
+  restore_times_.put(pid, time);
+  const bool has_mapped_driver = driver_users_.find(pid) != nullptr;
+  lock.unlock();
+  if (has_mapped_driver || maps_probed_driver(pid)) report_restored(pid, process);
+}
+
+void HostCoverage::report_restored(pid_t pid, const std::optional<HostProcess>& process) {
+  report({.pid = pid}, process,
+         "it was restored from a checkpoint, so the modules that it had by then were not checked");
 }
 
 // No load succeeds before cuInit, which starts a thread and keeps it and the devices for good.
@@ -107,6 +137,10 @@ bool HostCoverage::maps_probed_driver(pid_t pid) {
 
 void HostCoverage::sweep() {
   std::unique_lock lock(mutex_);
+  if (++sweeps_ % kSweepsBetweenForgetting == 0) {
+    driver_users_.turn_over();
+    restore_times_.turn_over();
+  }
   auto ended = reported_;
   lock.unlock();
   std::erase_if(

@@ -39,13 +39,15 @@ Result<FileDescriptor> open_by_path(Result<FileDescriptor> root, const MappingEv
 }  // namespace
 
 Discovery::Discovery(Probes& probes, MappingWatch& watch, Drivers& drivers, HostCoverage& coverage,
-                     TenantFiles& files, CallerFiles& callers, LoadHandler& handler)
+                     TenantFiles& files, CallerFiles& callers, CriuMarks& criu_marks,
+                     LoadHandler& handler)
     : probes_(probes),
       watch_(watch),
       drivers_(drivers),
       coverage_(coverage),
       files_(files),
       callers_(callers),
+      criu_marks_(criu_marks),
       handler_(handler),
       last_step_(nanoseconds_since_boot()),
       meetings_(kMaxThreads),
@@ -53,6 +55,10 @@ Discovery::Discovery(Probes& probes, MappingWatch& watch, Drivers& drivers, Host
 
 void Discovery::catch_up() {
   for (const pid_t pid : list_processes()) look_at_process(pid, 0);
+  wait_until_idle();
+}
+
+void Discovery::wait_until_idle() {
   lanes_.wait_until_idle(kCatchUpLimit);
 }
 
@@ -106,6 +112,9 @@ void Discovery::note_compiler(const MappingEvent& event) {
 
 void Discovery::look_at(const MappingEvent& event) {
   if (is_ordinary(key_of(event))) return;
+  if (CriuMarks::is_named_like_criu(event.path)) {
+    if (const auto file = open_by_path(open_host_root(), event)) criu_marks_.mark(*file);
+  }
   const auto region = probes_.region_at(event.pid, event.address);
   if (!region) return look_at_ended(event);
   if (is_ordinary(key_of(region->file))) {

@@ -3,6 +3,7 @@
 #include "base/generations.h"
 #include "sensor/ebpf/caller_files.h"
 #include "sensor/ebpf/coverage.h"
+#include "sensor/ebpf/criu_marks.h"
 #include "sensor/ebpf/tenant_files.h"
 
 namespace cuwarden {
@@ -11,10 +12,12 @@ namespace cuwarden {
 class Discovery {
  public:
   Discovery(Probes& probes, MappingWatch& watch, Drivers& drivers, HostCoverage& coverage,
-            TenantFiles& files, CallerFiles& callers, LoadHandler& handler);
+            TenantFiles& files, CallerFiles& callers, CriuMarks& criu_marks, LoadHandler& handler);
 
   // Looks at the processes that are already there, and waits for a while until that is done.
   void catch_up();
+  // Waits for a while until all that has been noticed is looked at.
+  void wait_until_idle();
   // One thread calls this over and over. It waits for about a second at most.
   void step();
   // Any thread may call it. `time` is the earliest at which it can have mapped a file unnoticed.
@@ -39,6 +42,7 @@ class Discovery {
   HostCoverage& coverage_;
   TenantFiles& files_;
   CallerFiles& callers_;
+  CriuMarks& criu_marks_;
   LoadHandler& handler_;
   uint64_t last_step_;
   uint64_t last_turn_ = 0;

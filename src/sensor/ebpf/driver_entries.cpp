@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "platform/host_elf.h"
@@ -69,6 +70,12 @@ void add_private_calls(const HostElf& library, DriverEntries& entries) {
 
 }  // namespace
 
+std::vector<uint64_t> DriverEntries::distinct_offsets() const {
+  std::set<uint64_t> distinct(offsets.begin(), offsets.end());
+  distinct.erase(0);
+  return {distinct.begin(), distinct.end()};
+}
+
 LibraryKind kind_by_name(std::string_view path) {
   const std::string_view name = path.substr(path.rfind('/') + 1);
   if (name.starts_with("libnvidia-opencl.so")) return LibraryKind::kOpenCl;
@@ -89,8 +96,10 @@ DriverEntries find_driver_entries(Bytes file) {
   }
   if (entries.kind == LibraryKind::kDriver) add_private_calls(library, entries);
   for (size_t api = 0; api < kLoadCalls.size(); ++api) {
+    uint64_t& offset = entries.offsets.at(api);
+    if (offset != 0) offset += place_for_probe(file.substr(offset));
     auto& start = entries.starts.at(api);
-    file.copy(start.data(), start.size(), entries.offsets.at(api));
+    file.copy(start.data(), start.size(), offset);
   }
   return entries;
 }

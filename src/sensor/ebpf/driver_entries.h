@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <vector>
 
 #include "base/bytes.h"
 #include "sensor/load_calls.h"
@@ -11,9 +12,9 @@ enum class LibraryKind : uint64_t { kOther, kDriver, kOpenCl };
 
 struct DriverEntries {
   LibraryKind kind = LibraryKind::kOther;
-  // Where in the file each load call starts, in the order of kLoadCalls, or 0.
+  // Where in the file each load call gets its probe, in the order of kLoadCalls, or 0.
   std::array<uint64_t, kLoadCalls.size()> offsets{};
-  // Their first instructions. The kernel runs its own copy of what a probe replaced.
+  // The instructions there. The kernel runs its own copy of what a probe replaced.
   std::array<std::array<char, 16>, kLoadCalls.size()> starts{};
   // The part of the file that holds the inner functions and their callers.
   uint64_t code_start = 0;
@@ -21,6 +22,8 @@ struct DriverEntries {
   // It has the id of a private table, but a load call of that table could not be found.
   uint64_t lacks_table = 0;
 
+  // Of the calls that it has, each once.
+  std::vector<uint64_t> distinct_offsets() const;
   bool operator==(const DriverEntries&) const = default;
 };
 

@@ -158,15 +158,17 @@ bool Drivers::has_probes(const cw_file_identity& identity) {
   return by_inode_.contains(identity.address);
 }
 
+std::vector<std::shared_ptr<Drivers::Driver>> Drivers::all() {
+  std::vector<std::shared_ptr<Driver>> drivers;
+  const std::lock_guard lock(mutex_);
+  drivers.reserve(by_inode_.size());
+  for (const auto& entry : by_inode_) drivers.push_back(entry.second);
+  return drivers;
+}
+
 std::vector<std::string> Drivers::sweep() {
-  std::vector<std::shared_ptr<Driver>> all;
-  {
-    const std::lock_guard lock(mutex_);
-    all.reserve(by_inode_.size());
-    for (const auto& entry : by_inode_) all.push_back(entry.second);
-  }
   std::vector<std::string> abandoned;
-  for (const auto& driver : all) {
+  for (const auto& driver : all()) {
     if (sweep(driver)) abandoned.push_back(driver->source.path);
   }
   return abandoned;
@@ -222,8 +224,13 @@ void Drivers::detach(Driver& driver) {
   is_slot_taken_.at(driver.slot) = false;
 }
 
-void Drivers::silence_all() {
-  for (auto& is_live : probes_.shared().is_live) atomically(is_live) = 0;
+void Drivers::renew_probes() {
+  std::vector<Result<Attachment>> spare;  // Taking them off is slow, and needs no lock.
+  const std::lock_guard attaching(attach_mutex_);
+  for (const auto& driver : all()) {
+    const Candidate& source = driver->source;
+    spare.push_back(probes_.attach_idle(source.file.get(), source.entries.distinct_offsets()));
+  }
 }
 
 std::vector<std::string> Drivers::paths() {

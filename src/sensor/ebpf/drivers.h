@@ -46,7 +46,9 @@ class Drivers {
   // Takes the probes off files that are no longer used, or were overwritten. It gives the paths of
   // those that a process still has.
   std::vector<std::string> sweep();
-  void silence_all();
+  // Linux puts no probe into memory that is mapped writable, as CRIU maps what it restores. This
+  // has it go through all processes again.
+  void renew_probes();
   std::vector<std::string> paths();
 
  private:
@@ -59,6 +61,7 @@ class Drivers {
     bool is_on_host = false;  // Then it is likely to be used again.
   };
 
+  std::vector<std::shared_ptr<Driver>> all();
   Result<unsigned> take_slot(const Candidate& candidate);
   bool may_keep_another();
   Result<std::shared_ptr<Driver>> attach(Candidate candidate);

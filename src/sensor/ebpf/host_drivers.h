@@ -7,8 +7,13 @@
 
 namespace cuwarden {
 
-// The host's root folder, also from inside a container or a service's own mounts.
+// The host's root folder, also from inside a container or a service's own mounts. Where that is out
+// of reach it gives the agent's own, and `check_host_root` says so.
 Result<FileDescriptor> open_host_root();
+Status check_host_root();
+
+// Among the agent's own files, or else among the host's.
+Result<FileDescriptor> open_named_driver(const std::string& path);
 
 struct InstalledDriver {
   std::string path;

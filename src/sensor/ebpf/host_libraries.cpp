@@ -55,10 +55,10 @@ void HostLibraries::refresh() {
     for (const InstalledDriver& driver : open_installed_drivers())
       list(*root, fs::path(driver.path).parent_path());
   }
-  if (const auto root = open_file("/", O_PATH)) {
+  for (const std::string& path : named_drivers_) {
     std::error_code ignored;
-    for (const std::string& path : named_drivers_)
-      list(*root, fs::absolute(path, ignored).parent_path());
+    const auto root = fs::exists(path, ignored) ? open_file("/", O_PATH) : open_host_root();
+    if (root) list(*root, fs::absolute(path, ignored).parent_path());
   }
 }
 

@@ -10,6 +10,9 @@ constexpr uint64_t kSecond = 1'000'000'000;
 constexpr uint64_t kSinceBoot = 1;
 constexpr uint64_t kMaxSilence = 30 * kSecond;
 constexpr std::chrono::seconds kStopLimit(5);
+// A call passes the two agents' probes one after the other. Both are live for this long, so that no
+// call meets one too early and the other too late.
+constexpr std::chrono::milliseconds kOverlap(20);
 constexpr uint64_t kRoundsBetweenDriverSearches = 15;
 // Listing a busy machine's open files takes a while, so it is done less often there.
 constexpr uint64_t kPauseToListingRatio = 5000;
@@ -23,18 +26,22 @@ enum Loop : size_t { kIntakeLoop, kDiscoveryLoop, kMaintenanceLoop };
 HostSensor::HostSensor(Options options, std::unique_ptr<Probes> probes, std::unique_ptr<Ring> ring,
                        std::unique_ptr<MappingWatch> watch, LoadHandler& handler)
     : options_(std::move(options)),
+      handler_(handler),
       probes_(std::move(probes)),
       watch_(std::move(watch)),
       callers_(*probes_, files_),
       libraries_(*probes_, options_.drivers),
       drivers_(*probes_, [&handler](const Notice& notice) { handler.on_notice(notice); }),
       coverage_(*probes_, *watch_, drivers_, handler),
+      criu_marks_(*probes_),
+      restores_(*probes_, drivers_, coverage_),
       intake_(*probes_, std::move(ring), files_, callers_, libraries_, handler),
-      discovery_(*probes_, *watch_, drivers_, coverage_, files_, callers_, handler),
+      discovery_(*probes_, *watch_, drivers_, coverage_, files_, callers_, criu_marks_, handler),
       maintenance_(kTaskCount) {}
 
 Result<HostSensor*> HostSensor::start(const Options& options, LoadHandler& handler) {
   auto probes = TRY(Probes::load(options.scope, options.ring_size));
+  probes->shared().is_muted = options.is_muted ? 1 : 0;
   auto ring = TRY(Ring::open(*probes));
   auto watch = TRY(MappingWatch::open(options.scope));
   static std::vector<HostSensor*>& all = *new std::vector<HostSensor*>;
@@ -46,9 +53,16 @@ Result<HostSensor*> HostSensor::start(const Options& options, LoadHandler& handl
 
 Status HostSensor::begin() {
   TRY(drivers_.warm_up());
-  for (const std::string& path : options_.drivers)
-    TRY(probe_named_driver(*probes_, drivers_, path));
+  // A machine may get its driver later, and must not pass for watched until then.
+  TRY(probes_->mark(TRY(open_regular_file("/proc/self/exe")).get()));
+  TRY(restores_.open());
+  for (const std::string& path : options_.drivers) {
+    const Status probed = probe_named_driver(*probes_, drivers_, path);
+    if (!probed && !(options_.may_lack_drivers && probed.error().number == ENOENT)) return probed;
+    if (!probed) handler_.on_notice({"driver", "missing", "it gets probes once it is there", path});
+  }
   probe_installed_drivers(*probes_, drivers_);
+  criu_marks_.mark_installed();
   libraries_.refresh();
   for (auto& last : last_rounds_) last = nanoseconds_since_boot();
   intake_thread_ = std::thread([this] {
@@ -58,6 +72,9 @@ Status HostSensor::begin() {
   std::thread([this] {
     for (; !is_stopping_; last_rounds_[kDiscoveryLoop] = nanoseconds_since_boot())
       discovery_.step();
+  }).detach();
+  std::thread([this] {
+    while (!is_stopping_) restores_.step();
   }).detach();
   if (!is_in_first_pid_namespace() && options_.scope.cgroup.empty() && options_.scope.pid == 0) {
     coverage_.report({}, std::nullopt,
@@ -94,6 +111,7 @@ void HostSensor::run_maintenance() {
           (void)probe_named_driver(*probes_, drivers_, path);
         }
         probe_installed_drivers(*probes_, drivers_);
+        criu_marks_.mark_installed();
         libraries_.refresh();
       });
     }
@@ -112,8 +130,48 @@ void HostSensor::run_maintenance() {
   }
 }
 
+std::vector<HostProcess> HostSensor::take_early_processes() {
+  std::map<pid_t, HostProcess> by_pid;
+  for (const EarlyProcess& early : coverage_.take_early_processes()) {
+    by_pid.try_emplace(early.event.pid,
+                       early.process.value_or(HostProcess{.process = {.pid = early.event.pid}}));
+  }
+  std::vector<HostProcess> processes;
+  processes.reserve(by_pid.size());
+  for (auto& [pid, process] : by_pid) processes.push_back(std::move(process));
+  return processes;
+}
+
+void HostSensor::report_early_processes() {
+  for (const EarlyProcess& early : coverage_.take_early_processes())
+    coverage_.on_driver_mapped(early.event, early.process, early.probed);
+}
+
+bool HostSensor::take_over(const std::function<bool()>& relieve) {
+  coverage_.note_handover(nanoseconds_since_boot());
+  atomically(probes_->shared().is_muted) = 0;
+  std::this_thread::sleep_for(kOverlap);
+  const bool is_relieved = relieve();
+  if (!is_relieved) coverage_.note_handover(0);
+  return is_relieved;
+}
+
+void HostSensor::mute() {
+  atomically(probes_->shared().is_muted) = 1;
+}
+
+void HostSensor::finish_discovery() {
+  // The round that is under way may have read its events already.
+  for (int round = 0; round < 2; ++round) {
+    const uint64_t start = nanoseconds_since_boot();
+    while (last_rounds_[kDiscoveryLoop] < start && nanoseconds_since_boot() < start + 2 * kSecond)
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  }
+  discovery_.wait_until_idle();
+}
+
 void HostSensor::stop() {
-  drivers_.silence_all();
+  mute();
   is_stopping_ = true;
   intake_thread_.join();
   coverage_.finish();

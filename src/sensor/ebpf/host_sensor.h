@@ -4,6 +4,7 @@
 
 #include "sensor/ebpf/discovery.h"
 #include "sensor/ebpf/intake.h"
+#include "sensor/ebpf/restore_watch.h"
 
 namespace cuwarden {
 
@@ -15,11 +16,23 @@ class HostSensor {
     Scope scope;
     std::vector<std::string> drivers;
     uint64_t ring_size = 0;
+    bool may_lack_drivers = false;  // Then one that is named may come later.
+    bool is_muted = false;          // Another agent is on duty. See `take_over`.
   };
 
   // The probes are live when it returns. `handler` must last as long as the program.
   static Result<HostSensor*> start(const Options& options, LoadHandler& handler);
   ~HostSensor() = delete;
+
+  // Call one of these two after the start. The first gives the processes that may have loaded code
+  // before it, and the second reports them as `uncovered`.
+  std::vector<HostProcess> take_early_processes();
+  void report_early_processes();
+  // Goes live, and then has `relieve` mute the other agent. If that succeeds, none is early.
+  bool take_over(const std::function<bool()>& relieve);
+  // The other side of that. The first call is quick, and the second settles what came before it.
+  void mute();
+  void finish_discovery();
 
   // Hands over what has been taken, and then nothing more.
   void stop();
@@ -40,6 +53,7 @@ class HostSensor {
   void run_maintenance();
 
   const Options options_;
+  LoadHandler& handler_;
   std::unique_ptr<Probes> probes_;
   std::unique_ptr<MappingWatch> watch_;
   TenantFiles files_;
@@ -47,6 +61,8 @@ class HostSensor {
   HostLibraries libraries_;
   Drivers drivers_;
   HostCoverage coverage_;
+  CriuMarks criu_marks_;
+  RestoreWatch restores_;
   Intake intake_;
   Discovery discovery_;
   FairQueue maintenance_;

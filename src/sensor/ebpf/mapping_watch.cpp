@@ -88,6 +88,10 @@ Status MappingWatch::open_buffers(int cgroup) {
     void* memory = event ? mmap(nullptr, kPageSize + kDataSize, PROT_READ | PROT_WRITE, MAP_SHARED,
                                 event.get(), 0)
                          : MAP_FAILED;
+    if (!event && (errno == ENOSYS || errno == EPERM)) {
+      return fail("perf_event_open is refused: {}; in a container, add the capability PERFMON",
+                  error_text(errno));
+    }
     if (memory == MAP_FAILED) return system_error("cannot watch what processes map");
     waits_.push_back({event.get(), POLLIN, 0});
     buffers_.push_back({std::move(event), static_cast<char*>(memory)});

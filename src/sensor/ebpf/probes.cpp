@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <elf.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
 #include <sys/statfs.h>
@@ -114,8 +115,10 @@ Status Probes::open_programs(uint64_t ring_size) {
   object_ = bpf_object__open_mem(probe_image().data(), probe_image().size(), nullptr);
   if (object_ == nullptr) return system_error("cannot open the probes");
   if (has_multi_links()) {
-    bpf_program__set_expected_attach_type(bpf_object__find_program_by_name(object_, "on_load_call"),
-                                          static_cast<bpf_attach_type>(kMultiLinkAttachType));
+    for (const char* name : {"on_load_call", "do_nothing"}) {
+      bpf_program__set_expected_attach_type(bpf_object__find_program_by_name(object_, name),
+                                            static_cast<bpf_attach_type>(kMultiLinkAttachType));
+    }
   }
   bpf_map* ring = bpf_object__find_map_by_name(object_, "ring");
   if (bpf_map__set_max_entries(ring, ring_size) != 0 || bpf_object__load(object_) != 0) {
@@ -127,6 +130,9 @@ Status Probes::open_programs(uint64_t ring_size) {
   };
   ring_ = bpf_map__fd(ring);
   on_load_call_ = program("on_load_call");
+  restored_pids_ = bpf_object__find_map_fd_by_name(object_, "restored_pids");
+  do_nothing_ = program("do_nothing");
+  on_rename_ = program("on_rename");
   answer_ = program("answer");
   list_holders_ = program("list_holders");
   void* variables = mmap(nullptr, sizeof(cw_shared), PROT_READ | PROT_WRITE, MAP_SHARED,
@@ -146,6 +152,21 @@ Result<Attachment> Probes::attach(int file, const DriverEntries& entries, unsign
     wanted.cookies.push_back(cookie_for(entries, api, slot));
   }
   return attach_uprobes(on_load_call_, wanted);
+}
+
+Result<Attachment> Probes::attach_idle(int file, std::vector<uint64_t> offsets) const {
+  std::vector<uint64_t> cookies(offsets.size());
+  return attach_uprobes(do_nothing_, {own_descriptor_path(file), std::move(offsets), cookies});
+}
+
+Result<Attachment> Probes::mark(int file) const {
+  return attach_idle(file, {EI_PAD});
+}
+
+Result<FileDescriptor> Probes::watch_restores() const {
+  FileDescriptor link(bpf_raw_tracepoint_open("task_rename", on_rename_));
+  if (!link) return system_error("the kernel refused the tracepoint task_rename");
+  return link;
 }
 
 Result<cw_question> Probes::ask(pid_t pid, const cw_question& question) {

@@ -51,6 +51,13 @@ class Probes {
 
   // The probes report only while `shared().is_live[slot]` is set.
   Result<Attachment> attach(int file, const DriverEntries& entries, unsigned slot) const;
+  // These report nothing. `mark` puts one where no program runs: into the ELF header's padding.
+  Result<Attachment> attach_idle(int file, std::vector<uint64_t> offsets) const;
+  Result<Attachment> mark(int file) const;
+
+  // While the result lives, the pid of each process that CRIU restores goes into that ring.
+  Result<FileDescriptor> watch_restores() const;
+  int restored_pids() const { return restored_pids_; }
 
   // These give nothing for a process that is gone or not watched.
   std::optional<cw_process_record> describe(pid_t pid);
@@ -83,6 +90,9 @@ class Probes {
   cw_shared* shared_ = nullptr;
   int ring_ = -1;
   int on_load_call_ = -1;
+  int restored_pids_ = -1;
+  int do_nothing_ = -1;
+  int on_rename_ = -1;
   int answer_ = -1;
   int list_holders_ = -1;
   std::mutex question_mutex_;

@@ -115,7 +115,9 @@ Result<FileDescriptor> TenantFiles::open(const HostProcess& process, const std::
 
 Result<FileDescriptor> TenantFiles::open_root(const HostProcess& process) {
   const std::shared_ptr<const Root> root = root_of(process);
-  if (!root) return fail("the file is gone, with its process and its mounts");
+  if (!root) {
+    return fail("the file is gone with its process and its mounts, or its root folder is on FUSE");
+  }
   return locate_under(root->folder, "/");
 }
 

@@ -9,17 +9,18 @@
 
 #include <csignal>
 
+#include "base/atomic_file.h"
 #include "platform/proc.h"
-#include "sensor/ebpf/assembler.h"
 #include "sensor/ebpf/drivers.h"
-#include "sensor/ebpf/ring.h"
+#include "sensor/ebpf/path_load.h"
 
 #include "platform/processor.h"
 
 namespace cuwarden {
 namespace {
 
-constexpr size_t kApi = 1;  // cuModuleLoadData
+constexpr size_t kCallByPath = 0;      // cuModuleLoad
+constexpr size_t kCallFromMemory = 1;  // cuModuleLoadData
 constexpr uint64_t kRingSize = 1 << 20;
 constexpr unsigned kLimitSeconds = 5;
 
@@ -30,12 +31,12 @@ using LoadFunction = int (*)(void*, const void*);
   return 0;
 }
 
-Result<DriverEntries> entries_of_stand_in() {
+Result<DriverEntries> entries_of_stand_in(size_t api) {
   const auto address = reinterpret_cast<uintptr_t>(&stand_in);
   for (const Mapping& mapping : TRY(read_mappings(getpid()))) {
     if (address < mapping.start || address >= mapping.end) continue;
     DriverEntries entries;
-    entries.offsets[kApi] = mapping.offset + address - mapping.start;
+    entries.offsets.at(api) = mapping.offset + address - mapping.start;
     return entries;
   }
   return fail("cannot find this program's own code");
@@ -45,7 +46,7 @@ void leave(int /*signal*/) {
   syscall(SYS_exit, 0);
 }
 
-// A static program cannot open a library, and need not: the probe is on the first instruction. So
+// A static program cannot open a library, and need not: the probe is on its first instructions. So
 // the child enters the bare page, where it can do nothing but fault.
 [[noreturn]] void call_in_child(int file, uint64_t offset, const std::string& module) {
   char* page = static_cast<char*>(mmap(nullptr, kPageSize, PROT_READ | PROT_EXEC, MAP_PRIVATE, file,
@@ -63,43 +64,69 @@ void leave(int /*signal*/) {
   __builtin_unreachable();
 }
 
-Status check_arrival(Ring& ring, pid_t child, const std::string& module) {
-  std::vector<Capture> captures;
-  Assembler assembler({[&](Capture capture) { captures.push_back(std::move(capture)); },
-                       [](const auto&) {}, [](uint16_t, uint64_t) {}});
-  while (const auto record = ring.next()) assembler.take(*record);
-  if (captures.size() != 1 || !captures.front().copy)
-    return fail("the probes did not see the load");
-  if (captures.front().process->process.pid != child ||
-      TRY(captures.front().copy->digest()) != sha256(module)) {
-    return fail("the probes saw the load, but gave the wrong bytes or the wrong process");
-  }
-  return Ok{};
+Result<std::string> make_module() {
+  return ".version 8.0\n// " + TRY(random_hex(4096));
+}
+
+Status check_bytes(const Digest& seen, const std::string& module) {
+  if (seen == sha256(module)) return Ok{};
+  return fail("the probes saw the load, but gave the wrong bytes");
 }
 
 }  // namespace
 
-Status prove_with_test_load(const FileDescriptor* driver) {
-  const auto probes = TRY(Probes::load({.pid = -1}, kRingSize));
-  const auto ring = TRY(Ring::open(*probes));
+Result<TestLoads> TestLoads::prepare() {
+  TestLoads loads;
+  loads.probes_ = TRY(Probes::load({.pid = -1}, kRingSize));
+  loads.ring_ = TRY(Ring::open(*loads.probes_));
+  return loads;
+}
+
+Result<Capture> TestLoads::capture_call(const FileDescriptor* driver, size_t api,
+                                        const std::string& input) {
   const FileDescriptor program = TRY(open_regular_file("/proc/self/exe"));
   const FileDescriptor& file = driver != nullptr ? *driver : program;
   const DriverEntries entries =
-      TRY(driver == nullptr ? entries_of_stand_in() : Drivers(*probes, {}).examine(file));
-  if (entries.offsets[kApi] == 0) return fail("it is not NVIDIA's driver library");
+      TRY(driver == nullptr ? entries_of_stand_in(api) : Drivers(*probes_, {}).examine(file));
+  if (entries.offsets.at(api) == 0) return fail("it is not NVIDIA's driver library");
   if (entries.lacks_table != 0) return fail("its private load calls were not found");
-  const Attachment attachment = TRY(probes->attach(file.get(), entries, 0));
-  probes->shared().is_live[0] = 1;
+  const Attachment attachment = TRY(probes_->attach(file.get(), entries, 0));
+  cw_shared& shared = probes_->shared();
+  shared.is_live[0] = 1;
+  ++shared.epoch;
 
-  const std::string module = ".version 8.0\n// " + TRY(random_hex(4096));
   const pid_t child = fork();
   if (child < 0) return system_error("cannot start the test load");
-  if (child == 0) call_in_child(file.get(), entries.offsets[kApi], module);
+  if (child == 0) call_in_child(file.get(), entries.offsets.at(api), input);
   waitpid(child, nullptr, WUNTRACED);
-  probes->shared().watched_pid = child;
+  shared.watched_pid = child;
   kill(child, SIGCONT);
   waitpid(child, nullptr, 0);
-  return check_arrival(*ring, child, module);
+
+  std::vector<Capture> captures;
+  Assembler assembler({[&](Capture capture) { captures.push_back(std::move(capture)); },
+                       [](const auto&) {}, [](uint16_t, uint64_t) {}});
+  while (const auto record = ring_->next()) assembler.take(*record);
+  if (captures.size() != 1 || !captures.front().copy)
+    return fail("the probes did not see the load");
+  if (captures.front().process->process.pid != child)
+    return fail("the probes saw the load, but gave the wrong process");
+  return std::move(captures.front());
+}
+
+Status TestLoads::prove_from_memory(const FileDescriptor* driver) {
+  const std::string module = TRY(make_module());
+  return check_bytes(TRY(TRY(capture_call(driver, kCallFromMemory, module)).copy->digest()),
+                     module);
+}
+
+Status TestLoads::prove_by_path(const std::string& folder) {
+  const std::string module = TRY(make_module());
+  const std::string path = folder + "/module.ptx";
+  TRY(write_atomically(path, module));
+  TenantFiles files;
+  PathLoad load(TRY(capture_call(nullptr, kCallByPath, path)), *probes_, files);
+  return check_bytes(sha256(TRY(load.read())->bytes()), module);
 }
 
 }  // namespace cuwarden

@@ -1,12 +1,29 @@
 #pragma once
 
-#include "base/file.h"
+#include "sensor/ebpf/assembler.h"
+#include "sensor/ebpf/probes.h"
+#include "sensor/ebpf/ring.h"
 
 namespace cuwarden {
 
-// Has a child of its own make a load call, with probes on `driver`, and checks
-// that the very bytes arrive. Without one, a function of this program stands in for the driver.
-// It looks at no other process.
-Status prove_with_test_load(const FileDescriptor* driver);
+// Has children of its own make load calls under probes, and checks that the very bytes arrive. It
+// looks at no other process.
+class TestLoads {
+ public:
+  static Result<TestLoads> prepare();
+
+  // Without a driver, a function of this program stands in for one.
+  Status prove_from_memory(const FileDescriptor* driver);
+  // With the stand-in. It writes a module into `folder`.
+  Status prove_by_path(const std::string& folder);
+
+ private:
+  TestLoads() = default;
+
+  Result<Capture> capture_call(const FileDescriptor* driver, size_t api, const std::string& input);
+
+  std::unique_ptr<Probes> probes_;
+  std::unique_ptr<Ring> ring_;
+};
 
 }  // namespace cuwarden

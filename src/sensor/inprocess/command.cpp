@@ -16,14 +16,6 @@ constexpr int kCannotRun = 126;
 constexpr int kNotFound = 127;
 constexpr int kSignalBase = 128;
 
-std::vector<char*> c_strings(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 // Whoever is at the other end of these should notice when the command closes them.
 void let_go_of_streams() {
   if (const auto null = open_file("/dev/null", O_RDWR)) {
@@ -70,8 +62,8 @@ Command::Command() {
 
 Status Command::start(const std::vector<std::string>& arguments,
                       const std::vector<std::string>& environment, std::atomic<int32_t>& pid_slot) {
-  const std::vector<char*> argv = c_strings(arguments);
-  const std::vector<char*> envp = c_strings(environment);
+  const std::vector<char*> argv = as_argument_list(arguments);
+  const std::vector<char*> envp = as_argument_list(environment);
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) return system_error("cannot start the command");
   const FileDescriptor errors(ends[0]);

@@ -74,7 +74,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: A baseline on {{ $labels.node }} was refused, has expired, or is shared and missing
+          summary: A baseline on {{ $labels.node }} was refused, has expired, or is missing
           description: The last good one stays in use until the agent restarts. Its log names the file.
       - alert: CuwardenBaselineExpiring
         expr: min by (workload) (cuwarden_baseline_expiry_timestamp_seconds) - time() < 7 * 86400
@@ -90,5 +90,5 @@ groups:
              unless last_over_time(cuwarden_faults_total[1h] offset 15m)
         labels: {severity: warning}
         annotations:
-          summary: The agent on {{ $labels.node }} dropped events, or could not store an alert or kill
+          summary: The agent on {{ $labels.node }} dropped events, refused a configuration, or could not store an alert or kill
           description: Read its log.

@@ -16,6 +16,10 @@ labels:
 
 {{/* The agent's configuration. */}}
 {{- define "cuwarden.config" -}}
+{{- toYaml (set (include "cuwarden.settings" . | fromYaml) "rollout" (include "cuwarden.rollout" .)) -}}
+{{- end -}}
+
+{{- define "cuwarden.settings" -}}
 {{- $config := dict "state" "/var/lib/cuwarden" "events" "-" "listen" (printf ":%d" (int .Values.port)) -}}
 {{- $_ := set $config "kubernetes" (dict "claims" .Values.claims "events" .Values.podEvents) -}}
 {{- $hasBaselines := or .Values.baselines.volume .Values.baselines.references -}}
@@ -40,7 +44,51 @@ labels:
 {{- else -}}
 {{- $_ := set $config "allow_unsigned" true -}}
 {{- end -}}
-{{- toYaml (mustMergeOverwrite $config .Values.config) -}}
+{{- $config = mustMergeOverwrite $config (deepCopy .Values.config) -}}
+{{- with .Values.nodeSoftware -}}
+{{- if and .namespaces .images -}}
+{{- $rule := dict "namespace" .namespaces "image" .images "node_software" true -}}
+{{- $_ := set $config "rules" (prepend ($config.rules | default list) $rule) -}}
+{{- end -}}
+{{- end -}}
+{{- toYaml $config -}}
+{{- end -}}
+
+{{/*
+It changes with all that takes a new pod. The old pods then leave the rest of the change alone, since
+a new rule may rest on a baseline that only the new pods have.
+*/}}
+{{- define "cuwarden.rollout" -}}
+{{- $config := include "cuwarden.settings" . | fromYaml -}}
+{{- $fixed := pick $config "baselines" "events" "state" "cgroup" "drivers" "ring_buffer" "listen" "alerts" -}}
+{{- $access := omit $config.kubernetes "claims" "pod_wait" "sandboxes" -}}
+{{- list $fixed $access .Values.trust .Values.baselines | toJson | sha256sum | printf "chart-%.16s" -}}
+{{- end -}}
+
+{{- define "cuwarden.nodeSelector" -}}
+{{- $selector := dict -}}
+{{- range $label, $value := .Values.nodeSelector -}}
+{{- if not (kindIs "invalid" $value) }}{{ $_ := set $selector $label (toString $value) }}{{ end -}}
+{{- end -}}
+{{- toJson (mustMergeOverwrite $selector (dict "kubernetes.io/os" "linux" "kubernetes.io/arch" "amd64")) -}}
+{{- end -}}
+
+{{/* Helm merges a user's map into the chart's, so the default cannot stand in values.yaml. */}}
+{{- define "cuwarden.affinity" -}}
+{{- $affinity := deepCopy (.Values.affinity | default dict) -}}
+{{- $required := "requiredDuringSchedulingIgnoredDuringExecution" -}}
+{{- if not (or .Values.nodeSelector (dig "nodeAffinity" $required "" $affinity)) -}}
+{{- $terms := list (dict "matchExpressions" (list (dict "key" "cloud.google.com/gke-accelerator" "operator" "Exists"))) -}}
+{{- range $label, $value := dict
+  "nvidia.com/gpu.present" "true"
+  "feature.node.kubernetes.io/pci-10de.present" "true"
+  "kubernetes.azure.com/accelerator" "nvidia"
+  "eks.amazonaws.com/instance-gpu-manufacturer" "nvidia" -}}
+{{- $terms = append $terms (dict "matchExpressions" (list (dict "key" $label "operator" "In" "values" (list $value)))) -}}
+{{- end -}}
+{{- $affinity = mustMergeOverwrite $affinity (dict "nodeAffinity" (dict $required (dict "nodeSelectorTerms" $terms))) -}}
+{{- end -}}
+{{- toJson $affinity -}}
 {{- end -}}
 
 {{/* Takes the top context and the seconds between pulls. */}}

@@ -11,22 +11,25 @@ spec:
     matchLabels:
       {{- include "cuwarden.selector" . | nindent 6 }}
   updateStrategy:
-    rollingUpdate: {maxUnavailable: {{ .Values.maxUnavailable }}}
+    {{- if has (toString .Values.maxUnavailable) (list "0" "0%") }}
+    rollingUpdate: {maxSurge: {{ .Values.maxSurge | default "5%" }}, maxUnavailable: 0}
+    {{- else }}
+    rollingUpdate: {maxSurge: 0, maxUnavailable: {{ .Values.maxUnavailable }}}
+    {{- end }}
   template:
     metadata:
       labels:
         {{- include "cuwarden.selector" . | nindent 8 }}
       annotations:
         kubectl.kubernetes.io/default-container: agent
-        # The agent reads its configuration once.
-        checksum/config: {{ include "cuwarden.config" . | sha256sum | quote }}
+        checksum/config: {{ include "cuwarden.rollout" . | quote }}
     spec:
       serviceAccountName: {{ include "cuwarden.name" . }}
       hostPID: true
       enableServiceLinks: false
       priorityClassName: {{ .Values.priorityClassName | quote }}
-      nodeSelector: {{ toJson .Values.nodeSelector }}
-      affinity: {{ toJson .Values.affinity }}
+      nodeSelector: {{ include "cuwarden.nodeSelector" . }}
+      affinity: {{ include "cuwarden.affinity" . }}
       tolerations: {{ toJson .Values.tolerations }}
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets:
@@ -45,7 +48,9 @@ spec:
       containers:
         - name: agent
           image: "{{ required "set image.repository" .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
-          command: [cuwarden, agent, --config, /etc/cuwarden/agent.yaml]
+          command: [cuwarden, agent, --config, /etc/cuwarden/agent.yaml, --take-over]
+          # So that `kubectl describe` says why an agent refuses to start.
+          terminationMessagePolicy: FallbackToLogsOnError
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
@@ -73,6 +78,7 @@ spec:
               drop: [ALL]
               add:
                 - SYS_ADMIN # uprobes and eBPF
+                - PERFMON # CRI-O 1.31 to 1.35.0 allows perf_event_open only with it
                 - SYS_PTRACE # other processes' mappings and root folders
                 - DAC_READ_SEARCH # tenants' drivers and modules
                 - KILL # enforcement, and a worker that hangs

@@ -12,6 +12,7 @@ metadata:
   name: {{ $role }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [get]}
   {{- if .Values.podEvents }}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- end }}

@@ -212,6 +212,7 @@ struct task_struct {
   __u64 start_boottime, self_exec_id;
   const struct cred* real_cred;
   char comm[16];
+  unsigned in_execve : 1;
   struct fs_struct* fs;
   struct css_set* cgroups;
 } KERNEL_TYPE;

@@ -64,7 +64,8 @@ int on_load_call(struct pt_regs* registers) {
   /* Or the compiler chooses between their addresses, which older verifiers refuse. */
   barrier_var(first);
   barrier_var(second);
-  if (!shared.is_live[cookie.slot] || is_called_by_driver(cookie, registers->ip, registers->sp)) {
+  if (shared.is_muted || !shared.is_live[cookie.slot] ||
+      is_called_by_driver(cookie, registers->ip, registers->sp)) {
     return 0;
   }
   struct load load = {{.kind = CW_RECORD_MODULE,
@@ -80,6 +81,31 @@ int on_load_call(struct pt_regs* registers) {
   } else {
     capture_buffer(&load);
   }
+  return 0;
+}
+
+/* For probes that are placed only for what the kernel does in placing them. */
+SEC("uprobe")
+int do_nothing(struct pt_regs* registers) {
+  return 0;
+}
+
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 1 << 16);
+} restored_pids SEC(".maps");
+
+/* A child of CRIU becomes the saved process without an exec. It takes that one's name once its
+ * memory is in place. */
+SEC("raw_tp/task_rename")
+int on_rename(struct bpf_raw_tracepoint_args* context) {
+  struct task_struct* task = (void*)context->args[0];
+  char name[4] = {};
+  bpf_core_read(name, sizeof name, &task->comm);
+  if (name[0] != 'c' || name[1] != 'r' || name[2] != 'i' || name[3] != 'u') return 0;
+  if (BPF_CORE_READ_BITFIELD_PROBED(task, in_execve)) return 0;
+  __u32 pid = pid_of(task);
+  if (pid) bpf_ringbuf_output(&restored_pids, &pid, sizeof pid, 0);
   return 0;
 }
 

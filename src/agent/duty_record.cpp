@@ -1,0 +1,49 @@
+#include "agent/duty_record.h"
+
+#include "base/text.h"
+#include "inventory/inventory_file.h"
+#include "platform/proc.h"
+
+namespace cuwarden {
+namespace {
+
+constexpr std::string_view kStopped = "stopped\n";
+constexpr std::chrono::minutes kLongestRestart(1);
+// In Kubernetes the agent comes only after the kubelet.
+constexpr std::chrono::minutes kLongestBoot(10);
+constexpr size_t kMaxListSize = 800;
+
+}  // namespace
+
+std::optional<DutyRecord::Absence> DutyRecord::absence() const {
+  struct stat status {};
+  const auto text = read_file(path_, 4096);
+  if (!text || stat(path_.c_str(), &status) != 0) return std::nullopt;
+  const Time end = now();
+  const Time boot = std::min(end, time_of_start(0).value_or(end));
+  if (!text->starts_with(boot_id())) return Absence{{boot, end}, end - boot < kLongestBoot};
+  const Time start = std::min(end, time_of(status.st_mtim));
+  return Absence{{start, end}, text->ends_with(kStopped) && end - start < kLongestRestart};
+}
+
+Status DutyRecord::write(bool has_stopped) const {
+  const std::string text = boot_id().append(has_stopped ? kStopped : "on duty\n");
+  // Both texts have one size, so this needs no room on a disk that has filled up since.
+  return write_all(TRY(open_file(path_, O_WRONLY | O_CREAT | O_NOFOLLOW, 0600)).get(), text);
+}
+
+void DutyRecord::renew() const {
+  if (utimensat(AT_FDCWD, path_.c_str(), nullptr, 0) != 0) (void)begin();
+}
+
+std::string describe_outage(const Outage& outage, const std::set<std::string>& slurm_jobs) {
+  std::string text = fmt::format(
+      "the agent was not watching from {} to {}, so what was loaded before the probes were back is "
+      "not known",
+      time_text(outage.start), time_text(outage.end));
+  if (slurm_jobs.empty()) return text;
+  return fmt::format("{}; Slurm ran {} here: {}", text, counted(slurm_jobs.size(), "job"),
+                     shorten(join(slurm_jobs, ", "), kMaxListSize));
+}
+
+}  // namespace cuwarden
