@@ -52,19 +52,24 @@ need_python_packages() {
   "$venv/bin/python" -m pip install --quiet -r "$list" && cp "$list" "$stamp"
 }
 
-# need_conda_packages FOLDER SPEC... unpacks conda-forge packages, without what they depend on.
-need_conda_packages() {
-  local folder=$inputs/$1 conda
-  [[ $(cat "$folder/.installed" 2>/dev/null) == "${*:2}" ]] && return
+# conda_create FOLDER ARGUMENT... makes an environment of conda-forge's packages.
+conda_create() {
+  local conda
   if ! conda=$(command -v micromamba || command -v mamba || command -v conda); then
     say "Cannot install ${*:2}: that needs micromamba, mamba or conda."
     return 1
   fi
+  CONDA_OVERRIDE_CUDA=13.0 "$conda" create --yes --quiet --prefix "$1" \
+    --override-channels --channel conda-forge "${@:2}" >/dev/null
+}
+
+# need_conda_packages FOLDER SPEC... unpacks conda-forge packages, without what they depend on.
+need_conda_packages() {
+  local folder=$inputs/$1
+  [[ $(cat "$folder/.installed" 2>/dev/null) == "${*:2}" ]] && return
   say "Installing ${*:2}"
   rm -rf "$folder"
-  CONDA_OVERRIDE_CUDA=13.0 "$conda" create --yes --quiet --prefix "$folder" --no-deps \
-    --override-channels --channel conda-forge "${@:2}" >/dev/null &&
-    echo "${*:2}" >"$folder/.installed"
+  conda_create "$folder" --no-deps "${@:2}" && echo "${*:2}" >"$folder/.installed"
 }
 
 # need_unpacked_packages FOLDER PACKAGE... unpacks Debian packages of servers. Installing them

@@ -1,0 +1,28 @@
+"""One machine serves all the tests that use the Debian package."""
+
+import pytest
+from harness import INPUTS, need
+from node import Node, gather_files
+
+
+@pytest.fixture(scope="session")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("files")
+    gather_files(folder, need(INPUTS / "driver-590/cuda-compat/libcuda.so.1", "driver 590"))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def machine(files):
+    with Node(files) as machine:
+        machine.install_driver_and_job()
+        machine.install_agent()
+        yield machine
+
+
+@pytest.fixture
+def node(machine):
+    """With the agent running, and with no event so far."""
+    machine.run("systemctl start cuwarden")
+    machine.forget_events()
+    return machine
