@@ -33,7 +33,9 @@ class Guest:
         scratch = self.scratch.name
         pack = ["mke2fs", "-q", "-t", "ext4", "-d", self.folder, f"{scratch}/files", "1G"]
         subprocess.run(pack, check=True, capture_output=True)
-        command = [need(shutil.which("qemu-system-x86_64"), "QEMU"), "-accel", "tcg", "-smp", "2"]
+        command = [need(shutil.which("qemu-system-x86_64"), "QEMU"), "-smp", "2"]
+        # With two threads, QEMU before 8.1 can run stale code where Linux patches itself: a panic.
+        command += ["-accel", "tcg,thread=single"]
         command += ["-cpu", "Nehalem", "-m", "5G", "-nodefaults", "-no-reboot", "-display", "none"]
         command += ["-kernel", MACHINE / "vmlinuz", "-initrd", MACHINE / "initrd"]
         command += ["-append", "root=/dev/vda rw console=ttyS0 quiet panic=-1 mitigations=off"]
@@ -69,9 +71,12 @@ class Guest:
 
     def ask(self, command, arguments=None):
         request = {"execute": command, "arguments": arguments or {}}
-        print(json.dumps(request), file=self.stream, flush=True)
-        answer = self.stream.readline()
-        assert answer.startswith('{"return"'), answer + self.console.read_text()[-3000:]
+        try:
+            print(json.dumps(request), file=self.stream, flush=True)
+            answer = self.stream.readline()
+        except OSError as error:
+            answer = f"{error}; QEMU's status is {self.qemu.poll()}\n"
+        assert answer.startswith('{"return"'), answer + self.console.read_text()[-8000:]
         return json.loads(answer)["return"]
 
     def attempt(self, script, stdin=""):
