@@ -222,7 +222,8 @@ struct cw_shared {
   cw_u64 epoch;     /* the probes refer to nothing that they sent in an earlier one */
   cw_u64 wants_wakeup;
   cw_u64 is_muted; /* while another agent is on duty */
-  cw_u64 first_gap[5];
+  cw_u64 has_missed_restore;
+  cw_u64 first_gap[4];
 
   cw_u64 last_id, last_load_id;
   cw_u64 second_gap[6];

@@ -22,7 +22,7 @@ class RestoreWatch {
   HostCoverage& coverage_;
   FileDescriptor link_;
   ring_buffer* ring_ = nullptr;  // It lasts as long as the program, like the sensor.
-  std::map<pid_t, std::optional<cw_process_record>> restored_;
+  std::vector<pid_t> pids_;
 };
 
 }  // namespace cuwarden

@@ -168,8 +168,13 @@ typedef struct {
   unsigned int val;
 } kuid_t;
 
+typedef struct {
+  __u64 val; /* two halves before Linux 6.3 */
+} kernel_cap_t;
+
 struct cred {
   kuid_t uid;
+  kernel_cap_t cap_effective;
 } KERNEL_TYPE;
 
 struct pid_namespace {

@@ -95,8 +95,11 @@ struct {
   __uint(max_entries, 1 << 16);
 } restored_pids SEC(".maps");
 
+/* CAP_SYS_ADMIN and CAP_CHECKPOINT_RESTORE. CRIU needs one of them. */
+#define RESTORING_CAPABILITIES (1ULL << 21 | 1ULL << 40)
+
 /* A child of CRIU becomes the saved process without an exec. It takes that one's name once its
- * memory is in place. */
+ * memory is in place, and only then gives up its privileges. */
 SEC("raw_tp/task_rename")
 int on_rename(struct bpf_raw_tracepoint_args* context) {
   struct task_struct* task = (void*)context->args[0];
@@ -104,8 +107,12 @@ int on_rename(struct bpf_raw_tracepoint_args* context) {
   bpf_core_read(name, sizeof name, &task->comm);
   if (name[0] != 'c' || name[1] != 'r' || name[2] != 'i' || name[3] != 'u') return 0;
   if (BPF_CORE_READ_BITFIELD_PROBED(task, in_execve)) return 0;
+  __u64 capabilities = 0;
+  BPF_CORE_READ_INTO(&capabilities, task, real_cred, cap_effective);
+  if (!(capabilities & RESTORING_CAPABILITIES)) return 0;
   __u32 pid = pid_of(task);
-  if (pid) bpf_ringbuf_output(&restored_pids, &pid, sizeof pid, 0);
+  if (pid && bpf_ringbuf_output(&restored_pids, &pid, sizeof pid, 0) && is_watched((__u64)task))
+    shared.has_missed_restore = 1;
   return 0;
 }
 
