@@ -85,3 +85,10 @@ def runtime_records():
         "/system.slice/a.service/b": pod,
     }
     return [bolt_database(), *(f"{k}\n{json.dumps(v)}".encode() for k, v in records.items())]
+
+
+def saved_files():
+    file = b"\x08\x01\x32\x0d/libcuda.so.1\x40\x80\x01"
+    entries = [b"\x08\x01\x1a" + bytes([len(file)]) + file, b"\x08\x02\x22\x00"]
+    body = b"".join(struct.pack("<I", len(entry)) + entry for entry in entries)
+    return [struct.pack("<Q", 0x5630313854564319) + body]

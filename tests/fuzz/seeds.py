@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from host_seeds import drivers, ring_records, runtime_records
+from host_seeds import drivers, ring_records, runtime_records, saved_files
 
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "tests/fixtures"
@@ -171,6 +171,7 @@ SEEDS = {
     "ptx": ptx_texts,
     "ring_records": ring_records,
     "runtime_records": runtime_records,
+    "saved_files": saved_files,
     "sensor_messages": sensor_messages,
     "traits": hashing_modules,
 }

@@ -12,7 +12,7 @@ KILLED_BY_SIGTRAP = "133"
 class SavedJob:
     """It has loaded a good module, and loads a foreign one at once when it is restored."""
 
-    def __init__(self, node, options="", waits=False):
+    def __init__(self, node, options="", waits=False, first=""):
         self.node, self.folder = node, f"/tmp/{secrets.token_hex(4)}"
         node.write(
             f"{self.folder}/job",
@@ -22,6 +22,7 @@ class SavedJob:
             cd {self.folder}; mkdir images
             setsid sh job </dev/null >/dev/null 2>&1 &
             until [ -s loads ]; do sleep 0.1; done
+            {first}
             criu dump -t $! -D images -o log {options} || {{ tail images/log; exit 1; }}
             cp loads loads.saved; {"" if waits else "touch go"}""")
 
@@ -78,3 +79,14 @@ def test_a_job_that_the_action_script_has_cleaned_gets_its_probes_back(node):
     assert gap["process"]["exe"] == "/opt/job/waiting"
     assert job.status() == "0"
     assert verdicts(node.events(3)) == ["known", "uncovered", "unknown"]
+
+
+def test_the_pre_dump_that_a_checkpoint_builds_on_is_cleaned_too(node):
+    first = "mkdir early; criu pre-dump -t $! -D early"
+    job = SavedJob(node, "--track-mem --prev-images-dir ../early", first=first)
+    checksums = f"cksum {job.folder}/early/pages-*"
+    before = node.run(checksums)
+    node.run(f"systemctl stop cuwarden; cuwarden clean-checkpoint {job.folder}/images")
+    status = job.restore().status()
+    node.run("systemctl start cuwarden")
+    assert status == "0" and node.run(checksums) != before
