@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "base/tell.h"
 #include "output/json_sink.h"
 #include "output/pod_events.h"
 #include "output/status_server.h"
@@ -16,6 +17,7 @@ constexpr uint64_t kTicksBetweenTidying = 10;
 constexpr uint64_t kTicksBetweenAging = 120;
 // Longer than an agent takes to stop.
 constexpr uint64_t kTicksToWaitForPort = 90;
+constexpr std::chrono::seconds kPodListLimit(15);
 constexpr std::chrono::minutes kTerminalPeriod(10);
 // The sensor has waited for these too.
 constexpr std::chrono::seconds kExplanationLimit(1);
@@ -71,13 +73,20 @@ Status Agent::start() {
   if (must_take_over_ && !predecessor_)
     return fail(
         "no agent answers for this state folder and cgroup; changing those takes a restart");
+  if (takes_over_ && !predecessor_)
+    tell("there is no agent to relieve for this state folder and cgroup");
   is_on_duty_ = !predecessor_ || takes_over_;
+  if (!is_on_duty_)
+    tell("another agent has this state folder and cgroup, so both will report; see --take-over");
   if (!takes_over_) predecessor_.reset();
   std::vector<Process> ended = predecessor_ ? std::vector<Process>() : inventory_.restore();
   if (predecessor_) last_tick_to_listen_ = kTicksToWaitForPort;
   TRY(listen());
   TRY(contents_.start_workers());
   declarations_ = TRY(Declarations::start(config_.workloads, notifier()));
+  // Or every labelled pod would go from the predecessor's care to `undeclared`.
+  if (predecessor_)
+    TRY(declarations_->wait_for_pods(kPodListLimit).about("the agent on duty is not relieved"));
   const bool is_in_cluster = config_.workloads.kubernetes.has_value();
   HostSensor* sensor = TRY(HostSensor::start({.scope = {config_.cgroup},
                                               .drivers = config_.drivers,

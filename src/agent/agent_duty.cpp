@@ -6,8 +6,6 @@
 namespace cuwarden {
 
 void Agent::begin_duty(HostSensor& sensor, std::vector<Process> ended) {
-  // The predecessor has reported these.
-  if (predecessor_) declarations_->gaps_for_sandboxed_pods();
   const bool has_relieved =
       predecessor_ && sensor.take_over([this] { return predecessor_->relieve(); });
   if (has_relieved) notify({"agent", "took_over", "the agent before it has watched until now"});
@@ -29,7 +27,7 @@ void Agent::report_absence(HostSensor& sensor, const std::vector<Process>& ended
   if (!absence) return;
   const std::vector<HostProcess> running = sensor.take_early_processes();
   const auto slurm_jobs = slurm_jobs_since(absence->outage.start, config_.workloads.slurm.records);
-  Gap gap{.reason = describe_outage(absence->outage, slurm_jobs), .outage = absence->outage};
+  Gap gap{.reason = describe_outage(*absence, slurm_jobs), .outage = absence->outage};
   const auto is_job = [this](const HostProcess& process) {
     return process.ref.cgroup_id == 0 || !declarations_->of(process.ref).is_node_software;
   };
@@ -64,7 +62,6 @@ void Agent::hand_over() {
   HostSensor& sensor = *sensor_;
   sensor.mute();
   successors_.answer();
-  maintenance_.post(kSandboxes, [this] { report_sandboxed_pods(); });
   sensor.finish_discovery();
   notify({"agent", "handed_over", "a new agent watches from here on"});
   finish();

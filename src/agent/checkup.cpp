@@ -153,8 +153,11 @@ void check_baselines(Checklist& list, const AgentConfig& config) {
   constexpr std::string_view kWithoutBaselines = "every module will be examined as undeclared";
   if (const Status chosen = check_trust_settings(config); !chosen)
     return list.fail("baselines", chosen.error().message);
+  std::set<std::string> named = {config.workloads.default_workload};
+  for (const Rule& rule : config.workloads.rules) named.insert(rule.workload);
   BaselineFolder folder(config, [&](const Notice& notice) {
     const bool is_about_workload = notice.path.empty() && !notice.workload.empty();
+    if (is_about_workload) named.erase(notice.workload);
     if (is_about_workload) return list.fail("baselines", notice.reason);
     if (notice.path.empty()) return list.warn("baselines", notice.reason);
     const std::string text = notice.path + ": " + notice.reason;
@@ -172,8 +175,6 @@ void check_baselines(Checklist& list, const AgentConfig& config) {
   }
   if (config.allow_unsigned)
     list.warn("baselines", "their signatures are not checked; use --trust");
-  std::set<std::string> named = {config.workloads.default_workload};
-  for (const Rule& rule : config.workloads.rules) named.insert(rule.workload);
   for (const std::string& workload : named) {
     if (workload.empty() || folder.judges().has_baseline_for(workload)) continue;
     list.fail("baselines",

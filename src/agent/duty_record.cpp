@@ -23,7 +23,8 @@ std::optional<DutyRecord::Absence> DutyRecord::absence() const {
   const Time boot = std::min(end, time_of_start(0).value_or(end));
   if (!text->starts_with(boot_id())) return Absence{{boot, end}, end - boot < kLongestBoot};
   const Time start = std::min(end, time_of(status.st_mtim));
-  return Absence{{start, end}, text->ends_with(kStopped) && end - start < kLongestRestart};
+  const bool has_stopped = text->ends_with(kStopped);
+  return Absence{{start, end}, has_stopped && end - start < kLongestRestart, !has_stopped};
 }
 
 Status DutyRecord::write(bool has_stopped) const {
@@ -36,11 +37,13 @@ void DutyRecord::renew() const {
   if (utimensat(AT_FDCWD, path_.c_str(), nullptr, 0) != 0) (void)begin();
 }
 
-std::string describe_outage(const Outage& outage, const std::set<std::string>& slurm_jobs) {
+std::string describe_outage(const DutyRecord::Absence& absence,
+                            const std::set<std::string>& slurm_jobs) {
   std::string text = fmt::format(
       "the agent was not watching from {} to {}, so what was loaded before the probes were back is "
       "not known",
-      time_text(outage.start), time_text(outage.end));
+      time_text(absence.outage.start), time_text(absence.outage.end));
+  if (absence.has_crashed) text += "; it had crashed or been killed";
   if (slurm_jobs.empty()) return text;
   return fmt::format("{}; Slurm ran {} here: {}", text, counted(slurm_jobs.size(), "job"),
                      shorten(join(slurm_jobs, ", "), kMaxListSize));

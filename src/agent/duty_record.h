@@ -15,6 +15,7 @@ class DutyRecord {
     Outage outage;
     // A short one, after a stop that somebody asked for or at a boot.
     bool is_routine = false;
+    bool has_crashed = false;
   };
   // The time without an agent until now. Nothing if none has ever been here.
   std::optional<Absence> absence() const;
@@ -31,6 +32,7 @@ class DutyRecord {
 };
 
 // "the agent was not watching from ... to ...", with the Slurm jobs that ran.
-std::string describe_outage(const Outage& outage, const std::set<std::string>& slurm_jobs);
+std::string describe_outage(const DutyRecord::Absence& absence,
+                            const std::set<std::string>& slurm_jobs);
 
 }  // namespace cuwarden

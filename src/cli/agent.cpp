@@ -2,6 +2,7 @@
 
 #include "agent/service.h"
 #include "agent/trials.h"
+#include "base/tell.h"
 #include "cli/agent_settings.h"
 #include "sensor/ebpf/privileges.h"
 
@@ -17,7 +18,10 @@ Result<int> agent(const AgentOptions& options) {
                    options.takes_over || options.must_take_over, options.must_take_over};
   TRY(check_privileges());
   for (const Trial& trial : try_machine()) {
-    if (!trial.outcome && trial.was_tried) return trial.outcome.error();
+    if (trial.outcome) continue;
+    if (trial.was_tried) return trial.outcome.error();
+    tell(fmt::format("the trial of {} was left out: {}", trial.subject,
+                     trial.outcome.error().message));
   }
   _exit(serve(std::move(setup)) ? kExitClean : kExitError);
 }

@@ -67,6 +67,13 @@ PodTable::Answer PodTable::wait_for(const Pod& pod, std::chrono::milliseconds wa
   return answer;
 }
 
+Status PodTable::wait_for_list(std::chrono::seconds limit) {
+  std::unique_lock lock(mutex_);
+  if (changed_.wait_for(lock, limit, [&] { return listed_at_ != Clock::time_point(); }))
+    return Ok{};
+  return fail("the node's pods cannot be listed: {}", outage_);
+}
+
 void PodTable::sweep(Clock::time_point limit) {
   const std::lock_guard lock(mutex_);
   std::erase_if(by_uid_, [&](const auto& pair) {

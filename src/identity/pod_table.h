@@ -31,6 +31,7 @@ class PodTable {
   std::vector<std::shared_ptr<const PodRecord>> all() const;
   // All calls for one pod together wait no longer than `wait`.
   Answer wait_for(const Pod& pod, std::chrono::milliseconds wait);
+  Status wait_for_list(std::chrono::seconds limit);
 
   // Forgets pods that were deleted, or first missed, before `limit`.
   void sweep(Clock::time_point limit);

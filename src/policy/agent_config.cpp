@@ -67,14 +67,14 @@ Rule read_rule(YamlMap& map) {
   }
   const bool has_policy =
       !rule.workload.empty() || rule.enforce || rule.kill_undeclared || rule.kill_mining;
-  if (!has_policy && rule.shared.empty() && !map.has("node_software")) {
+  if (!has_policy && rule.shared.empty() && !rule.is_node_software) {
     map.reject(
         "a rule needs to set workload, shared, enforce, kill_undeclared, kill_mining or "
         "node_software");
   }
-  if (rule.is_node_software && has_policy)
+  if (rule.is_node_software == true && has_policy)
     map.reject("node_software", "has no workload and is never killed; remove the other settings");
-  if (rule.is_node_software && rule.units.empty() && rule.cgroups.empty() &&
+  if (rule.is_node_software == true && rule.units.empty() && rule.cgroups.empty() &&
       rule.namespaces.empty()) {
     map.reject("node_software", "needs a unit, cgroup or namespace that no tenant can use");
   }

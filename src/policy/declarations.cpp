@@ -148,6 +148,10 @@ Declaration Declarations::of(const ProcessRef& process) {
   return last->declaration;
 }
 
+Status Declarations::wait_for_pods(std::chrono::seconds limit) {
+  return state_->pods ? state_->pods->table().wait_for_list(limit) : Ok{};
+}
+
 bool Declarations::is_node_software(const Process& process) const {
   const Identity identity{
       .cgroup = process.cgroup, .container = process.container, .pod = process.pod};

@@ -40,6 +40,8 @@ class Declarations {
   // Once asked, it still answers when process and container are gone. May wait briefly for a
   // cgroup's pod.
   Declaration of(const ProcessRef& process);
+  // Until the node's pods have been listed once, if they are watched at all.
+  Status wait_for_pods(std::chrono::seconds limit);
   // By what was once recorded of it.
   bool is_node_software(const Process& process) const;
   // Forgets cgroups that have been gone for a while.

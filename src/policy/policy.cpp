@@ -110,7 +110,8 @@ Rule combined_rules(const WorkloadSettings& settings, const Identity& identity) 
   bool is_named_by_unit = false;
   for (const Rule& rule : settings.rules) {
     if (!applies(rule, identity)) continue;
-    if (rule.is_node_software && all.workload.empty()) return rule;
+    const bool is_overruled = rule.is_node_software == true && !all.workload.empty();
+    if (!all.is_node_software && !is_overruled) all.is_node_software = rule.is_node_software;
     is_named_by_unit |= !rule.units.empty() && !rule.workload.empty();
     if (all.workload.empty()) all.workload = rule.workload;
     if (!all.enforce) all.enforce = rule.enforce;
@@ -118,7 +119,9 @@ Rule combined_rules(const WorkloadSettings& settings, const Identity& identity) 
     if (!all.kill_mining) all.kill_mining = rule.kill_mining;
     all.shared.insert(all.shared.end(), rule.shared.begin(), rule.shared.end());
   }
-  if (!is_named_by_unit && matches(settings.node_services, std::string(unit_of(identity.cgroup))))
+  const bool is_node_service =
+      matches(settings.node_services, std::string(unit_of(identity.cgroup)));
+  if (all.is_node_software.value_or(is_node_service && !is_named_by_unit))
     return {.shared = all.shared, .is_node_software = true};
   return all;
 }
@@ -131,7 +134,7 @@ Declaration decide(const WorkloadSettings& settings, const Identity& identity) {
   declaration.slurm = identity.slurm;
   declaration.shared.insert(settings.shared.begin(), settings.shared.end());
   declaration.shared.insert(rule.shared.begin(), rule.shared.end());
-  if (rule.is_node_software) {
+  if (rule.is_node_software == true) {
     declaration.is_node_software = true;
     declaration.reason = "a rule says that it is the node's own software";
     return declaration;

@@ -40,8 +40,8 @@ struct Rule {
   std::optional<bool> enforce;
   std::optional<bool> kill_undeclared;
   std::optional<bool> kill_mining;
-  std::vector<std::string> shared;  // Besides those of the settings.
-  bool is_node_software = false;    // It has no workload, pages nobody, and is never killed.
+  std::vector<std::string> shared;       // Besides those of the settings.
+  std::optional<bool> is_node_software;  // It has no workload, pages nobody, and is never killed.
 };
 
 struct AllowedClaims {
@@ -90,9 +90,10 @@ struct WorkloadSettings {
   std::optional<KubernetesSettings> kubernetes;
   SlurmSettings slurm;
 
-  // Also those that a rule names and enforces.
+  // Also the default one and those that a rule names, where they are enforced.
   Globs all_enforced() const {
     Globs names = enforced;
+    if (enforce_all && !default_workload.empty()) names.push_back(default_workload);
     for (const Rule& rule : rules) {
       if (!rule.workload.empty() && rule.enforce.value_or(enforce_all))
         names.push_back(rule.workload);

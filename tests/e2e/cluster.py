@@ -102,9 +102,18 @@ class ApiServer(Server):
             self.call("/apis/apiextensions.k8s.io/v1/customresourcedefinitions", definition)
         self.tool("kubectl", "wait", "--for=condition=Established", "crd", "--all")
 
-    def add_pod(self, namespace, name, workload=None, containers=("main",), node=NODE, **metadata):
+    def add_pod(
+        self,
+        namespace,
+        name,
+        workload=None,
+        containers=("main",),
+        node=NODE,
+        image=IMAGE,
+        **metadata,
+    ):
         labels = {LABEL: workload} if workload else {}
-        spec = {"nodeName": node, "containers": [{"name": c, "image": IMAGE} for c in containers]}
+        spec = {"nodeName": node, "containers": [{"name": c, "image": image} for c in containers]}
         pod = {"metadata": {"name": name, "labels": labels, **metadata}, "spec": spec}
         return self.call(f"/api/v1/namespaces/{namespace}/pods", pod)
 
@@ -132,7 +141,7 @@ def start_in_pod(runtime, pod, command, container="main"):
     annotations = {
         "container-type": "container",
         "container-name": container,
-        "image-name": IMAGE,
+        "image-name": pod["spec"]["containers"][0]["image"],
         "sandbox-namespace": metadata["namespace"],
         "sandbox-name": metadata["name"],
         "sandbox-id": metadata["uid"],  # Gives all the containers of a pod one shim.

@@ -271,3 +271,12 @@ def test_the_folders_of_bottlerocket_and_talos_are_searched(agent, folder):
     prefix = ["unshare", "-mpf", "--mount-proc", "sh", "-c", script, "-", agent.warden.driver]
     checked = agent.warden.plain([*prefix, *agent.line(command="doctor", names_driver=False)])
     assert f"/{folder}/libcuda.so.1: a test load was seen" in checked.out, checked
+
+
+def test_a_host_root_that_cannot_be_opened_and_a_trial_left_out_are_told(agent):
+    # With no /proc/1/root, as when a container's profile keeps the agent out of process 1.
+    script = 'mount -t tmpfs none /proc/1 && mount -t tmpfs -o ro none /dev/shm && exec "$@"'
+    agent.start(*TRAIN, prefix=["unshare", "-m", "sh", "-c", script, "-"])
+    assert "cannot be opened" in agent.wait_for_notice("agent", "no_host_root")["reason"]
+    assert "the trial of containers was left out" in agent.said
+    assert agent.verdict_on(GOOD) == "known"

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from agents import Agent
+from cluster import ApiServer
 from harness import FOREIGN, GOOD, holding, loading, python
 from runtimes import cgroup_path, eventually
 from servers import free_address
@@ -87,6 +88,32 @@ def test_without_the_flag_both_go_on(agent, second):
     agent.start(*TRAIN)
     second.start(*TRAIN).run(loading(GOOD)).succeeded()
     assert len({event["run_id"] for event in agent.wait_for(2)}) == 2
+    assert "both will report" in second.said and "both will report" not in agent.said
+
+
+def test_with_nobody_to_relieve_it_says_so(agent):
+    assert "no agent to relieve" in agent.start(*TRAIN, "--take-over").said
+
+
+def test_a_successor_that_cannot_list_the_pods_relieves_nobody(agent, second):
+    agent.start(*TRAIN)
+    token = agent.warden.write("token", "a")
+    cluster = {"server": f"https://{free_address()}", "node_name": "a", "token_file": str(token)}
+    cluster["ca_file"] = str(ApiServer(agent.warden.folder, None).ca_file)
+    line = second.line(*TRAIN, "--take-over", config={"kubernetes": cluster})
+    refused = agent.warden.plain(line)
+    assert refused.status == 2 and "not relieved: the node's pods cannot be listed" in refused.err
+    assert agent.notices("agent", "handed_over") == [] and agent.verdict_on(GOOD) == "known"
+
+
+def test_an_agent_with_no_socket_for_a_successor_says_so(agent):
+    agent.start(*TRAIN).stop()
+    [socket] = agent.state.glob("handover*")
+    socket.unlink()
+    socket.mkdir()
+    assert (
+        "will leave a gap" in agent.start(*TRAIN).wait_for_notice("agent", "no_handover")["reason"]
+    )
 
 
 def test_an_agent_that_hangs_cannot_hand_over(agent, second):
@@ -115,6 +142,7 @@ def test_an_outage_is_one_alert_with_its_times_and_jobs(agent):
     # File times are coarse.
     assert before.timestamp() - 0.02 <= start.timestamp() and start < end <= after
     assert f"from {times['start']} to {times['end']}" in alert["reason"]
+    assert "crashed" not in alert["reason"]
     assert all(str(pid) in agent.ask("explain", alert["id"]).out for pid in pids)
 
 
@@ -124,6 +152,7 @@ def test_a_quick_restart_of_an_idle_node_is_a_notice_and_a_crash_an_alert(agent)
     agent.close()
     [gap] = agent.start(*TRAIN).stop().gaps
     assert "process" not in gap and [alert["id"] for alert in agent.alerts()] == [gap["alert"]]
+    assert "crashed" in gap["reason"]
 
 
 def test_a_successor_for_another_state_folder_does_not_stay(agent):

@@ -91,7 +91,7 @@ def fleet(tmp_path_factory, driver):
             },
             **dict.fromkeys(["podMonitor", "alertRules", "dashboard"], {"enabled": True}),
         }
-        for name in ("prod", "dev", "strict", "security"):
+        for name in ("prod", "dev", "strict", "security", "gpu-operator"):
             api.add_namespace(name)
         api.add_kinds("monitoring.coreos.com", "PodMonitor", "PrometheusRule")
         api.tool(
@@ -360,6 +360,19 @@ def test_only_what_needs_a_new_pod_starts_a_rollout(fleet):
     assert rollout("config.enforce=true") == first
     for setting in ("baselines.volume.hostPath.path=/b", "config.ring_buffer=1GiB"):
         assert rollout(setting) != first
+
+
+@pytest.mark.parametrize(
+    "namespace, image, is_spared",
+    [
+        ("gpu-operator", "nvcr.io/nvidia/k8s/dcgm-exporter:4.2.3-4.1.3-ubuntu22.04", True),
+        ("gpu-operator", "nvcr.io/nvidia/pytorch:25.06-py3", False),
+        ("prod", "nvcr.io/nvidia/k8s/dcgm-exporter:4.2.3-4.1.3-ubuntu22.04", False),
+    ],
+)
+def test_the_charts_node_software_needs_its_namespace_and_image(fleet, namespace, image, is_spared):
+    pod = fleet.api.add_pod(namespace, f"node-software-{len(image)}", image=image)
+    assert fleet.load(pod, FOREIGN).get("node_software", False) == is_spared
 
 
 def test_the_rules_fire_when_they_should():

@@ -108,3 +108,11 @@ def test_settings_that_can_match_nothing_warn_at_the_start_and_fail_the_doctor(a
     agent.start(config=config)
     assert agent.wait_for_notice("baseline", "missing")["workload"] == "trian"
     assert "no-such-user" in agent.wait_for_notice("agent", "unknown_user")["reason"]
+
+
+def test_an_enforced_default_workload_with_no_baseline_is_one_fault(agent):
+    config = {"default_workload": "trian", "enforce": True}
+    checked = agent.warden.plain(agent.line(config=config, command="doctor"))
+    assert checked.status == 1 and checked.out.count("FAILED") == 1
+    assert agent.start(config=config).wait_for_notice("baseline", "missing")["workload"] == "trian"
+    assert agent.metrics()["cuwarden_baseline_faults"] == 1

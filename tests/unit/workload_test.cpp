@@ -59,6 +59,21 @@ TEST(Rules, EachSettingComesFromTheFirstRuleThatHasIt) {
   EXPECT_TRUE(declaration.enforce);
 }
 
+TEST(Rules, NodeSoftwareCanBeDeniedAndKeepsEverySharedBaseline) {
+  const auto decided = [](std::vector<Rule> rules) {
+    return decide({.rules = std::move(rules)}, {.cgroup = "/system.slice/dcgm.service"});
+  };
+  const Rule is{.units = {"dcgm.service"}, .is_node_software = true};
+  const Rule is_not{.units = {"dcgm.service"}, .is_node_software = false};
+  const Rule shares{.cgroups = {"/"}, .shared = {"deny"}};
+  EXPECT_TRUE(decided({}).is_node_software);
+  EXPECT_TRUE(decided({is, is_not}).is_node_software);
+  EXPECT_FALSE(decided({is_not, is}).is_node_software);
+  EXPECT_FALSE(decided({{.cgroups = {"/"}, .workload = "any"}, is_not}).is_node_software);
+  EXPECT_TRUE(decided({shares, is}).shared.contains("deny"));
+  EXPECT_TRUE(decided({is, shares}).shared.contains("deny"));
+}
+
 TEST(Rules, ABadClaimDoesNotFallBackOnTheDefault) {
   const WorkloadSettings settings{
       .default_workload = "general",
