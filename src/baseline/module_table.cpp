@@ -81,10 +81,10 @@ void ModuleTable::index_code() const {
 std::vector<size_t> ModuleTable::candidates_for_code(const Digest& code) const {
   index_code();
   std::vector<size_t> found;
-  for (const auto& [start, index] : std::ranges::equal_range(by_code_, abbreviate(code), {},
-                                                             &std::pair<uint64_t, size_t>::first)) {
-    found.push_back(index);
-  }
+  const uint64_t start = abbreviate(code);
+  // Clang 14, which builds the fuzzers, cannot compile what std::ranges::equal_range returns.
+  auto entry = std::ranges::lower_bound(by_code_, std::pair<uint64_t, size_t>(start, 0));
+  for (; entry != by_code_.end() && entry->first == start; ++entry) found.push_back(entry->second);
   return found;
 }
 

@@ -62,7 +62,7 @@ Result<std::unique_ptr<RunFiles>> RunFiles::create(protocol::Mode mode) {
   std::array<const char*, 5> folders = {
       preferred != nullptr && *preferred == '/' ? preferred : "/tmp", "/tmp", "/var/tmp",
       "/dev/shm", ""};
-  std::ranges::stable_partition(folders, stays_in_reach);
+  std::stable_partition(folders.begin(), folders.end(), stays_in_reach);
   Error first_error;
   for (const char* folder : folders) {
     std::unique_ptr<RunFiles> files(new RunFiles);
