@@ -30,11 +30,9 @@ Result<FileDescriptor> socket_at(const Post& post, decltype(connect)* join) {
 }
 
 std::optional<pid_t> peer_of_same_user(const FileDescriptor& line) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  if (getsockopt(line.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0 || peer.uid != geteuid())
-    return std::nullopt;
-  return peer.pid;
+  const auto peer = peer_of(line.get());
+  if (!peer || peer->uid != geteuid()) return std::nullopt;
+  return peer->pid;
 }
 
 bool say(const FileDescriptor& line, char word) {

@@ -17,7 +17,6 @@
 namespace cuwarden {
 namespace {
 
-constexpr uid_t kNobody = 65534;
 constexpr std::string_view kBundle =
     R"({"linux": {"cgroupsPath": "/trial"}, "annotations": {"cuwarden.io/workload": "trial"}})";
 

@@ -33,7 +33,7 @@ class ScratchFolder {
 
  private:
   Result<std::string> path_ = Error{};
-  std::filesystem::path made_;
+  std::filesystem::path made_;  // For the destructor, as reading a Result can throw.
 };
 
 }  // namespace cuwarden

@@ -19,14 +19,12 @@ Result<pid_t> listener_of(const FileView& files, const std::string& path) {
   sockaddr_un address{.sun_family = AF_UNIX};
   own_descriptor_path(handle.get()).copy(address.sun_path, sizeof address.sun_path - 1);
   const FileDescriptor link(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
-  ucred peer{};
-  socklen_t size = sizeof peer;
   if (!link ||
-      connect(link.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
-      getsockopt(link.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) {
+      connect(link.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
     return system_error(path);
-  }
-  return peer.pid;
+  const auto peer = peer_of(link.get());
+  if (!peer) return system_error(path);
+  return peer->pid;
 }
 
 // Nothing that a shim has names containerd's root folder, but containerd holds the file open.

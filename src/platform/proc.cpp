@@ -129,6 +129,13 @@ std::string own_descriptor_path(int fd) {
   return fmt::format("/proc/self/fd/{}", fd);
 }
 
+std::optional<ucred> peer_of(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0) return std::nullopt;
+  return peer;
+}
+
 std::vector<char*> as_argument_list(const std::vector<std::string>& words) {
   std::vector<char*> list;
   list.reserve(words.size() + 1);

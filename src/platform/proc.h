@@ -2,12 +2,16 @@
 
 // What /proc says about other processes. They can end at any moment, so all of it is optional.
 
+#include <sys/socket.h>
+
 #include <vector>
 
 #include "base/file.h"
 #include "model/process.h"
 
 namespace cuwarden {
+
+inline constexpr uid_t kNobody = 65534;
 
 struct ProcessStatus {
   pid_t parent = 0;
@@ -31,6 +35,9 @@ Process describe_process(pid_t pid);
 std::optional<Time> time_of_start(uint64_t start_ticks);
 // The words of a command line as the kernel holds it.
 std::vector<std::string> split_command(std::string_view text);
+
+// Who is at the other end of a Unix socket. After a failure, `errno` says why.
+std::optional<ucred> peer_of(int socket);
 
 // For exec. It points into `words`.
 std::vector<char*> as_argument_list(const std::vector<std::string>& words);

@@ -11,6 +11,7 @@
 
 #include <array>
 
+#include "platform/proc.h"
 #include "platform/worker.h"
 
 namespace cuwarden {
@@ -24,7 +25,6 @@ constexpr bool kIsSanitized = false;
 
 // Room for a module and one unpacked image, both at their limits.
 constexpr rlim_t kMemoryLimit = 2560ULL << 20;
-constexpr uid_t kNobody = 65534;
 
 Status drop_privileges() {
   // If memory runs out, the kernel should take this process, and neither the agent nor a job.

@@ -6,6 +6,7 @@
 
 #include "base/module_bytes.h"
 #include "gpucode/triton_marks.h"
+#include "platform/proc.h"
 #include "sensor/module_file.h"
 
 namespace cuwarden {
@@ -18,12 +19,6 @@ constexpr size_t kWindowSize = 128 << 10;
 constexpr size_t kMaxIdleBuffer = 8 << 20;
 // Hashing this takes about as long as reading the mappings of a process with PyTorch twice.
 constexpr size_t kWorthReadingAllMappings = 4 << 20;
-
-pid_t peer_of(int socket) {
-  ucred peer{};
-  socklen_t size = sizeof peer;
-  return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 ? peer.pid : 0;
-}
 
 bool has_hung_up(int socket) {
   pollfd watched{socket, 0, 0};
@@ -56,7 +51,7 @@ Receiver::Receiver(int socket, const RunFiles& files, BackingFiles& backing_file
       backing_files_(backing_files),
       mode_(mode),
       handler_(handler),
-      pid_(peer_of(socket)),
+      pid_(peer_of(socket).value_or(ucred{}).pid),
       memory_(pid_),
       remote_(pid_),
       unpatched_(pid_, backing_files),
