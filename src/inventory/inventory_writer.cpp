@@ -85,7 +85,10 @@ Status InventoryWriter::with_database(const std::function<Status(Database&)>& wo
 std::vector<Process> InventoryWriter::restore() {
   std::vector<Process> ended;
   (void)with_database([&](Database& database) -> Status {
-    ended = TRY(forget_ended(database));
+    ended.clear();
+    for (const std::string& facts : TRY(forget_ended(database))) {
+      if (auto seen = decode_process(facts)) ended.push_back(std::move(seen->process));
+    }
     return read_running(database);
   });
   return ended;
@@ -203,9 +206,9 @@ Status InventoryWriter::add(Database& database, const RunningProcesses::News& ne
   return add_to_counter(database, "dropped_loads", news.dropped);
 }
 
-Result<std::vector<Process>> InventoryWriter::forget_ended(Database& database) {
+Result<std::vector<std::string>> InventoryWriter::forget_ended(Database& database) {
   std::vector<uint64_t> ended;
-  std::vector<Process> of_this_boot;
+  std::vector<std::string> of_this_boot;
   TRY(database.for_each("SELECT id, boot, pid, start_ticks, facts FROM processes", {},
                         [&](Row row) {
                           const uint64_t id = row.number();
@@ -213,8 +216,7 @@ Result<std::vector<Process>> InventoryWriter::forget_ended(Database& database) {
                           const auto pid = static_cast<pid_t>(row.number());
                           if (is_same_boot && is_running(pid, row.number())) return;
                           ended.push_back(id);
-                          if (auto seen = is_same_boot ? decode_process(row.text()) : Error{})
-                            of_this_boot.push_back(std::move(seen->process));
+                          if (is_same_boot) of_this_boot.push_back(row.text());
                         }));
   for (const uint64_t id : ended) TRY(database.run("DELETE FROM processes WHERE id = ?", {id}));
   if (!ended.empty()) {

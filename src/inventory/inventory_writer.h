@@ -37,7 +37,8 @@ class InventoryWriter {
   Status read_running(Database& database);
   Status add(Database& database, const RunningProcesses::News& news);
   Result<Ids> add_loader(Database& database, const RunningProcesses::Loader& loader);
-  Result<std::vector<Process>> forget_ended(Database& database);
+  // Gives the stored facts of those that were of this boot.
+  Result<std::vector<std::string>> forget_ended(Database& database);
   Status keep_within_limits(Database& database);
 
   const std::string state_folder_;

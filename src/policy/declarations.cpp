@@ -54,12 +54,13 @@ struct Declarations::State {
   std::function<void(Notice)> notify;
 
   // For these two, the caller holds the lock of `facts`.
-  void search_for_container(const ProcessRef& process, CgroupFacts& facts) const {
+  void search_for_container(const ProcessRef& process, const Globs& runtime_roots,
+                            CgroupFacts& facts) const {
     if (is_complete(facts.container)) return;
     // A runtime may put a container into a cgroup that was there before, and an engine may be back.
     const bool may_differ = facts.container || process.pid != facts.searched_for;
     if (facts.searched_at && (!may_differ || Clock::now() < *facts.searched_at + 1s)) return;
-    auto found = find_container(process, cgroups, settings.load()->runtime_roots);
+    auto found = find_container(process, cgroups, runtime_roots);
     facts.searched_at = Clock::now();
     facts.searched_for = process.pid;
     if (found && (!found->is_guess || !facts.container)) {
@@ -123,7 +124,7 @@ Declaration Declarations::of(const ProcessRef& process) {
   const auto settings = this->settings();
   const auto facts = state_->cache.at(process);
   std::unique_lock lock(facts->mutex);
-  state_->search_for_container(process, *facts);
+  state_->search_for_container(process, settings->runtime_roots, *facts);
   state_->search_for_slurm_job(process, settings->slurm, *facts);
   const auto slurm = facts->slurm;
   // A job's own cgroup is better evidence than a guess.
