@@ -2,7 +2,6 @@
 
 #include <malloc.h>
 
-#include "base/tell.h"
 #include "output/json_sink.h"
 #include "output/pod_events.h"
 #include "output/status_server.h"
@@ -69,16 +68,7 @@ Status Agent::start() {
   TRY(open_store());
   TRY(baselines_.load(BaselineFolder::Use::kKeepUpToDate));
   remember_open_baselines();
-  predecessor_ = Predecessor::find(post_);
-  if (must_take_over_ && !predecessor_)
-    return fail(
-        "no agent answers for this state folder and cgroup; changing those takes a restart");
-  if (takes_over_ && !predecessor_)
-    tell("there is no agent to relieve for this state folder and cgroup");
-  is_on_duty_ = !predecessor_ || takes_over_;
-  if (!is_on_duty_)
-    tell("another agent has this state folder and cgroup, so both will report; see --take-over");
-  if (!takes_over_) predecessor_.reset();
+  TRY(find_predecessor());
   std::vector<Process> ended = predecessor_ ? std::vector<Process>() : inventory_.restore();
   if (predecessor_) last_tick_to_listen_ = kTicksToWaitForPort;
   TRY(listen());

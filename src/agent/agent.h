@@ -60,6 +60,7 @@ class Agent {
   Status open_store();
   Pipeline::Setup pipeline_setup();
   Status listen();
+  Status find_predecessor();
   void begin_duty(HostSensor& sensor, std::vector<Process> ended);
   void report_sandboxed_pods();
   void report_absence(HostSensor& sensor, const std::vector<Process>& ended);

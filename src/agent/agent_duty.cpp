@@ -1,9 +1,25 @@
 // How the agent follows the one before it, and makes way for the next.
 
 #include "agent/agent.h"
+#include "base/tell.h"
 #include "identity/slurm.h"
 
 namespace cuwarden {
+
+Status Agent::find_predecessor() {
+  std::optional<Predecessor> other = Predecessor::find(post_);
+  if (must_take_over_ && !other)
+    return fail(
+        "no agent answers for this state folder and cgroup; changing those takes a restart");
+  if (other && !takes_over_) {
+    tell("another agent has this state folder and cgroup, so both will report; see --take-over");
+    return Ok{};
+  }
+  if (!other && takes_over_) tell("there is no agent to relieve for this state folder and cgroup");
+  is_on_duty_ = true;
+  predecessor_ = std::move(other);
+  return Ok{};
+}
 
 void Agent::begin_duty(HostSensor& sensor, std::vector<Process> ended) {
   const bool has_relieved =
