@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 
 namespace cuwarden {
 namespace {
@@ -93,12 +94,17 @@ std::string counted(uint64_t count, std::string_view noun) {
 }
 
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
+  // find_first_of calls memchr for each byte, which takes seconds on a package's large records.
+  std::array<bool, 256> table{};
+  for (const char c : separators) table[static_cast<unsigned char>(c)] = true;
+  const auto is_separator = [&](char c) { return table[static_cast<unsigned char>(c)]; };
+
   std::vector<std::string_view> pieces;
-  size_t start = text.find_first_not_of(separators);
-  while (start != std::string_view::npos) {
-    const size_t end = text.find_first_of(separators, start);
-    pieces.push_back(text.substr(start, end - start));
-    start = text.find_first_not_of(separators, end);
+  const char* const end = text.data() + text.size();
+  for (const char* at = text.data(); (at = std::find_if_not(at, end, is_separator)) != end;) {
+    const char* const piece_end = std::find_if(at, end, is_separator);
+    pieces.emplace_back(at, piece_end);
+    at = piece_end;
   }
   return pieces;
 }

@@ -25,6 +25,15 @@ TEST(Sha256, MatchesThePublishedVector) {
   EXPECT_FALSE(parse_digest(text.substr(0, 70) + "g"));
 }
 
+TEST(Split, TakesAnyByteAsASeparatorAndLeavesOutEmptyPieces) {
+  using Pieces = std::vector<std::string_view>;
+  EXPECT_EQ(split("\r\na,b\r\n\nc", "\r\n"), (Pieces{"a,b", "c"}));
+  EXPECT_EQ(split(Bytes("a\0z\xff", 4), Bytes("\xff\0", 2)), (Pieces{"a", "z"}));
+  EXPECT_EQ(split("a b", ""), Pieces{"a b"});
+  EXPECT_EQ(split("  ", " "), Pieces{});
+  EXPECT_EQ(split({}, " "), Pieces{});
+}
+
 TEST(ByteBudget, ASmallRequestDoesNotPassALargeOne) {
   ByteBudget budget(10);
   const auto request = [&](uint64_t size) {
