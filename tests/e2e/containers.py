@@ -25,7 +25,8 @@ def tar(files, compression="", mode=0o644):
     with tarfile.open(fileobj=output, mode=f"w:{compression}") as archive:
         for name, content in files.items():
             member = tarfile.TarInfo(name)
-            member.mode = mode
+            # Only root can enter a folder that lacks these bits.
+            member.mode = mode | 0o111 if content is None else mode
             if isinstance(content, bytes):
                 member.size = len(content)
                 archive.addfile(member, io.BytesIO(content))
