@@ -14,11 +14,15 @@ ip link set lo up
 mount -t proc none /proc && mount -t sysfs none /sys && mount -t devtmpfs none /dev
 mount -t cgroup2 none /sys/fs/cgroup && mkdir /sys/fs/cgroup/job
 cd /in
+agent() {
+  # Emptied before the fork, or the wait could read the last agent's "ready".
+  : >log
+  ./cuwarden agent "$@" 2>log &
+  while kill -0 $! && ! grep -qx "cuwarden: ready" log; do sleep 1; done
+}
 echo "ring_buffer: 16MiB" >agent.yaml
-./cuwarden agent --config agent.yaml --baselines baselines --allow-unsigned --listen off \\
-  --default-workload train --cgroup /sys/fs/cgroup/job --driver libcuda.so.1 --state state \\
-  --events events 2>log &
-while kill -0 $! && ! grep -q ready log; do sleep 1; done
+agent --config agent.yaml --baselines baselines --allow-unsigned --listen off --events events \\
+  --default-workload train --cgroup /sys/fs/cgroup/job --driver libcuda.so.1 --state state
 for module in modules/*; do
   sh -c 'echo $$ >/sys/fs/cgroup/job/cgroup.procs && ./client $0 && ./client $0 map' $module
 done >/dev/null
@@ -30,8 +34,7 @@ kill -CONT $!
 kill $! && wait
 tail -n 30 log; cat events
 mkdir -p /usr/lib && ln libcuda.so.1 /usr/lib
-./cuwarden agent 2>log &
-while kill -0 $! && ! grep -q ready log; do sleep 1; done
+agent
 ./client modules/4.fatbin map >/dev/null
 kill $! && wait
 tail -n 30 log; ./cuwarden alerts --json --severity critical; ./cuwarden inventory --json
@@ -82,6 +85,8 @@ def test_the_probes_and_an_agent_without_options_work_on_linux_6_1(real, tmp_pat
     # Through a link that was turned afterwards, and then more than the ring has room for.
     assert seen[28:] == ["unknown"] * 6 + ["known"] * 24, console[-3000:]
     # Only here can an agent watch the whole machine.
-    alert, owner = [json.loads(line) for line in console.splitlines() if line.startswith('{"type"')]
+    answers = [json.loads(line) for line in console.splitlines() if line.startswith('{"type"')]
+    assert [answer["type"] for answer in answers] == ["alert", "inventory_owner"], console[-3000:]
+    alert, owner = answers
     (module,) = alert["modules"]
     assert (alert["kind"], module["provenance"], owner["unlisted"]) == ("undeclared", "host", 1)
