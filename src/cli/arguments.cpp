@@ -219,6 +219,12 @@ void add_verify(CLI::App& app, Action& action) {
   add_inputs(command, options.inputs);
   add_reference(command, options.reference);
   command.add_flag("--json", options.json, "Write JSON Lines, one for each module");
+  // Bound directly, an empty name would count as none, and no report would be written.
+  command
+      .add_option_function<std::string>(
+          "--sarif", [&options](const std::string& path) { options.sarif = path; },
+          "Write the findings as SARIF, for GitHub or GitLab; - is standard output")
+      ->type_name("FILE");
   CLI::Option* events =
       add_repeatable(command, "--events", options.events,
                      "In place of files, judge the modules in an event log again");

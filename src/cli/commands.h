@@ -108,6 +108,7 @@ struct VerifyOptions {
   Inputs inputs;
   Reference reference;
   bool json = false;
+  std::optional<std::string> sarif;
   // In place of inputs, for a replay:
   std::vector<std::string> events;
   std::optional<std::string> workload;

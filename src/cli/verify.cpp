@@ -1,6 +1,9 @@
 #include "base/tell.h"
+#include "baseline/signature.h"
 #include "cli/alert_options.h"
 #include "output/outputs.h"
+#include "output/sarif_file.h"
+#include "output/sarif_report.h"
 #include "pipeline/file_check.h"
 #include "pipeline/recorded_events.h"
 #include "pipeline/replayer.h"
@@ -13,12 +16,17 @@ int status_of(Outputs& outputs, bool has_read_all) {
   return outputs.tally().findings() != 0 ? kExitFindings : kExitClean;
 }
 
-Result<int> verify_files(const VerifyOptions& options, const Judge& judge, Outputs& outputs) {
+Result<int> verify_files(const VerifyOptions& options, const Judge& judge, Outputs& outputs,
+                         SarifReport* sarif) {
   CheckedFiles checked = TRY(check_files(options.inputs, judge));
   for (FileEvent& event : checked.events) outputs.publish(std::move(event));
   for (const PathNote& unread : checked.unread)
     outputs.publish(
         Gap{.reason = unread.message, .path = unread.path, .workload = judge.workload()});
+  if (sarif != nullptr) {
+    for (const PathNote& skipped : checked.skipped)
+      sarif->add_skipped(skipped.path, skipped.message);
+  }
   const Tally tally = outputs.tally();
   tell(fmt::format("{}: {}{}", judge.baselines().describe_workloads(),
                    tally.is_empty() ? "no GPU code was found" : tally.describe(),
@@ -26,7 +34,8 @@ Result<int> verify_files(const VerifyOptions& options, const Judge& judge, Outpu
   return status_of(outputs, checked.unread.empty());
 }
 
-Result<int> replay(const VerifyOptions& options, const BaselineSet& baselines, Outputs& outputs) {
+Result<int> replay(const VerifyOptions& options, const BaselineSet& baselines, Outputs& outputs,
+                   SarifReport* sarif) {
   const std::set<std::string> workloads =
       options.workload ? std::set{*options.workload} : baselines.workloads();
   RecordedEvents recorded = TRY(read_recorded_events(options.events, workloads));
@@ -72,12 +81,13 @@ Result<int> replay(const VerifyOptions& options, const BaselineSet& baselines, O
       outputs.tally().describe(),
       recorded.damaged == 0 ? ""
                             : "; " + counted(recorded.damaged, "line") + " could not be read"));
+  if (sarif != nullptr && recorded.damaged != 0)
+    sarif->add_failure(counted(recorded.damaged, "line") + " of events could not be read");
   return status_of(outputs, recorded.damaged == 0);
 }
 
-}  // namespace
-
-Result<int> verify(const VerifyOptions& options) {
+// `sarif` may be null.
+Result<int> check(const VerifyOptions& options, const std::shared_ptr<SarifReport>& sarif) {
   if (options.events.empty() && options.inputs.paths.empty())
     return fail("PATH or --events is required; see `cuwarden verify --help`");
   const Judge judge(
@@ -85,8 +95,46 @@ Result<int> verify(const VerifyOptions& options) {
   Outputs outputs;
   TRY(outputs.add_for_command(options.json ? std::optional<std::string>("-") : std::nullopt,
                               Outputs::Writing::kAtOnce));
-  return options.events.empty() ? verify_files(options, judge, outputs)
-                                : replay(options, judge.baselines(), outputs);
+  if (sarif) outputs.add(sarif);
+  return options.events.empty() ? verify_files(options, judge, outputs, sarif.get())
+                                : replay(options, judge.baselines(), outputs, sarif.get());
+}
+
+std::vector<std::string> paths_read_by(const VerifyOptions& options) {
+  std::vector<std::string> paths;
+  for (const auto* list : {&options.reference.baselines, &options.reference.trusted_keys,
+                           &options.inputs.paths, &options.events, &options.previous})
+    paths.insert(paths.end(), list->begin(), list->end());
+  for (const std::string& baseline : options.reference.baselines)
+    paths.push_back(signature_path(baseline));
+  if (options.state) paths.push_back(*options.state);
+  return paths;
+}
+
+Result<int> check_with_sarif(const VerifyOptions& options, const std::string& path) {
+  const SarifFile file = TRY(SarifFile::choose(path, paths_read_by(options)));
+  if (file.is_standard_output() && options.json)
+    return fail("--json and --sarif cannot share standard output; give --sarif a file");
+  const auto sarif = std::make_shared<SarifReport>(
+      CUWARDEN_VERSION, SarifLocator(".", options.reference.baselines.front()));
+  if (!file.is_standard_output()) {
+    // This finds an unwritable file before the scan, and is what a run that is killed leaves.
+    SarifReport unfinished = *sarif;
+    unfinished.add_failure("cuwarden was stopped, or is still running");
+    TRY(file.write(unfinished.to_json(std::nullopt)));
+  }
+  Result<int> status = check(options, sarif);
+  if (!status) sarif->add_failure(status.error().message);
+  const Status written = file.write(sarif->to_json(status ? *status : kExitError));
+  if (written) return status;
+  if (!status) tell(status.error().message);
+  return written.error();
+}
+
+}  // namespace
+
+Result<int> verify(const VerifyOptions& options) {
+  return options.sarif ? check_with_sarif(options, *options.sarif) : check(options, nullptr);
 }
 
 }  // namespace cuwarden
