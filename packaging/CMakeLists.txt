@@ -6,7 +6,8 @@ install(FILES agent.yaml ../LICENSE ../README.md DESTINATION share/doc/cuwarden)
 install(DIRECTORY ../docs DESTINATION share/doc/cuwarden)
 # Where the manual's links lead.
 install(PROGRAMS ci-job stock-baseline DESTINATION share/doc/cuwarden/packaging)
-install(FILES stock-packages.txt DESTINATION share/doc/cuwarden/packaging)
+install(FILES github-actions.yml gitlab-ci.yml stock-packages.txt
+  DESTINATION share/doc/cuwarden/packaging)
 
 install(CODE "set(program \"$<TARGET_FILE:cuwarden>\")")
 function(install_generated kind folder name)
