@@ -18,6 +18,21 @@ Image opaque_image(Bytes bytes) {
   return image;
 }
 
+Result<Image> read_cubin(Bytes bytes, TraitSearch* search) {
+  Image image = TRY(read_cubin_image(bytes));
+  if (search != nullptr) TRY(search->add_cubin(bytes));
+  return image;
+}
+
+Result<Image> read_ptx(Bytes bytes, TraitSearch* search) {
+  const std::string_view source = up_to_nul(bytes);
+  if (!starts_like_ptx(source)) return fail("it is not PTX");
+  const PtxText stripped = TRY(strip_ptx(source));
+  Image image = TRY(read_ptx_image(bytes, stripped));
+  if (search != nullptr) search->add_ptx(stripped);
+  return image;
+}
+
 }  // namespace
 
 Format format_of(Bytes bytes) {
@@ -84,11 +99,10 @@ Result<Image> ModuleReader::read_entry(const FatbinEntry& entry, TraitSearch* se
 }
 
 Result<Image> ModuleReader::read_image(Format format, Bytes bytes, TraitSearch* search) {
-  Image image = format == Format::kCubin ? TRY(read_cubin_image(bytes))
-                : format == Format::kPtx ? TRY(read_ptx_image(bytes))
+  Image image = format == Format::kCubin ? TRY(read_cubin(bytes, search))
+                : format == Format::kPtx ? TRY(read_ptx(bytes, search))
                                          : opaque_image(bytes);
   if (image_digests_ == ImageDigests::kCompute) image.digest = sha256(bytes.substr(0, image.size));
-  if (search != nullptr) TRY(search->add_image(format, bytes));
   return image;
 }
 

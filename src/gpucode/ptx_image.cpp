@@ -6,7 +6,6 @@
 #include "gpucode/assert_paths.h"
 #include "gpucode/bounds.h"
 #include "gpucode/build_names.h"
-#include "gpucode/ptx_text.h"
 #include "gpucode/substance.h"
 
 namespace cuwarden {
@@ -138,10 +137,8 @@ uint64_t digest_of_directives(const Pieces& pieces) {
 
 }  // namespace
 
-Result<Image> read_ptx_image(Bytes bytes) {
+Result<Image> read_ptx_image(Bytes bytes, const PtxText& stripped) {
   const std::string_view source = up_to_nul(bytes);
-  if (!starts_like_ptx(source)) return fail("it is not PTX");
-  const PtxText stripped = TRY(strip_ptx(source));
   const Pieces pieces = cut_at_definitions(stripped);
 
   Image image;

@@ -1,5 +1,7 @@
 #include "gpucode/ptx_text.h"
 
+#include <bit>
+
 #include "base/multi_search.h"
 #include "base/text.h"
 #include "gpucode/bounds.h"
@@ -52,6 +54,7 @@ class Stripper {
   Result<PtxText> run() && {
     while (copy_plain()) {
       take_special();
+      if (out_ == line_start_ && !debug_.is_open()) copy_finished_lines();
       if (braces_.size() + result_.blocks.size() + debug_.label_count() > kMaxPtxItems) {
         return fail("its PTX has more than the limit of {} blocks and debug labels", kMaxPtxItems);
       }
@@ -67,7 +70,7 @@ class Stripper {
 
  private:
   // Copies up to the next special byte, with white space folded, and says whether there is one.
-  // A scan spends a tenth of its time here, so it takes a block at a time.
+  // A library may hold gigabytes of PTX, so it takes a block at a time.
   bool copy_plain() {
     const char* in = rest_.data();
     const char* const end = in + rest_.size();
@@ -95,6 +98,32 @@ class Stripper {
     out_ = out;
     rest_.remove_prefix(in - rest_.data());
     return in != end;
+  }
+
+  // Copies the lines that need no change, and hold no brace or directive. In a fatbin that is most.
+  void copy_finished_lines() {
+    const char* const in = rest_.data();
+    char* const out = out_;
+    size_t finished = 0;
+    unsigned after_newline = 1;
+    unsigned after_gap = 1;
+    for (size_t at = 0; at + kBlock <= rest_.size(); at += kBlock) {
+      const __m128i block = load_block(in + at);
+      std::memcpy(out + at, &block, kBlock);
+      const unsigned newlines = _mm_movemask_epi8(bytes_equal(block, '\n'));
+      const unsigned gaps = newlines | _mm_movemask_epi8(bytes_equal(block, ' '));
+      const unsigned stops =
+          (special_bytes(block) & ~newlines) | _mm_movemask_epi8(bytes_equal(block, '\t')) |
+          (gaps & (gaps << 1 | after_gap)) |
+          (_mm_movemask_epi8(bytes_equal(block, '.')) & (newlines << 1 | after_newline));
+      const unsigned line_ends = newlines & ~stops & (stops - 1);  // Those before the first stop.
+      finished = line_ends != 0 ? at + std::bit_width(line_ends) : finished;
+      if (stops != 0) break;
+      after_newline = newlines >> (kBlock - 1);
+      after_gap = gaps >> (kBlock - 1);
+    }
+    rest_.remove_prefix(finished);
+    line_start_ = out_ += finished;
   }
 
   void take_special() {

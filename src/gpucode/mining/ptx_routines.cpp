@@ -43,8 +43,7 @@ std::string initial_bytes(std::string_view head, std::string_view list) {
 
 }  // namespace
 
-Result<ImageRoutines> ptx_routines(Bytes bytes) {
-  const PtxText stripped = TRY(strip_ptx(up_to_nul(bytes)));
+ImageRoutines ptx_routines(const PtxText& stripped) {
   const std::string_view text = stripped.text;
   ImageRoutines image;
   std::vector<std::string_view> bodies;

@@ -4,6 +4,7 @@
 
 #include "base/result.h"
 #include "gpucode/mining/mixing.h"
+#include "gpucode/ptx_text.h"
 
 namespace cuwarden {
 
@@ -21,6 +22,6 @@ struct ImageRoutines {
 };
 
 Result<ImageRoutines> cubin_routines(Bytes bytes);
-Result<ImageRoutines> ptx_routines(Bytes bytes);
+ImageRoutines ptx_routines(const PtxText& stripped);
 
 }  // namespace cuwarden

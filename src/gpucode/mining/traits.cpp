@@ -25,6 +25,12 @@ void add_callees(std::vector<Routine>& routines, std::vector<bool>& reached, siz
   }
 }
 
+Status add_image(Format format, Bytes bytes, TraitSearch& search) {
+  if (format == Format::kCubin) return search.add_cubin(bytes);
+  if (format == Format::kPtx) search.add_ptx(TRY(strip_ptx(up_to_nul(bytes))));
+  return Ok{};
+}
+
 Status add_images(Bytes fatbin, TraitSearch& search) {
   const std::vector<FatbinEntry> entries = TRY(read_fatbin_entries(fatbin));
   TRY(check_unpacked_size(entries));
@@ -32,16 +38,23 @@ Status add_images(Bytes fatbin, TraitSearch& search) {
   for (const FatbinEntry& entry : entries) {
     if (entry.format == Format::kOther) continue;
     const Bytes image = TRY(unpacker.unpack(entry.compression, entry.stored, entry.unpacked_size));
-    TRY(search.add_image(entry.format, image));
+    TRY(add_image(entry.format, image, search));
   }
   return Ok{};
 }
 
 }  // namespace
 
-Status TraitSearch::add_image(Format format, Bytes bytes) {
-  if (format == Format::kOther) return Ok{};
-  ImageRoutines image = TRY(format == Format::kCubin ? cubin_routines(bytes) : ptx_routines(bytes));
+Status TraitSearch::add_cubin(Bytes bytes) {
+  add_routines(TRY(cubin_routines(bytes)));
+  return Ok{};
+}
+
+void TraitSearch::add_ptx(const PtxText& stripped) {
+  add_routines(ptx_routines(stripped));
+}
+
+void TraitSearch::add_routines(ImageRoutines image) {
   std::vector<bool> reached(image.routines.size());
   for (const bool kernels : {true, false}) {
     for (size_t i = 0; i < image.routines.size(); ++i) {
@@ -57,7 +70,6 @@ Status TraitSearch::add_image(Format format, Bytes bytes) {
       }
     }
   }
-  return Ok{};
 }
 
 std::vector<MiningTrait> TraitSearch::traits() const {
@@ -72,7 +84,7 @@ Result<std::vector<MiningTrait>> mining_traits(Bytes module) {
   const Format format = format_of(module);
   if (format == Format::kOther) return fail("it is not a fatbin, a cubin or PTX");
   TraitSearch search;
-  TRY(format == Format::kFatbin ? add_images(module, search) : search.add_image(format, module));
+  TRY(format == Format::kFatbin ? add_images(module, search) : add_image(format, module, search));
   return search.traits();
 }
 
