@@ -183,9 +183,13 @@ void HashConstants::add_data(Bytes data) {
     run.reset();
   };
   // Tables of bytes need not be aligned.
-  for (size_t at = 0; const auto word = read_at<uint32_t>(data, at); ++at) {
-    const auto index = known.index_of(*word);
+  for (Bytes rest = data; rest.size() >= sizeof(uint32_t); rest.remove_prefix(1)) {
+    uint32_t word = 0;
+    std::memcpy(&word, rest.data(), sizeof word);
+    if (!known.filter().may_have(word)) continue;
+    const auto index = known.index_of(word);
     if (!index) continue;
+    const size_t at = data.size() - rest.size();
     if (at - last > kMaxGapInData) end_run();
     run.set(*index);
     last = at;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <bitset>
 #include <cstdint>
 #include <string_view>
@@ -17,14 +18,14 @@ class HashConstants {
   // Has every known word, and rules out nearly all others at the cost of one load.
   class Filter {
    public:
-    void add(uint32_t word) { slots_.set(slot_of(word)); }
+    void add(uint32_t word) { slots_[slot_of(word)] = true; }
     bool may_have(uint32_t word) const { return slots_[slot_of(word)]; }
 
    private:
     static constexpr int kBits = 16;
-    static size_t slot_of(uint32_t word) { return (word * 0x9E3779B1U + 1) >> (32 - kBits); }
+    static size_t slot_of(uint32_t word) { return word * 0x9E3779B1U >> (32 - kBits); }
 
-    std::bitset<1 << kBits> slots_;
+    std::array<bool, 1 << kBits> slots_{};  // Picking out a bit would double the cost of a test.
   };
 
   static const Filter& filter();

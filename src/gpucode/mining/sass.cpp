@@ -169,7 +169,7 @@ Instruction decode_volta(SassWord word) {
               false,
               registers(opcode == 0x035 && bits(word.high, 9, 1) != 0)};
     case 0x012:  // LOP3
-      return {Operation::kLogic, static_cast<uint8_t>(word.high >> 8), 1, target, in};
+      return {Operation::kLogic, word.logic_table(), 1, target, in};
     case 0x016:  // PRMT
       return {Operation::kPermute, 0, 1, target, in};
     case 0x019:  // SHF

@@ -27,6 +27,7 @@ struct SassWord {
   uint32_t literal() const { return low >> 32; }
   bool has_wide_literal() const { return (low & 0xF7F) == 0x402; }  // MOV or UMOV, of 64 bits.
   bool is_logic() const { return (low & 0x1FF) == 0x012; }
+  uint8_t logic_table() const { return high >> 8; }
   bool is_branch() const { return (low & 0x1FF) == 0x147; }  // BRA
   bool is_jump() const { return is_branch() && (low >> 12 & 0xF) == kNoPredicate; }
   bool may_be_load() const { return (low & 0x1FF) >= 0x166; }

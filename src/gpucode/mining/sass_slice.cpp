@@ -36,27 +36,60 @@ class RegisterSet {
   std::array<uint8_t, 256 + SassWord::kMaxTargets> members_{};
 };
 
-// Reads by halves, which the compiler keeps in registers.
+// `index` is that of a whole word. This reads by halves, which the compiler keeps in registers.
 SassWord word_at(Bytes text, size_t index) {
-  const auto half = [&](size_t at) { return read_at<uint64_t>(text, at).value_or(0); };
-  return {half(index * sizeof(SassWord)), half(index * sizeof(SassWord) + sizeof(uint64_t))};
+  const char* const at = text.data() + index * sizeof(SassWord);
+  SassWord word{};
+  std::memcpy(&word.low, at, sizeof word.low);
+  std::memcpy(&word.high, at + sizeof word.low, sizeof word.high);
+  return word;
 }
 
 bool is_hash_constant(const Operand& operand) {
   return operand.kind == Operand::kLiteral && HashConstants::knows(operand.value);
 }
 
+// Which logic tables may be an XOR. Most logic is an AND or an OR, and need not be decoded.
+std::array<bool, 256> list_xor_tables() {
+  constexpr Operand kVariable{Operand::kUnknown};
+  std::array<bool, 256> tables{};
+  for (size_t table = 0; table < tables.size(); ++table) {
+    tables[table] = may_be_xor({.operation = Operation::kLogic,
+                                .table = static_cast<uint8_t>(table),
+                                .inputs = {kVariable, kVariable, kVariable}});
+  }
+  return tables;
+}
+
+// The index of the first word from `index` on that is `wanted`, or the number of words. It is not
+// inlined, so that this loop, which sees every word of a library, has the registers to itself.
+template <class Wanted>
+[[gnu::noinline, gnu::flatten]] size_t find_word(Bytes text, size_t index, Wanted wanted) {
+  const size_t count = text.size() / sizeof(SassWord);
+  while (index < count && !wanted(word_at(text, index))) ++index;
+  return index;
+}
+
 // The words that may add to a measure: constants, XORs, and what works on their results.
 std::vector<uint32_t> find_counted(Bytes text) {
   const HashConstants::Filter& known_words = HashConstants::filter();
+  static const std::array<bool, 256> kXorTables = list_xor_tables();
   std::vector<uint32_t> counted;
   RegisterSet mixed;
   bool has_met_xor = false;
-  for (Bytes rest = text; rest.size() >= sizeof(SassWord); rest.remove_prefix(sizeof(SassWord))) {
-    const SassWord word = word_at(rest, 0);
-    const bool may_be_constant = word.has_wide_literal() || known_words.may_have(word.literal());
-    if (!may_be_constant && !word.is_logic() && !(has_met_xor && mixed.may_be_named_in(word)))
-      continue;
+  const auto may_be_constant = [&known_words](SassWord word) {
+    return word.has_wide_literal() || known_words.may_have(word.literal());
+  };
+  const auto may_start = [may_be_constant](SassWord word) {
+    return may_be_constant(word) || (kXorTables[word.logic_table()] && word.is_logic());
+  };
+  const auto may_count = [may_start, &mixed](SassWord word) {
+    return may_start(word) || mixed.may_be_named_in(word);
+  };
+  for (size_t index = 0;; ++index) {
+    index = has_met_xor ? find_word(text, index, may_count) : find_word(text, index, may_start);
+    if (index == text.size() / sizeof(SassWord)) return counted;
+    const SassWord word = word_at(text, index);
     const Instruction instruction = decode_volta(word);
     const auto& in = instruction.inputs;
     const bool mixes = instruction.target.kind == Operand::kRegister &&
@@ -65,10 +98,9 @@ std::vector<uint32_t> find_counted(Bytes text) {
                         mixed.has(in[2]) || mixed.has(instruction.addend));
     if (instruction.target.kind == Operand::kRegister) mixed.set_targets(instruction, mixes);
     has_met_xor = has_met_xor || mixes;
-    if (mixes || (may_be_constant && std::any_of(in.begin(), in.end(), is_hash_constant)))
-      counted.push_back((text.size() - rest.size()) / sizeof(SassWord));
+    if (mixes || (may_be_constant(word) && std::any_of(in.begin(), in.end(), is_hash_constant)))
+      counted.push_back(index);
   }
-  return counted;
 }
 
 // Those words, all that their inputs come from, and the jumps between them, last first.
