@@ -1,3 +1,4 @@
+#include "gpucode/ptx_text.h"
 #include "support.h"
 
 namespace cuwarden::test {
@@ -16,6 +17,16 @@ TEST(Ptx, ListsKernelsButNotFunctions) {
   EXPECT_EQ(image.identity.arch, "sm_90");
   EXPECT_EQ(image.kernels.size(), 3);
   EXPECT_EQ(image.digest, sha256(fixture("sm_90.ptx")));
+}
+
+// Lines that need no change are copied in blocks of 16 bytes, whose edges may fall anywhere.
+TEST(Ptx, StripsAlikeAtEveryOffset) {
+  const std::string tail = "\nmov.b32 %r1, %r2;\nret;\n";
+  for (size_t size = 1; size < 40; ++size) {
+    const std::string head = "first;\n" + std::string(size, 'a');
+    for (const char* dropped : {"", " ", "\t", "\r", "\n", "\n ", "// b", "\n.loc 1 2 3"})
+      EXPECT_EQ(strip_ptx(fmt::format("{}{}{}", head, dropped, tail))->text, head + tail) << size;
+  }
 }
 
 TEST(Ptx, DropsCommentsLineDirectivesAndDebugSections) {

@@ -101,7 +101,7 @@ void Mixing::add(const Mixing& other) {
   constants.add(other.constants);
 }
 
-void MixingMeter::take(const Instruction& instruction) {
+[[gnu::flatten]] void MixingMeter::take(const Instruction& instruction) {
   ++mixing_.instructions;
   for (const Operand& input : instruction.inputs) {
     if (input.kind == Operand::kLiteral && input.value != 0)

@@ -23,7 +23,8 @@ class NameNumbers {
   static constexpr uint32_t kFree = UINT32_MAX;
 
   struct Slot {
-    uint32_t hash = 0;
+    uint64_t key = 0;
+    uint32_t size = 0;
     uint32_t number = kFree;
   };
 

@@ -2,9 +2,13 @@
 
 #include "base/text.h"
 #include "gpucode/bounds.h"
+#include "gpucode/mining/ptx_words.h"
 
 namespace cuwarden {
 namespace {
+
+// Bounds the memory that a hostile routine can take.
+constexpr size_t kMaxKeptOpcodes = 4096;
 
 struct Mnemonic {
   std::string_view prefix;
@@ -51,60 +55,21 @@ Instruction instruction_of(std::string_view opcode) {
   return {};
 }
 
-bool is_in_word(char c) {
-  static constexpr auto kInWord = [] {
-    std::array<bool, 256> table{};
-    for (const char member : std::string_view("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-                                              "0123456789_%$.-@!:"))
-      table[static_cast<uint8_t>(member)] = true;
-    return table;
-  }();
-  return kInWord[static_cast<uint8_t>(c)];
-}
-
-// Takes the next name, number, opcode, guard or label off `text`.
-std::string_view take_word(std::string_view& text) {
-  size_t start = 0;
-  while (start < text.size() && !is_in_word(text[start])) ++start;
-  size_t end = start;
-  while (end < text.size() && is_in_word(text[end])) {
-    const bool ends_label = text[end] == ':' && text[start] != '.' &&
-                            !text.substr(end).starts_with("::") &&
-                            (end == start || text[end - 1] != ':');
-    ++end;
-    if (ends_label) break;
-  }
-  const std::string_view word = text.substr(start, end - start);
-  text.remove_prefix(end);
-  return word;
-}
-
 }  // namespace
-
-std::optional<uint64_t> parse_ptx_integer(std::string_view text) {
-  const bool negative = consume(text, "-");
-  if (text.empty() || !is_digit(text.front())) return std::nullopt;
-  if (text.ends_with('U')) text.remove_suffix(1);
-  const int base = consume(text, "0x") || consume(text, "0X")   ? 16
-                   : consume(text, "0b") || consume(text, "0B") ? 2
-                   : text.starts_with('0')                      ? 8
-                                                                : 10;
-  const auto number = parse_number<uint64_t>(text, base);
-  return number && negative ? 0 - *number : number;
-}
 
 PtxBody::PtxBody(std::string_view text) {
   mixing_ = RoutineMeter::measure([&](RoutineMeter& meter) {
     labels_.clear();
     for (std::string_view rest = text; !rest.empty();) {
-      const size_t end = std::min(rest.find(';'), rest.size() - 1);
-      take_statement(rest.substr(0, end), meter);
+      take_statement(rest, meter);
+      if (rest.empty()) break;
+      const size_t end = rest.starts_with(';') ? 0 : std::min(rest.find(';'), rest.size() - 1);
       rest.remove_prefix(end + 1);
     }
   });
 }
 
-Operand PtxBody::operand(std::string_view word, bool is_target) {
+[[gnu::flatten]] Operand PtxBody::operand(std::string_view word, bool is_target) {
   if (word.empty()) return {};
   if (is_digit(word.front()) || word.front() == '-') {
     const auto number = parse_ptx_integer(word);
@@ -116,40 +81,60 @@ Operand PtxBody::operand(std::string_view word, bool is_target) {
   return {Operand::kRegister, number};
 }
 
-void PtxBody::take_statement(std::string_view statement, RoutineMeter& meter) {
-  std::string_view opcode = take_word(statement);
-  while (opcode.starts_with('@') || opcode.ends_with(':')) {
-    if (opcode.ends_with(':') && labels_.size() < kMaxPtxItems)
-      labels_[opcode.substr(0, opcode.size() - 1)] = meter.position();
-    opcode = take_word(statement);
+const PtxBody::Opcode& PtxBody::opcode_named(std::string_view word) {
+  if (opcodes_.size() == kMaxKeptOpcodes) {
+    opcodes_.clear();
+    opcode_numbers_.clear();
   }
-  if (opcode.empty() || opcode.starts_with('.')) return;
-  // In "mov.b64 {low, high}, whole", a vector load or "a|p", the targets are several.
-  const size_t start = statement.find_first_not_of(" \n");
-  const bool is_vector = start != std::string_view::npos && statement[start] == '{';
-  std::string_view targets = statement.substr(0, statement.find(is_vector ? '}' : ','));
-  statement.remove_prefix(targets.size());
+  const auto [number, is_new] = opcode_numbers_.number_of(word);
+  if (is_new) {
+    const Form form = word.starts_with("call") || word.starts_with("st.")    ? Form::kWithoutTarget
+                      : word.starts_with("lop3")                             ? Form::kWithTable
+                      : word.starts_with("shf.") || word.starts_with("prmt") ? Form::kSelectorLast
+                      : word.starts_with("bfe")                              ? Form::kBitField
+                      : word.starts_with("bra")                              ? Form::kBranch
+                                                                             : Form::kPlain;
+    opcodes_.push_back({instruction_of(word), form});
+  }
+  return opcodes_[number];
+}
 
-  Instruction instruction = instruction_of(opcode);
+void PtxBody::take_statement(std::string_view& text, RoutineMeter& meter) {
+  std::string_view name = take_ptx_word(text);
+  while (name.starts_with('@') || name.ends_with(':')) {
+    if (name.ends_with(':') && labels_.size() < kMaxPtxItems)
+      labels_[name.substr(0, name.size() - 1)] = meter.position();
+    name = take_ptx_word(text);
+  }
+  if (name.empty() || name.starts_with('.')) return;
+  auto [instruction, form] = opcode_named(name);
+
+  // In "mov.b64 {low, high}, whole", a vector load or "a|p", the targets are several.
+  while (text.starts_with(' ') || text.starts_with('\n')) text.remove_prefix(1);
+  const char stop = text.starts_with('{') ? '}' : ',';
+  std::string_view target = take_ptx_word(text, stop);
+  std::string_view more_targets = text;
+  while (!take_ptx_word(text, stop).empty()) continue;
+
   auto& in = instruction.inputs;
-  for (Operand& input : in) input = operand(take_word(statement));
-  if (opcode.starts_with("call") || opcode.starts_with("st.")) {
-    for (auto word = take_word(targets); !word.empty(); word = take_word(targets)) operand(word);
-  } else if (opcode.starts_with("lop3")) {
-    instruction.table = static_cast<uint8_t>(operand(take_word(statement)).value);
-  } else if (opcode.starts_with("shf.") || opcode.starts_with("prmt")) {
+  for (Operand& input : in) input = operand(take_ptx_word(text));
+  if (form == Form::kWithoutTarget) {
+    for (; !target.empty(); target = take_ptx_word(more_targets, stop)) operand(target);
+  } else if (form == Form::kWithTable) {
+    instruction.table = static_cast<uint8_t>(operand(take_ptx_word(text)).value);
+  } else if (form == Form::kSelectorLast) {
     std::swap(in[1], in[2]);
-  } else if (opcode.starts_with("bfe")) {
+  } else if (form == Form::kBitField) {
     in = {in[0], Operand{Operand::kLiteral, (1ULL << in[2].value % 64) - 1}};
   }
-  const std::string_view target = take_word(targets);
   instruction.target = operand(target, true);
   meter.take(instruction);
-  if (opcode.starts_with("bra")) {
+  if (form == Form::kBranch) {
     if (const auto label = labels_.find(target); label != labels_.end())
       meter.branch_to(label->second);
   }
-  for (auto word = take_word(targets); !word.empty(); word = take_word(targets)) {
+  for (auto word = take_ptx_word(more_targets, stop); !word.empty();
+       word = take_ptx_word(more_targets, stop)) {
     meter.take({Operation::kMove, 0, 1, operand(word, true), {instruction.target}});
   }
 }

@@ -8,9 +8,6 @@
 
 namespace cuwarden {
 
-// An integer in any of PTX's spellings.
-std::optional<uint64_t> parse_ptx_integer(std::string_view text);
-
 // Measures the body of one kernel or function. The text must outlive it.
 class PtxBody {
  public:
@@ -21,12 +18,30 @@ class PtxBody {
   const std::vector<std::string_view>& references() const { return references_; }
 
  private:
-  void take_statement(std::string_view statement, RoutineMeter& meter);
+  // How the operands of a statement map to those of an Instruction.
+  enum class Form : uint8_t {
+    kPlain,
+    kWithoutTarget,
+    kWithTable,
+    kSelectorLast,
+    kBitField,
+    kBranch
+  };
+  struct Opcode {
+    Instruction without_operands;
+    Form form;
+  };
+
+  // Takes words off `text`, but not the semicolon that ends the statement.
+  void take_statement(std::string_view& text, RoutineMeter& meter);
+  const Opcode& opcode_named(std::string_view word);
   Operand operand(std::string_view word, bool is_target = false);
 
   Mixing mixing_;
   std::unordered_map<std::string_view, uint64_t> labels_;  // Those so far, with their positions.
   NameNumbers registers_;
+  NameNumbers opcode_numbers_;
+  std::vector<Opcode> opcodes_;  // By those numbers, so that each is worked out once.
   std::vector<std::string_view> references_;
 };
 

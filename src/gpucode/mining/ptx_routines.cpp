@@ -3,8 +3,9 @@
 #include "base/text.h"
 #include "gpucode/bounds.h"
 #include "gpucode/mining/ptx_instructions.h"
+#include "gpucode/mining/ptx_screen.h"
+#include "gpucode/mining/ptx_words.h"
 #include "gpucode/mining/routines.h"
-#include "gpucode/ptx_text.h"
 
 namespace cuwarden {
 namespace {
@@ -22,8 +23,12 @@ std::string_view defined_name(std::string_view head) {
   return head.substr(0, head.find_first_of(" \n,({;"));
 }
 
+bool ends_initial_value(char c) {
+  return c == ',' || c == ' ' || c == '\n' || c == '{' || c == '}';
+}
+
 // The bytes that an initialiser stands for. `head` ends with its declaration.
-std::string initial_bytes(std::string_view head, std::string_view list) {
+[[gnu::flatten]] std::string initial_bytes(std::string_view head, std::string_view list) {
   head.remove_prefix(head.rfind(';') + 1);
   size_t width = 4;
   for (const size_t size : {1, 2, 8}) {
@@ -33,12 +38,28 @@ std::string initial_bytes(std::string_view head, std::string_view list) {
   }
   std::string bytes;
   while (!list.empty() && bytes.size() < kMaxImageSize) {
-    const size_t end = std::min(list.find_first_of("{}, \n"), list.size() - 1);
-    if (const auto number = parse_ptx_integer(list.substr(0, end)))
-      bytes += bytes_of(*number).substr(0, width);
+    const size_t end =
+        std::find_if(list.begin(), list.end() - 1, ends_initial_value) - list.begin();
+    if (const auto number = parse_ptx_integer(list.substr(0, end))) {
+      for (const char byte : bytes_of(*number).substr(0, width)) bytes += byte;
+    }
     list.remove_prefix(end + 1);
   }
   return bytes;
+}
+
+// Whether calling it could give a sign to a kernel that has none of its own.
+bool may_mark_caller(const Routine& function) {
+  return function.mixing.xors != 0 || function.mixing.constants != HashConstants() ||
+         !function.callees.empty();
+}
+
+bool may_name_any(std::string_view body, const std::vector<std::string_view>& names) {
+  // Beyond this, searching for each costs more than measuring the body.
+  constexpr size_t kMaxSearchedNames = 32;
+  return names.size() > kMaxSearchedNames ||
+         std::any_of(names.begin(), names.end(),
+                     [&](std::string_view name) { return search(body, name) != Bytes::npos; });
 }
 
 }  // namespace
@@ -63,13 +84,23 @@ ImageRoutines ptx_routines(const PtxText& stripped) {
     image.routines.push_back({std::string(name), definition->is_kernel});
     bodies.push_back(body);
   }
-  for (size_t i = 0; i < bodies.size(); ++i) {
-    PtxBody body(bodies[i]);
+  const auto measure = [&](size_t i) {
+    const PtxBody body(bodies[i]);
     image.routines[i].mixing = body.mixing();
     for (const std::string_view name : body.references()) {
       const auto callee = functions.find(name);
       if (callee != functions.end()) image.routines[i].callees.push_back(callee->second);
     }
+  };
+  std::vector<std::string_view> marking_functions;
+  for (size_t i = 0; i < bodies.size(); ++i) {
+    if (image.routines[i].is_kernel) continue;
+    measure(i);
+    if (may_mark_caller(image.routines[i])) marking_functions.emplace_back(image.routines[i].name);
+  }
+  for (size_t i = 0; i < bodies.size(); ++i) {
+    if (!image.routines[i].is_kernel) continue;
+    if (may_have_own_sign(bodies[i]) || may_name_any(bodies[i], marking_functions)) measure(i);
   }
   return image;
 }

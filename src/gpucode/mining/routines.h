@@ -22,6 +22,7 @@ struct ImageRoutines {
 };
 
 Result<ImageRoutines> cubin_routines(Bytes bytes);
+// A kernel that can have no sign may be left without its mixing and callees.
 ImageRoutines ptx_routines(const PtxText& stripped);
 
 }  // namespace cuwarden

@@ -1,5 +1,7 @@
 #include "gpucode/mining/traits.h"
 
+#include "gpucode/mining/ptx_instructions.h"
+#include "gpucode/mining/ptx_screen.h"
 #include "gpucode/mining/sass.h"
 #include "gpucode/mining/sass_slice.h"
 #include "gpucode/module_reader.h"
@@ -29,6 +31,9 @@ void run(Bytes input) {
   check(!searched || (traits && searched->traits == *traits), "one pass finds the same traits");
   check(measures(measure_slice(input)) == measures(measure_every_word(input)),
         "the slice of a routine measures the same as all of it");
+  const Mixing as_ptx = PtxBody(input).mixing();
+  check(may_have_own_sign(input) || (as_ptx.xors == 0 && as_ptx.constants.names().empty()),
+        "the screen passes over no PTX that has an XOR or enough constants");
 }
 
 }  // namespace cuwarden::fuzz
