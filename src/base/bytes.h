@@ -44,7 +44,9 @@ Bytes bytes_of(const T& value) {
 }
 
 inline bool all_zero(Bytes bytes) {
-  return bytes.find_first_not_of('\0') == Bytes::npos;
+  // Each byte is compared with the next, which memcmp does many at a time.
+  return bytes.empty() ||
+         (bytes[0] == '\0' && bytes.substr(1) == bytes.substr(0, bytes.size() - 1));
 }
 
 inline Bytes up_to_nul(Bytes bytes) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <emmintrin.h>
+#include <immintrin.h>
 
 #include <array>
 
@@ -21,12 +21,43 @@ inline __m128i bytes_equal(__m128i block, char value) {
   return _mm_cmpeq_epi8(block, _mm_set1_epi8(value));
 }
 
+// Passes over the bytes in which no needle has its first and its fourth byte, at the speed of
+// memory.
+template <const auto& kNeedles>
+[[gnu::target("avx2")]] size_t skip_with_avx2(Bytes haystack, size_t from) {
+  constexpr size_t kLine = 2 * sizeof(__m256i);
+  // The processor does not fetch ahead into the next page by itself.
+  constexpr size_t kFetchAhead = 2048;
+  for (; haystack.size() - from >= kLine + kFetchAhead; from += kLine) {
+    __builtin_prefetch(haystack.data() + from + kFetchAhead);
+    __m256i any = _mm256_setzero_si256();
+#pragma GCC unroll 2
+    for (size_t at = from; at < from + kLine; at += sizeof(__m256i)) {
+      const __m256i first =
+          _mm256_loadu_si256(reinterpret_cast<const __m256i*>(haystack.data() + at));
+      const __m256i fourth =
+          _mm256_loadu_si256(reinterpret_cast<const __m256i*>(haystack.data() + at + 3));
+#pragma GCC unroll 8
+      for (const Bytes needle : kNeedles) {
+        any |= _mm256_cmpeq_epi8(first, _mm256_set1_epi8(needle[0])) &
+               _mm256_cmpeq_epi8(fourth, _mm256_set1_epi8(needle[3]));
+      }
+    }
+    if (_mm256_movemask_epi8(any) != 0) break;
+  }
+  return from;
+}
+
 // The first of several needles, each of four bytes or more, in one pass over `haystack`.
 template <const auto& kNeedles>
 std::optional<SearchHit> search_any(Bytes haystack, size_t from) {
   constexpr size_t kBlock = sizeof(__m128i);
   constexpr size_t kFourth = 3;
+  constexpr size_t kSkipEvery = 4 * kBlock;
+  const bool has_avx2 = __builtin_cpu_supports("avx2") != 0;
   for (size_t block = from; block < haystack.size(); block += kBlock) {
+    if (has_avx2 && (block - from) % kSkipEvery == 0)
+      block = skip_with_avx2<kNeedles>(haystack, block);
     unsigned candidates = (1U << std::min(kBlock, haystack.size() - block)) - 1;
     if (haystack.size() - block >= kBlock + kFourth) {
       const __m128i first = load_block(haystack.data() + block);

@@ -6,7 +6,9 @@
 #include "gpucode/demangle.h"
 #include "gpucode/embedded.h"
 #include "gpucode/module_reader.h"
+#include "gpucode/other_vendors.h"
 #include "platform/mapped_file.h"
+#include "unpack/wrapping.h"
 
 namespace cuwarden {
 namespace {
@@ -64,12 +66,28 @@ std::string text_of(const EmbeddedModule& place, const Digest& digest, const Mod
   return text;
 }
 
+std::string_view other_vendor_in(Bytes file) {
+  if (const std::string_view vendor = vendor_of_file(file); !vendor.empty()) return vendor;
+  return search_window({.bytes = file}, [](const EmbeddedModule&) {}).other_vendor;
+}
+
+std::string why_nothing_was_found(Bytes file, std::string_view other_vendor) {
+  if (!other_vendor.empty()) return not_checked_remark(other_vendor);
+  const std::string_view reason = why_code_may_be_hidden(file);
+  if (reason.empty()) return "it holds no GPU code";
+  return fmt::format("no GPU code lies open in it, but {}", reason);
+}
+
 }  // namespace
 
 Result<int> inspect(const InspectOptions& options) {
   const MappedFile file = TRY(MappedFile::open(options.file));
   const std::vector<EmbeddedModule> places = find_modules(file.bytes());
-  if (places.empty()) return fail("{}: it holds no GPU code", options.file);
+  const std::string_view vendor = other_vendor_in(file.bytes());
+  if (places.empty())
+    return fail("{}: {}", options.file, why_nothing_was_found(file.bytes(), vendor));
+  if (!vendor.empty())
+    tell(fmt::format("not checked: {}: {}", options.file, not_checked_remark(vendor)));
 
   ModuleReader reader(ImageDigests::kCompute);
   Unpacker unpacker;

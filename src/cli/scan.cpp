@@ -67,8 +67,10 @@ Result<int> scan(const ScanCommandOptions& options) {
   Baseline found = take_baseline(scanned, {.how = std::string(kScanned)});
   for (const PathNote& unread : scanned.unread)
     tell(fmt::format("cannot read {}: {}", unread.path, unread.message));
+  for (const PathNote& file : scanned.unopened)
+    tell(fmt::format("did not open {}: {}", file.path, file.message));
   if (found.modules.empty() && options.without.empty())
-    return fail("no GPU code was found, so {} was not written", destination.output);
+    return fail("{}, so {} was not written", nothing_found_remark(scanned), destination.output);
 
   found.header.generators = own_operator_generators(scanned);
   const Review review = reviewer.review(scanned, found);

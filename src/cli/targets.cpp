@@ -30,6 +30,7 @@ Result<Baseline> modules_of_file(const std::string& path, const Source& source, 
         path, file.path, digest_text(file.digest)));
   }
   Baseline found = take_baseline(scanned, source);
+  scanned.count_unopened_as_unread();
   if (!scanned.unread.empty())
     return fail("cannot read {}: {}", scanned.unread.front().path, scanned.unread.front().message);
   if (found.modules.empty()) return fail("{}: it holds no GPU code", path);

@@ -26,10 +26,12 @@ Result<int> verify_files(const VerifyOptions& options, const Judge& judge, Outpu
   if (sarif != nullptr) {
     for (const PathNote& skipped : checked.skipped)
       sarif->add_skipped(skipped.path, skipped.message);
+    for (const PathNote& file : checked.other_vendors)
+      sarif->add_other_vendor(file.path, file.message);
   }
   const Tally tally = outputs.tally();
   tell(fmt::format("{}: {}{}", judge.baselines().describe_workloads(),
-                   tally.is_empty() ? "no GPU code was found" : tally.describe(),
+                   tally.is_empty() ? std::string(nothing_found_remark(checked)) : tally.describe(),
                    skipped_remark(checked)));
   return status_of(outputs, checked.unread.empty());
 }

@@ -6,6 +6,7 @@
 #include "base/multi_search.h"
 #include "base/text.h"
 #include "gpucode/module_reader.h"
+#include "gpucode/other_vendors.h"
 #include "gpucode/ptx_splitter.h"
 #include "gpucode/zstd_cubin.h"
 
@@ -20,6 +21,8 @@ constexpr std::array<Bytes, 4> kSignatures = {"\x50\xED\x55\xBA", "\x7F\x45\x4C\
 constexpr size_t kMaxPtxPreamble = 64 << 10;
 // Real files have none or a few, and rejecting one can take a walk over 65,536 entries.
 constexpr size_t kMaxLookAlikes = 500;
+// Left for the next window. It holds any header, and the first block of a zstd frame.
+constexpr size_t kWindowMargin = 256 << 10;
 
 EmbeddedModule whole(Bytes file, uint64_t offset, Format format) {
   EmbeddedModule module;
@@ -35,21 +38,28 @@ EmbeddedModule whole(Bytes file, uint64_t offset, Format format) {
   return module;
 }
 
-using Visit = std::function<void(EmbeddedModule)>;
-
 class Finder {
  public:
-  Finder(Bytes file, const Visit& visit) : file_(file), visit_(visit) {}
+  Finder(const FileWindow& window, const ModuleVisitor& visit)
+      : window_(window), file_(window.bytes), visit_(visit) {}
 
-  // Returns where the modules lie.
-  std::vector<FileRange> run() && {
+  WindowSearch run() && {
+    const size_t margin = window_.ends_file ? 0 : std::min(file_.size(), kWindowMargin);
+    size_t stop = std::min(window_.limit, file_.size() - margin);
     if (const Format format = format_of(file_);
-        format != Format::kOther || content_of(file_) == CW_TILE_IR) {
-      accept(whole(file_, 0, format));
+        window_.starts_file && (format != Format::kOther || content_of(file_) == CW_TILE_IR)) {
+      EmbeddedModule module = whole(file_, 0, format);
+      if (needs_more(module)) return {};
+      accept(std::move(module));
     }
-    size_t from = done_;
-    while (const auto hit = search_any<kSignatures>(file_, from)) {
+    const Bytes haystack = file_.substr(0, stop + kSignatures.back().size());
+    for (size_t from = done_; const auto hit = search_any<kSignatures>(haystack, from);) {
+      if (hit->offset >= stop) break;
       if (auto module = examine(*hit)) accept(std::move(*module));
+      if (is_cut_off_) {
+        stop = hit->offset;
+        break;
+      }
       from = std::max(done_, hit->offset + 1);
       if (look_alikes_ > kMaxLookAlikes) {
         accept(
@@ -58,13 +68,22 @@ class Finder {
         break;
       }
     }
+    const bool is_over = stop == window_.limit || stop == file_.size();
+    found_.searched = std::max(done_, is_over ? stop : stop - std::min(stop, kMaxPtxPreamble));
     return std::move(found_);
   }
 
  private:
+  // Whether the module may go on past the window.
+  bool needs_more(const EmbeddedModule& module) {
+    is_cut_off_ = !window_.ends_file && module.offset + module.stored.size() == file_.size() &&
+                  (module.fault.empty() || module.fault == fault_text(CW_FAULT_TRUNCATED));
+    return is_cut_off_;
+  }
+
   void accept(EmbeddedModule module) {
     done_ = module.offset + module.stored.size();
-    found_.push_back({module.offset, module.stored.size()});
+    found_.modules.push_back({module.offset, module.stored.size()});
     visit_(std::move(module));
   }
 
@@ -75,7 +94,7 @@ class Finder {
       case Signature::kElf:
         return cubin_at(hit.offset);
       case Signature::kZstd:
-        return zstd_cubins_.cubin_at(file_, hit.offset);
+        return zstd_cubin_at(hit.offset);
       case Signature::kPtxVersion:
         return ptx_around(hit.offset);
     }
@@ -84,7 +103,7 @@ class Finder {
 
   std::optional<EmbeddedModule> fatbin_at(size_t offset) {
     EmbeddedModule module = whole(file_, offset, Format::kFatbin);
-    if (!module.fault.empty()) return std::nullopt;
+    if (needs_more(module) || !module.fault.empty()) return std::nullopt;
     if (has_entry_chain(module.stored)) return module;
     ++look_alikes_;
     return std::nullopt;
@@ -92,8 +111,12 @@ class Finder {
 
   std::optional<EmbeddedModule> cubin_at(size_t offset) {
     const auto header = read_at<cw_elf_header>(file_, offset);
-    if (!header || cw_is_cubin_header(&*header) == 0) return std::nullopt;
+    if (!header || cw_is_cubin_header(&*header) == 0) {
+      if (found_.other_vendor.empty()) found_.other_vendor = vendor_of_elf(file_.substr(offset));
+      return std::nullopt;
+    }
     EmbeddedModule module = whole(file_, offset, Format::kCubin);
+    if (needs_more(module)) return std::nullopt;
     if (module.fault.empty()) return module;
     // CuPy's cache has a checksum and then a cubin, less a last byte that it takes for a string's
     // end. Python puts that back.
@@ -103,11 +126,19 @@ class Finder {
     return std::nullopt;
   }
 
+  std::optional<EmbeddedModule> zstd_cubin_at(size_t offset) {
+    auto module = zstd_cubins_.cubin_at(file_, offset);
+    if (!module || needs_more(*module) || !module->fault.empty()) return std::nullopt;
+    return module;
+  }
+
   // Templates for run-time compilers look much like PTX, and are told apart by not being whole.
   std::optional<EmbeddedModule> ptx_around(size_t version) {
     if (version < text_checked_) return std::nullopt;
     if (version >= string_.end) enter_string(version);
     if (!string_.splitter.opens_text(version - string_.start)) return std::nullopt;
+    is_cut_off_ = !window_.ends_file && string_.end == file_.size();
+    if (is_cut_off_) return std::nullopt;
     version = past_mention(version);
     const size_t start = ptx_start(version);
     const size_t end = ptx_end(version);
@@ -163,7 +194,7 @@ class Finder {
     const Bytes rest = file_.substr(end, string_.end - end);
     // Outside a program, PTX that other text follows is likely quoted in source code. It is taken
     // with that text, which then shows that it is not whole.
-    const bool is_quoted = !is_compiled(file_) && !rest.empty() && is_text(rest.front()) &&
+    const bool is_quoted = !window_.is_in_program && !rest.empty() && is_text(rest.front()) &&
                            format_of(rest) != Format::kPtx;
     return is_quoted ? string_.end : end;
   }
@@ -174,7 +205,7 @@ class Finder {
     if (!read) return false;
     const Image& image = read->images.front();
     return image.identity.holds_code && is_plain_arch(image.identity.arch) &&
-           (image.canonical || is_compiled(file_));
+           (image.canonical || window_.is_in_program);
   }
 
   static bool is_text(char c) {
@@ -194,9 +225,11 @@ class Finder {
     bool has_module = false;
   };
 
+  const FileWindow& window_;
   Bytes file_;
-  const Visit& visit_;
-  std::vector<FileRange> found_;
+  const ModuleVisitor& visit_;
+  WindowSearch found_;
+  bool is_cut_off_ = false;
   ZstdCubinProbe zstd_cubins_;
   size_t done_ = 0;
   size_t look_alikes_ = 0;
@@ -204,8 +237,14 @@ class Finder {
   CString string_;
 };
 
-// The sections that nvcc fills hold only fatbins and padding, so anything else there is damage.
-void visit_damage(Bytes file, const std::vector<FileRange>& modules, const Visit& visit) {
+}  // namespace
+
+WindowSearch search_window(const FileWindow& window, const ModuleVisitor& visit) {
+  return Finder(window, visit).run();
+}
+
+void for_each_damaged_fatbin(Bytes file, const std::vector<FileRange>& modules,
+                             const ModuleVisitor& visit) {
   for (const FileRange& section : HostElf(file).fatbin_sections()) {
     uint64_t cursor = section.offset;
     const uint64_t end = section.offset + section.size;
@@ -230,8 +269,6 @@ void visit_damage(Bytes file, const std::vector<FileRange>& modules, const Visit
   }
 }
 
-}  // namespace
-
 bool is_compiled(Bytes head) {
   return content_of(head) != CW_TEXT || head.starts_with("!<arch>");
 }
@@ -242,13 +279,12 @@ Result<Bytes> EmbeddedModule::unpack(Unpacker& unpacker) const {
   return leading_module(TRY(unpacker.unpack(compression, stored, unpacked_size)));
 }
 
-void for_each_module(Bytes file, const Visit& visit) {
-  visit_damage(file, Finder(file, visit).run(), visit);
-}
-
 std::vector<EmbeddedModule> find_modules(Bytes file) {
   std::vector<EmbeddedModule> modules;
-  for_each_module(file, [&](EmbeddedModule module) { modules.push_back(std::move(module)); });
+  const auto keep = [&](EmbeddedModule module) { modules.push_back(std::move(module)); };
+  const WindowSearch found =
+      search_window({.bytes = file, .is_in_program = is_compiled(file)}, keep);
+  for_each_damaged_fatbin(file, found.modules, keep);
   std::stable_sort(modules.begin(), modules.end(),
                    [](const auto& left, const auto& right) { return left.offset < right.offset; });
   return modules;

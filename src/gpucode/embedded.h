@@ -31,11 +31,33 @@ struct EmbeddedModule {
 // Whether a file starts as a program, a library, a static archive or a binary module does.
 bool is_compiled(Bytes head);
 
-// Finds the modules in any file, by content. The file may itself be one. Each is handed over as it
-// is found, so that work on it can start; damage between them comes last.
-void for_each_module(Bytes file, const std::function<void(EmbeddedModule)>& visit);
+// All of a file, or as much of it as is in memory.
+struct FileWindow {
+  Bytes bytes;
+  uint64_t limit = UINT64_MAX;  // Only modules that start before this are wanted.
+  bool starts_file = true;
+  bool ends_file = true;
+  bool is_in_program = false;
+};
 
-// The same, in order of offset.
+struct WindowSearch {
+  // Where the next window starts. It is 0 if this one is too small for its first module.
+  uint64_t searched = 0;
+  std::vector<FileRange> modules;
+  std::string_view other_vendor;  // Set if code for GPUs that are not NVIDIA's was seen.
+};
+
+using ModuleVisitor = std::function<void(EmbeddedModule)>;
+
+// Finds modules by content. The file may itself be one. Each is handed over as it is found, so that
+// work on it can start.
+WindowSearch search_window(const FileWindow& window, const ModuleVisitor& visit);
+
+// Hands over whatever else lies in the sections that nvcc fills with fatbins and padding.
+void for_each_damaged_fatbin(Bytes file, const std::vector<FileRange>& modules,
+                             const ModuleVisitor& visit);
+
+// Both, for a whole file, in order of offset.
 std::vector<EmbeddedModule> find_modules(Bytes file);
 
 }  // namespace cuwarden

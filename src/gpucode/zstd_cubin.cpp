@@ -1,6 +1,8 @@
 #include "gpucode/zstd_cubin.h"
 
-#include "base/module_extent.h"
+#include <zstd_errors.h>
+
+#include "base/module_bytes.h"
 #include "gpucode/module_reader.h"
 
 namespace cuwarden {
@@ -22,6 +24,8 @@ std::optional<EmbeddedModule> ZstdCubinProbe::cubin_at(Bytes file, size_t offset
     return std::nullopt;
   }
   const size_t stored_size = ZSTD_findFrameCompressedSize(rest.data(), rest.size());
+  if (ZSTD_getErrorCode(stored_size) == ZSTD_error_srcSize_wrong)
+    return {{.offset = offset, .stored = rest, .fault = fault_text(CW_FAULT_TRUNCATED)}};
   if (ZSTD_isError(stored_size) != 0) return std::nullopt;
   return EmbeddedModule{
       offset, rest.substr(0, stored_size), Format::kCubin, Compression::kZstd, unpacked_size, {}};

@@ -55,6 +55,7 @@ class VerdictCollector : public ModuleCollector {
 Result<CheckedFiles> check_files(const Inputs& inputs, const Judge& judge) {
   VerdictCollector collector(judge);
   CheckedFiles checked{TRY(scan_inputs(inputs, collector))};
+  checked.count_unopened_as_unread();
   for (const FileWithCode& file : checked.files) {
     for (const ModuleSighting& module : file.modules) {
       checked.events.push_back(

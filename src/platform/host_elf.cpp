@@ -69,15 +69,28 @@ HostElf::HostElf(Bytes file) : file_(file) {
   strings_ = table(DT_STRTAB);
 }
 
-std::vector<FileRange> HostElf::fatbin_sections() const {
+void HostElf::for_each_section(
+    const std::function<void(std::string_view, const Elf64_Shdr&)>& visit) const {
   const Bytes sections =
       slice(file_, header_.e_shoff, header_.e_shnum * sizeof(Elf64_Shdr)).value_or(Bytes());
   const Elf64_Shdr names =
       read_at<Elf64_Shdr>(sections, header_.e_shstrndx * sizeof(Elf64_Shdr)).value_or(Elf64_Shdr{});
-  std::vector<FileRange> ranges;
   for_each_record<Elf64_Shdr>(sections, [&](const Elf64_Shdr& section) {
-    const std::string_view name =
-        name_at(from(file_, names.sh_offset).substr(0, names.sh_size), section.sh_name);
+    visit(name_at(from(file_, names.sh_offset).substr(0, names.sh_size), section.sh_name), section);
+  });
+}
+
+bool HostElf::has_section(std::string_view name) const {
+  bool found = false;
+  for_each_section([&](std::string_view other, const Elf64_Shdr& section) {
+    found = found || (other == name && section.sh_type != SHT_NOBITS);
+  });
+  return found;
+}
+
+std::vector<FileRange> HostElf::fatbin_sections() const {
+  std::vector<FileRange> ranges;
+  for_each_section([&](std::string_view name, const Elf64_Shdr& section) {
     if (section.sh_type == SHT_PROGBITS && (name == ".nv_fatbin" || name == "__nv_relfatbin") &&
         ranges.size() < kMaxFatbinSections &&
         section.sh_offset + section.sh_size >= section.sh_offset) {

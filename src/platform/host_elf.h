@@ -2,6 +2,7 @@
 
 #include <elf.h>
 
+#include <functional>
 #include <vector>
 
 #include "base/bytes.h"
@@ -30,6 +31,7 @@ class HostElf {
   bool is_for_this_processor() const { return header_.e_machine == kElfMachine; }
   // The sections that nvcc puts fatbins in, if the file still names them.
   std::vector<FileRange> fatbin_sections() const;
+  bool has_section(std::string_view name) const;
   // What it exports and imports.
   std::vector<DynamicSymbol> dynamic_symbols() const;
   std::string_view soname() const;
@@ -48,6 +50,8 @@ class HostElf {
   bool has_in_data(Bytes needle) const;
 
  private:
+  void for_each_section(
+      const std::function<void(std::string_view name, const Elf64_Shdr&)>& visit) const;
   const Elf64_Phdr* segment_of(uint64_t address) const;
   uint64_t tag(int64_t name) const;
   Bytes table(int64_t name) const { return tag(name) == 0 ? Bytes() : bytes_at(tag(name)); }

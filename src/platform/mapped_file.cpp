@@ -1,6 +1,7 @@
 #include "platform/mapped_file.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <csignal>
@@ -38,13 +39,22 @@ void survive_truncated_files() {
 
 }  // namespace
 
-Result<MappedFile> MappedFile::open(const std::string& path) {
+Result<MappedFile> MappedFile::open(const std::string& path, size_t copy_below) {
   survive_truncated_files();
   MappedFile mapped;
   mapped.file_ = TRY(open_regular_file(path));
   if (fstat(mapped.file_.get(), &mapped.opened_) != 0) return system_error(path);
   const size_t size = mapped.opened_.st_size;
   if (size == 0) return mapped;
+  if (size < copy_below) {
+    mapped.copy_.resize(size);
+    if (pread(mapped.file_.get(), mapped.copy_.data(), size, 0) == static_cast<ssize_t>(size)) {
+      mapped.bytes_ = {mapped.copy_.data(), size};
+      return mapped;
+    }
+    // The mapping shows what is wrong.
+    mapped.copy_.clear();
+  }
   void* start = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, mapped.file_.get(), 0);
   if (start == MAP_FAILED) return system_error(path);
   mapped.bytes_ = {static_cast<const char*>(start), size};
@@ -52,7 +62,7 @@ Result<MappedFile> MappedFile::open(const std::string& path) {
 }
 
 MappedFile::~MappedFile() {
-  if (bytes_.empty()) return;
+  if (bytes_.empty() || !copy_.empty()) return;
   const char* failed = failed_page;
   if (failed >= bytes_.begin() && failed < bytes_.end()) {
     failed_page.compare_exchange_strong(failed, nullptr);

@@ -2,6 +2,7 @@
 
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "base/file.h"
 
@@ -11,12 +12,14 @@ namespace cuwarden {
 // missing part reads as zeros, so ask `check_unchanged` before using any result.
 class MappedFile {
  public:
-  static Result<MappedFile> open(const std::string& path);
+  // A file of less than `copy_below` bytes is copied instead, which is quicker for small ones.
+  static Result<MappedFile> open(const std::string& path, size_t copy_below = 0);
 
   MappedFile(MappedFile&& other) noexcept
       : file_(std::move(other.file_)),
         opened_(other.opened_),
-        bytes_(std::exchange(other.bytes_, {})) {}
+        bytes_(std::exchange(other.bytes_, {})),
+        copy_(std::move(other.copy_)) {}
   MappedFile& operator=(MappedFile&&) = delete;
   ~MappedFile();
 
@@ -29,6 +32,7 @@ class MappedFile {
   FileDescriptor file_;
   struct stat opened_ {};
   Bytes bytes_;
+  std::vector<char> copy_;
 };
 
 }  // namespace cuwarden

@@ -1,169 +1,123 @@
 #include "scan/archive_scanner.h"
-#include "scan/generator_files.h"
-#include "scan/package_hashes.h"
+
+#include "scan/file_scanner.h"
+#include "scan/member_tree.h"
+#include "scan/plain_search.h"
+#include "unpack/archive_detection.h"
+#include "unpack/archive_reader.h"
 
 namespace cuwarden {
 namespace {
 
-// A program or library is held in memory whole. The largest seen has 1.4 GiB.
-constexpr size_t kMaxProgramSize = 8ULL << 30;
-// Anything else, such as a model's weights, passes through a window, which overlaps the one before
-// it by twice the largest module seen.
-constexpr size_t kWindowSize = 512 << 20;
-constexpr size_t kWindowOverlap = 128 << 20;
-constexpr size_t kFirstBufferSize = 64 << 10;
+constexpr Bytes kZipMemberMark = "PK\3\4";
+constexpr Bytes kZipEndMark = "PK\5\6";
+constexpr size_t kZipEndSize = 22;
+constexpr size_t kMaxStreamedZipDirectory = 16 << 20;
+constexpr size_t kMinCheckpointSize = 16 << 20;
 
-// Reads until `buffer` has `limit` bytes, and says whether the member ended before that.
-Result<bool> fill(ArchiveReader& reader, Buffer& buffer, size_t limit, size_t expected) {
-  while (buffer.size() < limit) {
-    const size_t filled = buffer.size();
-    TRY(buffer.resize(
-        std::min(limit, std::max({2 * filled, kFirstBufferSize, std::min(expected, limit) + 1}))));
-    const size_t wanted = buffer.size() - filled;
-    const size_t count = TRY(reader.read(buffer.data() + filled, wanted));
-    TRY(buffer.resize(filled + count));
-    if (count < wanted) return true;
+ArchiveHandle handle_for(const Input& input, int family) {
+  ArchiveHandle handle = new_archive_handle(family);
+  // The checksums of a model's weights would take longer than searching them does.
+  if (family == ARCHIVE_FORMAT_ZIP && input.is_held_to_end() &&
+      input.held().size() >= kMinCheckpointSize && is_stored_zip(input.held())) {
+    archive_read_set_format_option(handle.get(), "zip", "ignorecrc32", "1");
   }
-  return false;
+  return handle;
 }
 
-// libarchive would skip the rest of a member by unpacking it without limit.
-Status discard(ArchiveReader& reader) {
-  std::array<char, 16 << 10> space;
-  while (TRY(reader.read(space.data(), space.size())) != 0) {
+class ArchiveScanner {
+ public:
+  ArchiveScanner(const ScanContext& context, ThreadBuffers& buffers, Input& input, int family,
+                 const Place& place)
+      : context_(context),
+        buffers_(buffers),
+        input_(input),
+        family_(family),
+        place_(place),
+        is_held_zip_(family == ARCHIVE_FORMAT_ZIP && input.is_held_to_end()),
+        reader_(handle_for(input, family), input, *place.budget),
+        tree_(place) {}
+
+  Status run() {
+    uint64_t read_up_to = input_.offset();
+    while (true) {
+      const auto member = reader_.next();
+      // Linkers write tables of names that libarchive refuses. The rest is searched as it is.
+      if (!member && family_ != ARCHIVE_FORMAT_AR) return member.error();
+      if (!member || !*member) break;
+      if (is_held_zip_) scan_before_zip_member(read_up_to);
+      TRY(scan(**member));
+      read_up_to = std::max(read_up_to, reader_.position());
+    }
+    reader_.finish();
+    if (family_ == ARCHIVE_FORMAT_ZIP) return pass_zip_directory();
+    if (family_ == ARCHIVE_FORMAT_TAR || family_ == ARCHIVE_FORMAT_CPIO ||
+        family_ == ARCHIVE_FORMAT_AR)
+      return Ok{};
+    // Of the other formats libarchive leaves some unread, which is no sign of a payload.
+    return search_plain(context_, buffers_, input_, UINT64_MAX, place_);
   }
-  return Ok{};
-}
 
-Result<std::string> read_head(ArchiveReader& reader) {
-  std::string head(kArchiveHeadSize, '\0');
-  head.resize(TRY(reader.read(head.data(), head.size())));
-  return head;
-}
-
-// For what is held whole. The size that an archive states spares reading up to the limit.
-Status fill_whole(ArchiveReader& reader, Buffer& buffer, const Member& member) {
-  const uint64_t stated = member.size.value_or(0);
-  if (stated < kMaxProgramSize && TRY(fill(reader, buffer, kMaxProgramSize, stated))) return Ok{};
-  return fail("it is larger than the limit of {} GiB", kMaxProgramSize >> 30);
-}
-
-std::shared_ptr<Node> node_for(const Member& member, const std::string& path, const Tree& tree) {
-  auto node = std::make_shared<Node>();
-  if (member.kind == Member::Kind::kHardLink) {
-    const auto [first, last] = tree.equal_range(normal_path(member.target));
-    if (first != last) return std::prev(last)->second;
-    node->hard_link_target = normal_path(member.target);
+ private:
+  Status scan(const Member& member) {
+    const uint64_t position = reader_.position();
+    auto data = member.has_data() ? reader_.open_member() : Input(Bytes(), nullptr);
+    // A static library counts as one file, whose objects are its parts.
+    if (family_ == ARCHIVE_FORMAT_AR && data && is_compiled(TRY(data->hold(sizeof(Elf64_Ehdr))))) {
+      Place part = place_;
+      part.is_file_start = false;
+      part.is_on_disk = part.is_on_disk && input_.is_held_to_end();
+      data->start_at(position);
+      return scan_parts(context_, buffers_, *data, part);
+    }
+    const Place place = TRY(tree_.add(member));
+    if (!member.has_data()) return Ok{};
+    Status scanned = data ? scan_member(context_, buffers_, std::move(*data), place) : data.error();
+    if (scanned || !reader_.can_go_on()) return std::move(scanned).about(place.path);
+    place.node->note(scanned);
+    return Ok{};
   }
-  if (path == ".." || path.starts_with("../"))
-    node->faults.emplace_back("its name leads out of the archive");
-  if (member.hides_data)
-    node->faults.emplace_back("it has contents, but is marked as no regular file");
-  node->is_folder = member.kind == Member::Kind::kFolder;
-  if (member.kind == Member::Kind::kSymbolicLink) node->link_target = member.target;
-  return node;
-}
+
+  // A zip file's directory says where its members are, so anything can lie before and between them.
+  void scan_before_zip_member(uint64_t from) {
+    if (reader_.position() <= from) return;
+    const Bytes gap = input_.held().substr(from - input_.offset(), reader_.position() - from);
+    if (from != input_.offset()) return search(gap, from);
+    Input prefix(gap.substr(0, gap.rfind(kZipMemberMark)), input_.owner());
+    prefix.start_at(from);
+    search(gap.substr(prefix.held().size()), from + prefix.held().size());
+    place_.node->note(scan_parts(context_, buffers_, prefix, place_));
+  }
+
+  Status pass_zip_directory() {
+    const Bytes rest = TRY(input_.hold(kMaxStreamedZipDirectory));
+    const size_t end = cuwarden::search(rest, kZipEndMark);
+    const Bytes directory = rest.substr(0, end != Bytes::npos ? end + kZipEndSize : 0);
+    search(directory, input_.offset());
+    input_.consume(directory.size());
+    return Ok{};
+  }
+
+  void search(Bytes bytes, uint64_t offset) {
+    context_.finder.search({.bytes = bytes, .starts_file = false}, input_.owner(), offset,
+                           *place_.node);
+  }
+
+  const ScanContext& context_;
+  ThreadBuffers& buffers_;
+  Input& input_;
+  const int family_;
+  const Place& place_;
+  const bool is_held_zip_;
+  ArchiveReader reader_;
+  MemberTree tree_;
+};
 
 }  // namespace
 
-void ArchiveScanner::scan(Result<std::unique_ptr<ArchiveReader>> reader, FileKind kind, Node& node,
-                          int depth) {
-  node.members = std::make_unique<Tree>();
-  const auto first = reader ? (*reader)->next() : reader.error();
-  Status scanned = Ok{};
-  if (!first) {
-    if (kind != FileKind::kCompressed) scanned = first.error();
-  } else if (const std::optional<Member>& member = *first) {
-    scanned = member->name.empty() ? scan_unnamed(**reader, kind, node)
-                                   : scan_members(**reader, *member, node, depth);
-  }
-  if (!scanned) node.faults.push_back(scanned.error().message);
-}
-
-Status ArchiveScanner::scan_members(ArchiveReader& reader, Member first, Node& archive, int depth) {
-  for (std::optional member = std::move(first); member; member = TRY(reader.next())) {
-    const std::string path = normal_path(member->name);
-    // It joins the tree first, as other threads may be filling it in when an error ends this one.
-    Node& node = *archive.members->emplace(path, node_for(*member, path, *archive.members))->second;
-    if (member->kind == Member::Kind::kFile)
-      TRY(scan_file(reader, *member, node, depth).about(path));
-    TRY(discard(reader));
-  }
-  return Ok{};
-}
-
-Status ArchiveScanner::scan_unnamed(ArchiveReader& reader, FileKind kind, Node& archive) {
-  if (kind == FileKind::kZip || (kind == FileKind::kArchive && !reader.is_compressed()))
-    return fail("the archive is damaged");
-  const auto head = read_head(reader);
-  if (kind == FileKind::kCompressed &&
-      (!head || !(is_compiled(*head) || format_of(*head) == Format::kPtx)))
-    return Ok{};
-  if (!head) return head.error();
-  if (kind_of_file("", *head, true) != FileKind::kPlain)
-    return fail("it is packed in a way that cuwarden cannot read");
-  return search_file(reader, {}, *head,
-                     *archive.members->emplace("", std::make_shared<Node>())->second);
-}
-
-Status ArchiveScanner::scan_file(ArchiveReader& reader, const Member& member, Node& node,
-                                 int depth) {
-  const std::string path = normal_path(member.name);
-  const std::string head = TRY(read_head(reader));
-  const FileKind kind = kind_of_file(path, head, false);
-  // An excluded file is still searched, as a hard link may give it a name that is not excluded.
-  if (kind == FileKind::kPlain) return search_file(reader, member, head, node);
-  if (kind == FileKind::kUnsupported) {
-    node.is_unsupported = true;
-  } else if (is_excluded(context_.options, path) && !is_image_part(path)) {
-    node.faults.emplace_back("it is an archive that was excluded under another name");
-  } else if (depth == kMaxNesting) {
-    node.faults.push_back(
-        fmt::format("archives are nested deeper than the limit of {}", kMaxNesting));
-  } else if (kind == FileKind::kZip) {
-    Buffer zip;
-    TRY(zip.resize(head.size()));
-    head.copy(zip.data(), head.size());
-    TRY(fill_whole(reader, zip, member));
-    scan(ArchiveReader::from_memory(zip.bytes(), &reader), kind, node, depth + 1);
-  } else {
-    Bytes unread = head;
-    const auto source = [&](char* into, size_t size) -> Result<size_t> {
-      const size_t copied = unread.copy(into, size);
-      unread.remove_prefix(copied);
-      return copied + TRY(reader.read(into + copied, size - copied));
-    };
-    scan(ArchiveReader::from_stream(source, &reader), kind, node, depth + 1);
-  }
-  return Ok{};
-}
-
-Status ArchiveScanner::search_file(ArchiveReader& reader, const Member& member, Bytes head,
-                                   Node& node) {
-  const bool is_program = is_compiled(head);
-  std::shared_ptr<Buffer> window;
-  Bytes carried = head;
-  for (uint64_t offset = 0;;) {
-    context_.pool.drain(worker_);
-    auto next = std::make_shared<Buffer>();
-    TRY(next->resize(carried.size()));
-    carried.copy(next->data(), carried.size());
-    window = std::move(next);
-    if (is_program) TRY(fill_whole(reader, *window, member));
-    if (is_program || TRY(fill(reader, *window, kWindowSize, member.size.value_or(0)))) {
-      if (offset == 0) context_.metadata.offer(normal_path(member.name), window->bytes(), node);
-      context_.finder.search(window->bytes(), window, node, offset);
-      if (is_program) note_generator(context_.options, member.name, window->bytes(), node);
-      if (offset == 0 && context_.options.checks_package_records)
-        hash_file(context_.pool, member.name, window->bytes(), window, node);
-      return Ok{};
-    }
-    constexpr uint64_t kStep = kWindowSize - kWindowOverlap;
-    const uint64_t done =
-        std::max(kStep, context_.finder.search(window->bytes(), window, node, offset, kStep));
-    carried = window->bytes().substr(done);
-    offset += done;
-  }
+Status scan_archive(const ScanContext& context, ThreadBuffers& buffers, Input& input, int family,
+                    const Place& place) {
+  return ArchiveScanner(context, buffers, input, family, place).run();
 }
 
 }  // namespace cuwarden

@@ -2,34 +2,35 @@
 
 namespace cuwarden {
 
-uint64_t CodeFinder::search(Bytes bytes, const std::shared_ptr<const void>& owner, Node& node,
-                            uint64_t offset, uint64_t starting_before) {
-  uint64_t end = 0;
+WindowSearch CodeFinder::search(const FileWindow& window, const std::shared_ptr<const void>& owner,
+                                uint64_t offset, Node& node) {
   uint64_t unsplit_end = 0;
-  for_each_module(bytes, [&](EmbeddedModule place) {
-    if (place.offset >= starting_before) return;
+  return search_window(window, [&](EmbeddedModule place) {
     if (place.format == Format::kPtx && place.offset < unsplit_end) return;
     if (place.unsplit) {
       // Stored baselines may hold all the bytes up to the NUL as one module, which covers its
       // texts.
-      const Bytes unsplit = bytes.substr(place.unsplit->offset, place.unsplit->size);
+      const Bytes unsplit = window.bytes.substr(place.unsplit->offset, place.unsplit->size);
       if (!collector_.wants(sha256(unsplit))) {
         place.offset = place.unsplit->offset;
         place.stored = unsplit;
         unsplit_end = place.offset + unsplit.size();
       }
     }
-    end = std::max(end, place.offset + place.stored.size());
-    if (!node.modules) node.modules = std::make_unique<std::deque<ModuleSighting>>();
-    ModuleSighting& sighting = node.modules->emplace_back();
-    sighting.offset = offset + place.offset;
-    sighting.format = place.format;
-    pool_.push([this, owner, place = std::move(place), &sighting](ThreadBuffers& buffers) {
-      examine(place, sighting, buffers);
-      ++progress_.modules;
-    });
+    add(std::move(place), owner, offset, node);
   });
-  return end;
+}
+
+void CodeFinder::add(EmbeddedModule place, const std::shared_ptr<const void>& owner,
+                     uint64_t offset, Node& node) {
+  if (!node.modules) node.modules = std::make_unique<std::deque<ModuleSighting>>();
+  ModuleSighting& sighting = node.modules->emplace_back();
+  sighting.offset = offset + place.offset;
+  sighting.format = place.format;
+  pool_.push([this, owner, place = std::move(place), &sighting](ThreadBuffers& buffers) {
+    examine(place, sighting, buffers);
+    ++progress_.modules;
+  });
 }
 
 void CodeFinder::examine(const EmbeddedModule& place, ModuleSighting& sighting,

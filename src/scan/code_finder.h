@@ -14,10 +14,12 @@ class CodeFinder {
   CodeFinder(ScanThreads& pool, ModuleCollector& collector, ScanProgress& progress)
       : pool_(pool), collector_(collector), progress_(progress) {}
 
-  // `bytes` lie at `offset` in their file, and live as long as `owner`. Only modules that start in
-  // the first `starting_before` bytes are taken. Returns where the last of them ends.
-  uint64_t search(Bytes bytes, const std::shared_ptr<const void>& owner, Node& node,
-                  uint64_t offset = 0, uint64_t starting_before = UINT64_MAX);
+  // The window lies at `offset` in its file, and lives as long as `owner`.
+  WindowSearch search(const FileWindow& window, const std::shared_ptr<const void>& owner,
+                      uint64_t offset, Node& node);
+  // For a module whose offset counts from `offset`.
+  void add(EmbeddedModule place, const std::shared_ptr<const void>& owner, uint64_t offset,
+           Node& node);
 
  private:
   void examine(const EmbeddedModule& place, ModuleSighting& sighting, ThreadBuffers& buffers);

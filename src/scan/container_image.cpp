@@ -2,6 +2,7 @@
 
 #include "base/json_reader.h"
 #include "base/text.h"
+#include "scan/metadata.h"
 
 namespace cuwarden {
 namespace {
@@ -25,6 +26,8 @@ void apply_layer(const Tree& members, Tree& files) {
     layer.emplace_hint(layer.end(), path, links_below ? std::prev(last)->second : node);
   }
   for (const auto& [path, node] : layer) {
+    // What has no name follows the layer's end, where no container engine looks.
+    if (path.empty()) continue;
     const std::string folder(folder_of(path));
     std::string_view name = file_name_of(path);
     if (name == ".wh..wh..opq") {
@@ -42,11 +45,24 @@ void apply_layer(const Tree& members, Tree& files) {
   }
 }
 
-bool is_archive(const Node& layer) {
-  if (!layer.members) return layer.is_blank;
-  // Compressed data that is no archive has one member, without a name.
-  const Node* unnamed = find_node(*layer.members, "");
-  return unnamed == nullptr || unnamed->is_folder;
+// A part of a container image, with what its manifest says of it.
+struct Descriptor {
+  std::string path;
+  std::string digest;  // Of the stored bytes, or for an older `docker save` of the unpacked ones.
+  std::optional<uint64_t> size;
+  bool is_file_system = true;
+};
+
+// A container engine refuses a part that is not what the manifest says.
+std::string mismatch(const Descriptor& expected, const Node& node) {
+  if (!node.blob || expected.digest.empty()) return "has no digest that could be checked";
+  const Blob& blob = *node.blob;
+  if (expected.size && blob.size != expected.size) {
+    return fmt::format("has {}, but the manifest says {}", counted(blob.size, "byte"),
+                       *expected.size);
+  }
+  if (blob.digest == expected.digest || blob.unpacked_digest == expected.digest) return "";
+  return fmt::format("does not have the digest that the manifest gives, {}", expected.digest);
 }
 
 class LayoutReader {
@@ -55,9 +71,16 @@ class LayoutReader {
       : tree_(tree), folder_(folder), found_(found), first_(found.images.size()) {}
 
   void read() {
-    if (!read_docker_manifest() && find_node(tree_, folder_ + "oci-layout") != nullptr)
+    // `docker save` writes both kinds, and an engine may read either.
+    only_checks_ = read_docker_manifest();
+    if (find_node(tree_, folder_ + "oci-layout") != nullptr) {
       read_oci_layout();
+    } else if (!only_checks_) {
+      read_skopeo_folder();
+    }
     if (found_.images.size() == first_ + 1) found_.images.back().label.clear();
+    if (!faults_.empty())
+      found_.images.push_back({folder_, "", {}, {faults_.begin(), faults_.end()}});
   }
 
  private:
@@ -69,95 +92,152 @@ class LayoutReader {
     return find_node(tree_, normal_path(std::string(folder_of(path)) + node->link_target));
   }
 
-  static std::string blob_path(std::string_view digest) {
-    return "blobs/" + join(split(digest, ":"), "/");
+  std::string_view text_at(const std::string& relative) const {
+    const Node* node = node_at(relative);
+    return node != nullptr && node->text ? *node->text : std::string_view();
+  }
+
+  Descriptor descriptor_of(const JsonObject& entry) const {
+    const std::string_view digest = entry.text("digest");
+    const std::string_view type = entry.optional_text("mediaType");
+    return {has_blobs_folder_ ? "blobs/" + join(split(digest, ":"), "/")
+                              : std::string(digest.substr(digest.find(':') + 1)),
+            std::string(digest),
+            entry.has("size") ? std::optional(entry.number("size")) : std::nullopt,
+            // Attestations, signatures and models are stored as layers too.
+            type.empty() || type.find(".tar") != std::string_view::npos};
+  }
+
+  void check(std::string_view role, const Descriptor& part) {
+    const Node* node = node_at(part.path);
+    if (node == nullptr && only_checks_) return;
+    const std::string fault = node != nullptr ? mismatch(part, *node) : "is missing";
+    if (!fault.empty()) faults_.insert(fmt::format("the {} {} {}", role, part.path, fault));
   }
 
   bool read_docker_manifest() {
-    const Node* manifest = node_at("manifest.json");
-    if (manifest == nullptr || !manifest->text) return false;
     JsonDocument document;
-    const auto list = document.parse(R"({"images":)" + *manifest->text + "}");
+    const auto list = document.parse(fmt::format(R"({{"images":{}}})", text_at("manifest.json")));
     if (!list) return false;
     const std::vector<JsonObject> images = list->objects("images");
     for (const JsonObject& image : images) {
       if (!image.has("Config") || !image.has("Layers")) return false;
     }
     if (images.empty() || images.size() > kMaxManifests) return false;
-    for (const JsonObject& image : images) {
-      const std::vector<std::string> tags = image.optional_texts("RepoTags");
-      add_image(tags.empty() ? std::string(image.text("Config")) : tags.front(),
-                image.texts("Layers"));
-    }
+    for (const JsonObject& image : images) read_docker_image(image);
     return true;
   }
 
+  void read_docker_image(const JsonObject& image) {
+    const std::string config(image.text("Config"));
+    if (const std::string digest = digest_in_name(config); !digest.empty())
+      check("configuration", {config, digest});
+    JsonDocument document;
+    const auto settings = document.parse(text_at(config));
+    const std::vector<std::string> unpacked =
+        settings ? settings->object("rootfs").texts("diff_ids") : std::vector<std::string>();
+    std::vector<Descriptor> layers;
+    for (const std::string& path : image.texts("Layers")) {
+      const size_t index = layers.size();
+      std::string digest = digest_in_name(path);
+      if (digest.empty() && index < unpacked.size()) digest = unpacked[index];
+      layers.push_back({path, std::move(digest)});
+    }
+    const std::vector<std::string> tags = image.optional_texts("RepoTags");
+    add_image(tags.empty() ? config : tags.front(), layers);
+  }
+
+  void read_skopeo_folder() {
+    JsonDocument document;
+    const auto manifest = document.parse(text_at("manifest.json"));
+    has_blobs_folder_ = false;
+    if (manifest && manifest->has("schemaVersion") && manifest->has("layers") &&
+        node_at("version") != nullptr)
+      read_oci_manifest("manifest.json", *manifest);
+  }
+
   void read_oci_layout() {
-    std::vector<std::string> manifests = {"index.json"};
+    std::vector<Descriptor> manifests = {{"index.json"}};
+    size_t top_level = 1;
     for (size_t next = 0; next < manifests.size(); ++next) {
-      if (next == kMaxManifests)
-        return add_fault(fmt::format("it has more than the limit of {} manifests", next));
-      const std::string path = manifests[next];
-      const Node* node = node_at(path);
+      if (next == kMaxManifests) {
+        faults_.insert(fmt::format("it has more than the limit of {} manifests", next));
+        return;
+      }
+      const Descriptor listed = manifests[next];
       // A copy of one platform's image may still list the others in a nested index.
-      if (node == nullptr && next >= top_level_) continue;
+      if (node_at(listed.path) == nullptr && (next >= top_level || only_checks_)) continue;
       JsonDocument document;
-      const auto manifest = document.parse(node != nullptr ? node->text.value_or("") : "");
+      const auto manifest = document.parse(text_at(listed.path));
       if (!manifest) {
-        add_fault(path + " is missing or is not JSON");
-      } else if (manifest->has("manifests")) {
-        for (const JsonObject& entry : manifest->objects("manifests")) {
-          const std::string listed = blob_path(entry.text("digest"));
-          if (std::find(manifests.begin(), manifests.end(), listed) == manifests.end() &&
-              manifests.size() <= kMaxManifests) {
-            manifests.push_back(listed);
-          }
-        }
-        if (next == 0) top_level_ = manifests.size();
+        faults_.insert(listed.path + " is missing or is not JSON");
+        continue;
+      }
+      if (next != 0) check("manifest", listed);
+      if (manifest->has("manifests")) {
+        add_manifests(*manifest, manifests);
+        if (next == 0) top_level = manifests.size();
       } else {
-        read_oci_manifest(path, *manifest);
+        read_oci_manifest(listed.path, *manifest);
       }
     }
-    if (found_.images.size() == first_) add_fault("its index leads to no container image");
+    if (!has_manifest_ && !only_checks_ && faults_.empty())
+      faults_.insert("its index leads to no container image");
+  }
+
+  void add_manifests(const JsonObject& index, std::vector<Descriptor>& manifests) const {
+    for (const JsonObject& entry : index.objects("manifests")) {
+      Descriptor listed = descriptor_of(entry);
+      const auto is_same = [&](const Descriptor& other) { return other.path == listed.path; };
+      if (std::none_of(manifests.begin(), manifests.end(), is_same) &&
+          manifests.size() <= kMaxManifests)
+        manifests.push_back(std::move(listed));
+    }
   }
 
   void read_oci_manifest(const std::string& path, const JsonObject& manifest) {
-    std::vector<std::string> layers;
-    for (const JsonObject& layer : manifest.objects("layers")) {
-      // Attestations and signatures are stored as layers too.
-      if (layer.optional_text("mediaType").ends_with("json")) continue;
-      layers.push_back(blob_path(layer.text("digest")));
+    has_manifest_ = true;
+    if (manifest.has("config")) check("configuration", descriptor_of(manifest.object("config")));
+    std::vector<Descriptor> layers;
+    for (const JsonObject& entry : manifest.objects("layers")) {
+      Descriptor layer = descriptor_of(entry);
+      if (layer.is_file_system && !only_checks_) {
+        layers.push_back(std::move(layer));
+      } else {
+        check("layer", layer);
+      }
     }
     if (!layers.empty()) add_image(std::string(file_name_of(path).substr(0, 12)), layers);
   }
 
-  void add_image(std::string label, const std::vector<std::string>& layers) {
-    if (layers.size() > kMaxLayers)
-      return add_fault(fmt::format("it has more than the limit of {} layers", kMaxLayers));
+  void add_image(std::string label, const std::vector<Descriptor>& layers) {
+    if (layers.size() > kMaxLayers) {
+      faults_.insert(fmt::format("it has more than the limit of {} layers", kMaxLayers));
+      return;
+    }
     ContainerImage image{folder_, std::move(label), {}, {}};
-    for (const std::string& path : layers) {
-      const Node* layer = node_at(path);
-      if (layer == nullptr || !is_archive(*layer)) {
-        image.faults.push_back("the layer " + path + " is missing, or is not a tar file");
-        continue;
-      }
+    for (const Descriptor& part : layers) {
+      check("layer", part);
+      const Node* layer = node_at(part.path);
+      if (layer == nullptr) continue;
+      if (!layer->members && !layer->is_blank && layer->faults.empty())
+        image.faults.push_back("the layer " + part.path + " is not a tar file");
       found_.layers.insert(layer);
       for (const std::string& fault : layer->faults)
-        image.faults.push_back(fmt::format("the layer {}: {}", path, fault));
+        image.faults.push_back(fmt::format("the layer {}: {}", part.path, fault));
       if (layer->members) apply_layer(*layer->members, image.files);
     }
     found_.images.push_back(std::move(image));
-  }
-
-  void add_fault(std::string fault) {
-    found_.images.push_back({folder_, "", {}, {std::move(fault)}});
   }
 
   const Tree& tree_;
   std::string folder_;
   ContainerImages& found_;
   size_t first_;
-  size_t top_level_ = 1;
+  std::set<std::string> faults_;
+  bool only_checks_ = false;
+  bool has_blobs_folder_ = true;
+  bool has_manifest_ = false;
 };
 
 }  // namespace

@@ -15,7 +15,7 @@ struct ContainerImage {
 
 struct ContainerImages {
   std::vector<ContainerImage> images;
-  std::set<const Node*> layers;  // Accounted for, so not to be listed as archives as well.
+  std::set<const Node*> layers;  // Their members are in `images`, and are not to be listed again.
 };
 
 // Finds OCI layouts and the output of `docker save` in a tree, and applies each image's layers.

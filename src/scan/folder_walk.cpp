@@ -10,8 +10,8 @@
 
 #include "gpucode/embedded.h"
 #include "platform/mapped_file.h"
-#include "scan/file_kind.h"
 #include "scan/metadata.h"
+#include "unpack/wrapping.h"
 
 namespace cuwarden {
 namespace {
@@ -31,8 +31,7 @@ bool may_hold_code(const std::string& path) {
   if (!fs::is_regular_file(path, ignored)) return fs::is_directory(path, ignored);
   const auto file = MappedFile::open(path);
   if (!file) return true;
-  return kind_of_file(path, file->bytes(), false) != FileKind::kPlain ||
-         !find_modules(file->bytes()).empty();
+  return !why_code_may_be_hidden(file->bytes()).empty() || !find_modules(file->bytes()).empty();
 }
 
 // Sorted, so that it is always the same one of two ways into a folder that is taken.
@@ -76,6 +75,7 @@ class Walk {
     if (is_kernel_interface(path)) return skip(path, "it is an interface of the kernel");
     const auto names = list_folder(path);
     if (!names) return remarks_.unread.push_back({path, names.error().message});
+    has_manifest_ = names->contains("manifest.json");
     for (const std::string& name : *names) visit(path_below(relative, name));
   }
 
@@ -92,7 +92,9 @@ class Walk {
     if (S_ISDIR(status.st_mode)) {
       folders_.push_back(relative);
     } else if (S_ISREG(status.st_mode)) {
-      files_.push_back({path, relative, add_node(relative)});
+      Node* node = add_node(relative);
+      if (is_image_part(relative, has_manifest_)) node->blob = std::make_unique<Blob>();
+      files_.push_back({path, relative, node});
     } else {
       skip(path, S_ISFIFO(status.st_mode)   ? "it is a FIFO"
                  : S_ISSOCK(status.st_mode) ? "it is a socket"
@@ -106,7 +108,7 @@ class Walk {
       return pattern.starts_with(path_below(root_, "")) &&
              fnmatch(pattern.c_str(), path.c_str(), 0) == 0;
     };
-    return (is_excluded(options_, relative) && !is_image_part(relative)) ||
+    return (is_excluded(options_, relative) && !is_image_part(relative, has_manifest_)) ||
            (root_ != "." &&
             std::any_of(options_.excludes.begin(), options_.excludes.end(), spells_out));
   }
@@ -155,6 +157,7 @@ class Walk {
   std::vector<FileToScan>& files_;
   ScanResult& remarks_;
   std::string real_root_;
+  bool has_manifest_ = false;  // In the folder that is being listed.
   std::deque<std::string> folders_;
   std::set<std::pair<dev_t, ino_t>> entered_;
 };

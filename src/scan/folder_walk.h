@@ -8,7 +8,6 @@ struct FileToScan {
   std::string path;      // To open it by.
   std::string relative;  // Its name in its tree.
   Node* node;
-  bool was_named = false;  // On the command line.
 };
 
 // Adds every regular file below `root` to `tree` and to `files`.

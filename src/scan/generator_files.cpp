@@ -45,7 +45,7 @@ std::optional<GeneratorFile> recognise_generator(std::string_view path, Bytes fi
   }
   for (const KnownLibrary& library : kKnownLibraries) {
     if (is_library(path, library.name) && exports(file, library.export_start))
-      return GeneratorFile{library.role, sha256(file)};
+      return GeneratorFile{library.role};
   }
   return std::nullopt;
 }

@@ -8,7 +8,7 @@
 namespace cuwarden {
 
 // Tells the libraries and programs that make GPU code at run time, by their names and by what they
-// export. It hashes the whole of such a file, and leaves `path` and `package` empty.
+// export. It leaves `digest`, `path` and `package` empty.
 std::optional<GeneratorFile> recognise_generator(std::string_view path, Bytes file);
 
 // Notes in `node` what `recognise_generator` gives, if the scan asks for that.

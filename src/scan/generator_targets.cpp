@@ -54,6 +54,7 @@ Result<GeneratorFile> examine_file(const std::string& path) {
   GeneratorFile found =
       recognise_generator(path, file.bytes()).value_or(GeneratorFile{Role::kCompiler});
   found.path = path;
+  if (found.has_digest()) found.digest = sha256(file.bytes());
   if (found.role == Role::kTriton)
     return fail("{}: to approve Triton, name its package, {}", path, approval_target(found));
   if (found.role == Role::kAssembler) return found;

@@ -1,7 +1,7 @@
 #include "scan/listing.h"
 
+#include "gpucode/other_vendors.h"
 #include "scan/container_image.h"
-#include "scan/file_kind.h"
 #include "scan/folder_walk.h"
 #include "scan/packages.h"
 
@@ -15,12 +15,19 @@ class Lister {
  public:
   Lister(const ScanOptions& options, ScanResult& result) : options_(options), result_(result) {}
 
-  void list(const Node& node, const std::string& path, const EnclosingPackage& enclosing) {
+  // A layer's members and faults are listed with its container image.
+  void list(const Node& node, const std::string& path, EnclosingPackage enclosing,
+            bool is_layer = false) {
+    if (node.package) enclosing = {*node.package};
     const Package& package = enclosing.package;
-    for (const std::string& fault : node.faults) result_.unread.push_back({path, fault});
+    for (const std::string& fault : node.faults) {
+      if (!is_layer) result_.unread.push_back({path, fault});
+    }
     if (!node.hard_link_target.empty())
       result_.unread.push_back({path, "it is a hard link to a file that is missing"});
-    if (node.is_unsupported) result_.skipped.push_back({path, std::string(kUnsupportedAdvice)});
+    if (!node.unopened.empty()) result_.unopened.push_back({path, node.unopened});
+    if (!node.other_vendor.empty())
+      result_.other_vendors.push_back({path, not_checked_remark(node.other_vendor)});
     if (node.modules && spend(node.modules->size(), path)) {
       FileWithCode file{path, package, {node.modules->begin(), node.modules->end()}};
       std::stable_sort(
@@ -33,7 +40,7 @@ class Lister {
       generator.path = path;
       generator.package = package;
     }
-    if (node.members) list_tree(*node.members, path, !node.is_folder, enclosing);
+    if (node.members && !is_layer) list_tree(*node.members, path, !node.is_folder, enclosing);
   }
 
  private:
@@ -53,8 +60,10 @@ class Lister {
     }
     const PackageOwners owners(tree, enclosing);
     for (const auto& [name, node] : tree) {
-      if (node->is_ordinary() || found.layers.contains(node.get())) continue;
-      if (is_excluded(options_, name)) {
+      if (node->is_ordinary()) continue;
+      if (found.layers.contains(node.get())) {
+        list(*node, below(name), {}, true);
+      } else if (is_excluded(options_, name)) {
         ++result_.excluded;
       } else {
         list(*node, below(name), {owners.owner_of(name), owners.conda_paths()});

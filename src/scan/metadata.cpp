@@ -1,5 +1,6 @@
 #include "scan/metadata.h"
 
+#include "base/text.h"
 #include "scan/packages.h"
 
 namespace cuwarden {
@@ -9,28 +10,45 @@ namespace {
 constexpr size_t kMaxRecordSize = 64 << 20;
 constexpr size_t kMaxManifestSize = 4 << 20;
 constexpr size_t kMaxTotalSize = 512 << 20;
-constexpr size_t kMaxBlankSize = 10240;
 
-bool is_image_metadata(std::string_view path, Bytes bytes) {
+bool is_image_metadata(Bytes bytes) {
   const size_t start = bytes.substr(0, 100).find_first_not_of(" \t\r\n");
-  return bytes.size() <= kMaxManifestSize && is_image_part(path) && start != Bytes::npos &&
+  return bytes.size() <= kMaxManifestSize && start != Bytes::npos &&
          (bytes[start] == '{' || bytes[start] == '[');
+}
+
+// What follows 64 hex digits at the start of a name.
+std::optional<std::string_view> ending_after_digest(std::string_view name) {
+  constexpr size_t kDigits = 2 * sizeof(Digest);
+  Digest digest;
+  if (!from_hex(name.substr(0, kDigits), &digest, sizeof digest)) return std::nullopt;
+  return name.substr(kDigits);
 }
 
 }  // namespace
 
-bool is_image_part(std::string_view path) {
-  const std::string_view folder = folder_of(path);
+std::string digest_in_name(std::string_view path) {
+  std::string_view name = file_name_of(path);
+  if (folder_of(path).ends_with("blobs/sha256/")) return fmt::format("sha256:{}", name);
+  if (folder_of(path).ends_with("blobs/sha512/")) return fmt::format("sha512:{}", name);
+  consume(name, "sha256:");
+  const auto ending = ending_after_digest(name);
+  if (ending != "" && ending != ".json" && ending != ".tar.gz") return "";
+  return fmt::format("sha256:{}", name.substr(0, 2 * sizeof(Digest)));
+}
+
+bool is_image_part(std::string_view path, bool may_be_beside_manifest) {
   const std::string_view name = file_name_of(path);
-  return folder.ends_with("blobs/sha256/") || folder.ends_with("blobs/sha512/") ||
-         name == "manifest.json" || name == "index.json" || name == "oci-layout" ||
-         name == "layer.tar" || (name.size() == 68 && name.ends_with(".tar"));
+  if (folder_of(path).ends_with("blobs/sha256/") || folder_of(path).ends_with("blobs/sha512/"))
+    return true;
+  return name == "manifest.json" || name == "index.json" || name == "oci-layout" ||
+         name == "layer.tar" || ending_after_digest(name) == ".tar" ||
+         (may_be_beside_manifest && !digest_in_name(path).empty());
 }
 
 void MetadataKeeper::offer(std::string_view path, Bytes bytes, Node& node) {
-  node.is_blank = bytes.size() <= kMaxBlankSize && !bytes.empty() && all_zero(bytes);
   if (!(is_package_metadata(path) && bytes.size() <= kMaxRecordSize) &&
-      !is_image_metadata(path, bytes))
+      !(node.blob && is_image_metadata(bytes)))
     return;
   const size_t total = kept_ += bytes.size();
   if (total <= kMaxTotalSize) {

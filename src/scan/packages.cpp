@@ -11,6 +11,7 @@ constexpr std::string_view kWheelRecord = ".dist-info/RECORD";
 constexpr std::string_view kCondaFolder = "conda-meta/";
 constexpr std::string_view kCondaIndex = "info/index.json";
 constexpr std::string_view kCondaPaths = "info/paths.json";
+constexpr std::string_view kDebControl = "control";
 constexpr std::string_view kDpkgStatus = "var/lib/dpkg/status";
 constexpr std::string_view kDpkgLists = "var/lib/dpkg/info/";
 
@@ -72,9 +73,13 @@ Package conda_package(const JsonObject& record) {
 
 bool is_package_metadata(std::string_view path) {
   return path.ends_with(kWheelRecord) || is_conda_record(path) || path == kCondaIndex ||
-         path == kCondaPaths || path.ends_with(kDpkgStatus) ||
+         path == kCondaPaths || path == kDebControl || path.ends_with(kDpkgStatus) ||
          (folder_of(path).ends_with(kDpkgLists) &&
           (path.ends_with(".list") || path.ends_with(".md5sums")));
+}
+
+bool is_named_as_package(std::string_view path) {
+  return path.ends_with(".whl") || path.ends_with(".conda") || path.ends_with(".pyz");
 }
 
 std::optional<WheelRecord> parse_wheel_record(std::string_view path, std::string_view text) {
@@ -91,6 +96,7 @@ std::optional<WheelRecord> parse_wheel_record(std::string_view path, std::string
 PackageOwners::PackageOwners(const Tree& tree, const EnclosingPackage& enclosing)
     : tree_(tree), enclosing_(enclosing.package) {
   read_conda_index(tree);
+  read_deb_control();
   if (const std::string* paths = conda_paths_ != nullptr ? conda_paths_ : enclosing.conda_paths)
     read_conda_package_paths(*paths);
   // conda and dpkg install Python packages too, and then know better than pip's record does.
@@ -195,6 +201,20 @@ void PackageOwners::read_conda_package_paths(std::string_view text) {
     const PackageHashes* digests = digests_of(file);
     if (digests != nullptr && entry.has("sha256"))
       claim(file, enclosing_)->matches = entry.text("sha256") == to_hex(bytes_of(digests->sha256));
+  }
+}
+
+// A .deb file is one package, which it describes in an archive of its own.
+void PackageOwners::read_deb_control() {
+  const auto archive = tree_.lower_bound("control.tar");
+  if (archive == tree_.end() || !archive->first.starts_with("control.tar") ||
+      !archive->second->members)
+    return;
+  const std::string* control = text_at(*archive->second->members, std::string(kDebControl));
+  if (control == nullptr) return;
+  for (std::string_view line : split(*control, "\n")) {
+    if (consume(line, "Package: ")) enclosing_.name = line;
+    if (consume(line, "Version: ")) enclosing_.version = line;
   }
 }
 

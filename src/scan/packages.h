@@ -5,6 +5,8 @@
 namespace cuwarden {
 
 bool is_package_metadata(std::string_view path);
+// Whether pip, conda or Python would take the file for a zip file.
+bool is_named_as_package(std::string_view path);
 
 // What pip recorded of a package. Its paths start at the folder that has its .dist-info.
 struct WheelRecord {
@@ -48,6 +50,7 @@ class PackageOwners {
   void read_conda_record(std::string_view path, std::string_view text);
   void read_conda_index(const Tree& tree);
   void read_conda_package_paths(std::string_view text);
+  void read_deb_control();
   void read_dpkg_status(std::string_view path, std::string_view text);
   void read_dpkg_files(const std::string& root, const std::string& stem, const Package& package);
   // Gives nothing for a file without GPU code. A package has one claim on a file.

@@ -80,6 +80,8 @@ Result<ScanResult> scan_inputs(const Inputs& inputs, ModuleCollector& collector)
   }
   if (scanned.skipped.size() > kMaxToldSkips)
     tell(fmt::format("skipped {} more", scanned.skipped.size() - kMaxToldSkips));
+  for (const PathNote& file : scanned.other_vendors)
+    tell(fmt::format("not checked: {}: {}", file.path, file.message));
   return scanned;
 }
 
@@ -134,10 +136,22 @@ Baseline take_baseline(Scanned& scanned, const Source& source) {
   return baseline;
 }
 
+std::string_view nothing_found_remark(const ScanResult& result) {
+  if (!result.other_vendors.empty()) return "no CUDA code was found";
+  if (result.unread.empty() && result.unopened.empty()) return "no GPU code was found";
+  return "no GPU code was found in what could be read";
+}
+
 std::string skipped_remark(const ScanResult& result) {
   std::string text;
   if (!result.skipped.empty())
     text += fmt::format("; {} skipped", counted(result.skipped.size(), "path"));
+  if (!result.unopened.empty())
+    text += fmt::format("; {} not opened", counted(result.unopened.size(), "file"));
+  if (!result.other_vendors.empty()) {
+    text += fmt::format("; {} with other vendors' GPU code not checked",
+                        counted(result.other_vendors.size(), "file"));
+  }
   if (result.excluded != 0) text += fmt::format("; {} excluded", counted(result.excluded, "path"));
   if (!result.unread.empty()) text += "; --exclude leaves out what need not be read";
   return text;

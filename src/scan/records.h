@@ -37,6 +37,9 @@ Result<ModuleRecord> searched_record_of(Bytes module, ModuleReader& reader);
 // unread.
 Baseline take_baseline(Scanned& scanned, const Source& source);
 
+// "no GPU code was found", or less than that if some was not checked.
+std::string_view nothing_found_remark(const ScanResult& result);
+
 // "; 2 paths skipped", for the end of a summary.
 std::string skipped_remark(const ScanResult& result);
 

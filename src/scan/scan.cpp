@@ -3,18 +3,17 @@
 #include <unistd.h>
 
 #include "platform/mapped_file.h"
-#include "scan/archive_scanner.h"
+#include "scan/file_scanner.h"
 #include "scan/folder_walk.h"
-#include "scan/generator_files.h"
 #include "scan/listing.h"
-#include "scan/metadata.h"
-#include "scan/package_hashes.h"
 #include "scan/registry.h"
+#include "unpack/libarchive.h"
 
 namespace cuwarden {
 namespace {
 
 constexpr std::string_view kStandardInput = "-";
+constexpr size_t kMinMappedSize = 96 << 10;
 
 // Checks the file once the last task that reads it is over.
 struct OpenFile {
@@ -53,75 +52,71 @@ class Scan {
       node.members = std::make_unique<Tree>();
       walk_folder(path, options_, *node.members, files_, result_);
     } else {
-      files_.push_back({path, path, &node, true});
+      (is_stream ? streams_ : files_).push_back({path, path, &node});
     }
-    progress_.files_found = files_.size();
+    progress_.files_found = files_.size() + streams_.size();
     return Ok{};
   }
 
   Result<ScanResult> run() && {
-    TRY(pool_.run(options_.threads, files_.size(), [this](size_t index, ThreadBuffers& buffers) {
-      ++progress_.files_opened;
-      const Status scanned = scan_file(files_[index], buffers);
-      if (!scanned) files_[index].node->faults = {scanned.error().message};
-    }));
+    for (auto file = files_.rbegin(); file != files_.rend(); ++file)
+      add_to_pool(*file, &Scan::scan_mapped);
+    for (const FileToScan& stream : streams_) add_to_pool(stream, &Scan::scan_named_stream);
+    TRY(pool_.run(options_.threads));
     for (const auto& [path, node] : roots_) list_node(node, path, options_, result_);
     std::stable_sort(result_.files.begin(), result_.files.end(),
                      [](const auto& left, const auto& right) { return left.path < right.path; });
-    std::sort(result_.unread.begin(), result_.unread.end());
-    std::sort(result_.skipped.begin(), result_.skipped.end());
+    for (auto* notes :
+         {&result_.unread, &result_.unopened, &result_.other_vendors, &result_.skipped})
+      std::sort(notes->begin(), notes->end());
     return std::move(result_);
   }
 
  private:
-  Status scan_file(const FileToScan& file, ThreadBuffers& buffers) {
-    Node& node = *file.node;
-    if (file.was_named && file.path == kStandardInput) {
-      scan_stream(STDIN_FILENO, node, buffers);
-      return Ok{};
-    }
-    if (file.was_named && is_registry_reference(file.path)) {
-      RegistryPull pull;
-      TRY(pull.start(file.path));
-      scan_stream(pull.archive(), node, buffers);
-      return pull.finish();
-    }
-    auto mapped = MappedFile::open(file.path);
-    if (!mapped) return Error{mapped.error().message.substr(file.path.size() + 2)};
-    const auto open = std::make_shared<OpenFile>(std::move(*mapped), node);
-    const Bytes bytes = open->file.bytes();
-    const FileKind kind = kind_of_file(file.relative, bytes, file.was_named);
-    if (kind == FileKind::kPlain) {
-      metadata_.offer(file.relative, bytes, node);
-      finder_.search(bytes, open, node);
-      note_generator(options_, file.relative, bytes, node);
-      if (options_.checks_package_records) hash_file(pool_, file.relative, bytes, open, node);
-    } else if (kind != FileKind::kUnsupported) {
-      ArchiveScanner(context_, buffers)
-          .scan(ArchiveReader::from_memory(bytes, nullptr), kind, node);
-    } else if (file.was_named) {
-      return Error{std::string(kUnsupportedAdvice)};
-    } else {
-      node.is_unsupported = true;
-    }
-    return Ok{};
+  void add_to_pool(const FileToScan& file,
+                   Status (Scan::*scan)(const FileToScan&, ThreadBuffers&)) {
+    pool_.push_file([this, &file, scan](ThreadBuffers& buffers) {
+      ++progress_.files_opened;
+      if (const Status scanned = (this->*scan)(file, buffers); !scanned)
+        file.node->faults = {scanned.error().message};
+    });
   }
 
-  void scan_stream(int fd, Node& node, ThreadBuffers& buffers) {
-    const auto source = [fd](char* into, size_t size) -> Result<size_t> {
+  Status scan_mapped(const FileToScan& file, ThreadBuffers& buffers) {
+    auto mapped = MappedFile::open(file.path, kMinMappedSize);
+    if (!mapped) return Error{mapped.error().message.substr(file.path.size() + 2)};
+    const auto open = std::make_shared<OpenFile>(std::move(*mapped), *file.node);
+    Input input(open->file.bytes(), open);
+    const Place place{.path = file.relative, .node = file.node, .is_on_disk = true};
+    place.budget->add_file_size(input.held().size());
+    return scan_file(context_, buffers, input, place);
+  }
+
+  Status scan_named_stream(const FileToScan& stream, ThreadBuffers& buffers) {
+    if (stream.path == kStandardInput) return scan_stream(STDIN_FILENO, *stream.node, buffers);
+    RegistryPull pull;
+    TRY(pull.start(stream.path));
+    stream.node->note(scan_stream(pull.archive(), *stream.node, buffers));
+    return pull.finish();
+  }
+
+  Status scan_stream(int fd, Node& node, ThreadBuffers& buffers) {
+    const Place place{.node = &node};
+    Input input([&](char* into, size_t size) -> Result<size_t> {
       const ssize_t count = read(fd, into, size);
       if (count < 0) return Error{error_text(errno)};
+      place.budget->add_file_size(count);
       return static_cast<size_t>(count);
-    };
-    ArchiveScanner(context_, buffers)
-        .scan(ArchiveReader::from_stream(source, nullptr), FileKind::kPlain, node);
-    if (node.members->empty() && node.faults.empty()) node.faults.emplace_back("it is empty");
+    });
+    if (TRY(input.hold(1)).empty()) return fail("it is empty");
+    return scan_file(context_, buffers, input, place);
   }
 
   const ScanOptions& options_;
   ScanProgress& progress_;
   std::map<std::string, Node> roots_;
   std::vector<FileToScan> files_;
+  std::vector<FileToScan> streams_;
   ScanResult result_;
   ScanThreads pool_;
   CodeFinder finder_;
@@ -130,6 +125,12 @@ class Scan {
 };
 
 }  // namespace
+
+void ScanResult::count_unopened_as_unread() {
+  for (PathNote& file : std::exchange(unopened, {}))
+    unread.push_back({std::move(file.path), "it was not opened: " + file.message});
+  std::sort(unread.begin(), unread.end());
+}
 
 Result<ScanResult> scan_paths(const std::vector<std::string>& paths, const ScanOptions& options,
                               ModuleCollector& collector, ScanProgress& progress) {

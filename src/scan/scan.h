@@ -54,6 +54,7 @@ struct GeneratorFile {
   std::string path;
   Package package;
 
+  bool has_digest() const { return role != Role::kAssembler; }
   bool builds_own_operators() const { return role == Role::kOwnOperators || role == Role::kTorch; }
 };
 
@@ -74,12 +75,17 @@ struct PathNote {
 struct ScanResult {
   std::vector<FileWithCode> files;
   std::vector<GeneratorFile> generators;
-  std::vector<PathNote> unread;   // These may hold GPU code that was not seen.
-  std::vector<PathNote> skipped;  // Devices, links and the like.
+  std::vector<PathNote> unread;    // Damaged or out of reach. They may hold unseen GPU code.
+  std::vector<PathNote> unopened;  // So may these, which are packed in a way that cannot be read.
+  std::vector<PathNote> other_vendors;  // Files with code for GPUs that are not NVIDIA's.
+  std::vector<PathNote> skipped;        // Devices, links and the like.
   uint64_t excluded = 0;
   // With `checks_package_records`:
   std::vector<FileUnlikeRecord> altered;
   uint64_t compared = 0;  // How many of `files` have a digest on record.
+
+  // For whoever vouches for all of the input. A baseline that lacks some code only trusts less.
+  void count_unopened_as_unread();
 };
 
 // Decides which modules are looked into, and takes what is in them. It is called from many threads.

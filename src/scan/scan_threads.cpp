@@ -1,14 +1,14 @@
 #include "scan/scan_threads.h"
 
 #include <thread>
+#include <utility>
 
 namespace cuwarden {
 
-Status ScanThreads::run(unsigned threads, size_t count,
-                        const std::function<void(size_t, ThreadBuffers&)>& visit) {
+Status ScanThreads::run(unsigned threads) {
   const auto work_or_give_up = [&] {
     try {
-      work(count, visit);
+      work();
     } catch (const std::bad_alloc&) {
       const std::lock_guard lock(mutex_);
       out_of_memory_ = true;
@@ -27,24 +27,32 @@ Status ScanThreads::run(unsigned threads, size_t count,
   return Ok{};
 }
 
-void ScanThreads::work(size_t count, const std::function<void(size_t, ThreadBuffers&)>& visit) {
+void ScanThreads::work() {
   ThreadBuffers buffers;
   while (true) {
     drain(buffers);
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] {
-      return out_of_memory_ || !tasks_.empty() || next_index_ < count || visiting_ == 0;
+      return out_of_memory_ || !tasks_.empty() || !files_.empty() || open_files_ == 0;
     });
     if (out_of_memory_) return;
     if (!tasks_.empty()) continue;
-    if (next_index_ == count) return;
-    const size_t index = next_index_++;
-    ++visiting_;
+    if (files_.empty()) return;
+    Task scan_file = std::move(files_.back());
+    files_.pop_back();
+    ++open_files_;
     lock.unlock();
-    visit(index, buffers);
+    std::exchange(scan_file, nullptr)(buffers);
     lock.lock();
-    if (--visiting_ == 0) changed_.notify_all();
+    if (--open_files_ == 0) changed_.notify_all();
   }
+}
+
+// The latest goes first, so that an archive is finished and closed before the next is opened.
+void ScanThreads::push_file(Task scan_file) {
+  const std::lock_guard lock(mutex_);
+  files_.push_back(std::move(scan_file));
+  changed_.notify_one();
 }
 
 void ScanThreads::push(Task task) {

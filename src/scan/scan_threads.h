@@ -20,22 +20,23 @@ class ScanThreads {
  public:
   using Task = std::function<void(ThreadBuffers&)>;
 
-  // Calls `visit` for each index below `count`, and returns once that and all tasks are done.
-  Status run(unsigned threads, size_t count,
-             const std::function<void(size_t, ThreadBuffers&)>& visit);
+  // Returns once all files and tasks are done, also those that are added meanwhile.
+  Status run(unsigned threads);
 
+  // A file is started only by a thread that has nothing else in hand.
+  void push_file(Task scan_file);
   void push(Task task);
   // Runs waiting tasks. Each holds on to its file's memory, so call this before taking more.
   void drain(ThreadBuffers& buffers);
 
  private:
-  void work(size_t count, const std::function<void(size_t, ThreadBuffers&)>& visit);
+  void work();
 
   std::mutex mutex_;
   std::condition_variable changed_;
   std::deque<Task> tasks_;
-  size_t next_index_ = 0;
-  size_t visiting_ = 0;
+  std::deque<Task> files_;
+  size_t open_files_ = 0;
   bool out_of_memory_ = false;
 };
 

@@ -3,8 +3,15 @@
 #include <fnmatch.h>
 
 #include "base/text.h"
+#include "unpack/member.h"
 
 namespace cuwarden {
+
+void Node::note(const Status& outcome) {
+  if (outcome) return;
+  if (is_cannot_open(outcome.error())) return note_unopened(outcome.error().message);
+  faults.push_back(outcome.error().message);
+}
 
 std::string normal_path(std::string_view path) {
   std::vector<std::string_view> parts;

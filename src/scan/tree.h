@@ -20,29 +20,42 @@ struct PackageHashes {
   std::string md5;  // In hex. Empty where dpkg does not install.
 };
 
+// Of a part of a container image, to compare with its manifest. Digests are as in "sha256:9b1e…".
+struct Blob {
+  uint64_t size = 0;
+  std::string digest;
+  std::string unpacked_digest;  // Only for a compressed layer of an older `docker save`.
+};
+
 struct Node {
   bool is_folder = false;
-  bool is_blank = false;  // Only a few zeros, which is a tar file without members.
-  bool is_unsupported = false;
+  bool is_blank = false;  // Only zeros, which is a tar file without members.
+  std::string_view other_vendor;
   std::string link_target;
   std::string hard_link_target;  // Set while its archive does not have that file.
   // Filled in by other threads, so its elements must not move.
   std::unique_ptr<std::deque<ModuleSighting>> modules;
   std::unique_ptr<GeneratorFile> generator;
   std::unique_ptr<PackageHashes> digests;  // Filled in by another thread.
+  std::unique_ptr<Blob> blob;              // Likewise.
+  std::unique_ptr<Package> package;        // Set if the file's own header names one.
   std::vector<std::string> faults;
+  std::string unopened;             // Why code may be hidden in it.
   std::optional<std::string> text;  // Kept for the metadata of packages and container images.
   std::unique_ptr<Tree> members;    // Set if it is an archive.
 
   // Whether there is nothing to say of it.
   bool is_ordinary() const {
     return !modules && !generator && (!members || members->empty()) && faults.empty() &&
-           hard_link_target.empty() && !is_unsupported;
+           hard_link_target.empty() && unopened.empty() && other_vendor.empty();
+  }
+
+  void note(const Status& outcome);
+  // The first reason stays, as the later ones tend to follow from it.
+  void note_unopened(std::string_view reason) {
+    if (unopened.empty()) unopened = reason;
   }
 };
-
-// Every level of nesting costs a decompressor. A wheel in a layer of a saved image is three deep.
-inline constexpr int kMaxNesting = 6;
 
 inline const Node* find_node(const Tree& tree, const std::string& path) {
   const auto [first, last] = tree.equal_range(path);

@@ -1,0 +1,130 @@
+#include "unpack/closed_formats.h"
+
+#include <endian.h>
+#include <zstd.h>
+
+#include "base/multi_search.h"
+#include "platform/host_elf.h"
+
+namespace cuwarden {
+namespace {
+
+using namespace std::string_view_literals;
+
+struct Signature {
+  Bytes bytes;
+  std::string_view reason;
+  size_t offset = 0;
+};
+
+constexpr std::string_view kSplitZip = "it is a part of a split zip file";
+constexpr std::string_view kEncrypted = "it is encrypted";
+constexpr std::string_view kDiskImage = "it is the image of a disk";
+constexpr std::string_view kOldSquashfs = "it is a SquashFS image from before version 4";
+constexpr std::string_view kPyInstaller = "it is a program that PyInstaller has packed";
+
+constexpr auto kSignatures = std::to_array<Signature>({
+    {"\x89LZO\0\r\n\x1A\n"sv, "it is compressed with lzop"},
+    {"LRZI\0"sv, "it is compressed with lrzip"},
+    {"GRZipII\0"sv, "it is compressed with grzip"},
+    {"\xFF\x06\0\0sNaPpY"sv, "it is compressed with Snappy"},
+    {"7kSt\xA0\x31\x83\xD3", "it is a ZPAQ archive"},
+    {"MSWIM\0\0\0"sv, "it is a WIM archive"},
+    {"PK\7\x08PK\3\4", kSplitZip},
+    {"LUKS\xBA\xBE", kEncrypted},
+    {"Salted__", kEncrypted},
+    {"age-encryption.org/v1\n", kEncrypted},
+    {"-----BEGIN AGE ENCRYPTED FILE-----", kEncrypted},
+    {"-----BEGIN PGP MESSAGE-----", kEncrypted},
+    {"\x8C\x0D\x04\x09\x03", kEncrypted},  // gpg --symmetric, with AES-256
+    {"\x8C\x0D\x04\x07\x03", kEncrypted},  // and with AES-128
+    {"\xE2\xE1\xF5\xE0", "it is an EROFS image", 1024},
+    {"\x53\xEF\1\0\1\0"sv, "it is an ext2, ext3 or ext4 image", 1080},
+    {"\x53\xEF\0\0\1\0"sv, "it is an ext2, ext3 or ext4 image", 1080},  // not unmounted
+    {"Compressed ROMFS", "it is a cramfs image", 16},
+    {"sqsh\0"sv, kOldSquashfs},
+    {"QFI\xFB\0\0\0"sv, kDiskImage},
+    {"KDMV", kDiskImage},
+    {"vhdxfile", kDiskImage},
+    {"EFI PART\0\0\1\0"sv, kDiskImage, 512},
+});
+
+enum class EndMark { kZipDirectory, kPyInstallerCookie };
+constexpr std::array<Bytes, 2> kEndMarks = {"PK\5\6", "MEI\014\013\012\013\016"};
+constexpr size_t kZipEndSize = 22;
+constexpr size_t kMaxZipComment = 65535;
+
+// `record` runs to the end of the file.
+std::string_view unread_zip(Bytes record) {
+  const auto number = [&](size_t offset) { return read_at<uint16_t>(record, offset).value_or(0); };
+  const uint16_t disk = number(4);
+  const uint16_t members = number(10);
+  if (record.size() != kZipEndSize + number(20) || members == 0) return {};
+  return disk != 0 ? kSplitZip : "it ends as a zip file does, but cannot be opened as one";
+}
+
+// PyInstaller's own code has the mark too, but not followed by sizes that fit.
+bool is_pyinstaller_cookie(Bytes cookie, uint64_t file_size) {
+  const auto number = [&](size_t offset) -> uint64_t {
+    return be32toh(read_at<uint32_t>(cookie, offset).value_or(0));
+  };
+  const uint64_t archive_size = number(8);
+  const uint64_t table_end = number(12) + number(16);
+  return archive_size <= file_size && table_end != 0 && table_end < archive_size;
+}
+
+}  // namespace
+
+std::string_view closed_format_by_start(Bytes start) {
+  for (const Signature& signature : kSignatures) {
+    if (slice(start, signature.offset, signature.bytes.size()) == signature.bytes)
+      return signature.reason;
+  }
+  const uint16_t squashfs_version = read_at<uint16_t>(start, 28).value_or(0);
+  return start.starts_with("hsqs") && squashfs_version >= 1 && squashfs_version < 4 ? kOldSquashfs
+                                                                                    : "";
+}
+
+std::string_view closed_format_by_end(Bytes end, uint64_t size) {
+  size_t from = end.size() - std::min(end.size(), kZipEndSize + kMaxZipComment);
+  while (const auto hit = search_any<kEndMarks>(end, from)) {
+    from = hit->offset + 1;
+    const Bytes rest = end.substr(hit->offset);
+    if (static_cast<EndMark>(hit->needle) == EndMark::kPyInstallerCookie) {
+      if (is_pyinstaller_cookie(rest, size)) return kPyInstaller;
+    } else if (const std::string_view reason = unread_zip(rest); !reason.empty()) {
+      return reason;
+    }
+  }
+  return {};
+}
+
+std::string_view closed_program(Bytes file) {
+  if (!file.starts_with(ELFMAG)) return {};
+  // UPX puts its mark after a program's headers, and near the end of programs and libraries alike.
+  constexpr size_t kStart = 512;
+  constexpr size_t kEnd = 40;
+  if (search(file.substr(0, kStart), "UPX!") != Bytes::npos ||
+      search(file, "UPX!", file.size() - std::min(file.size(), kEnd)) != Bytes::npos) {
+    return "it is a program that UPX has packed";
+  }
+  return HostElf(file).has_section("pydata") ? kPyInstaller : "";
+}
+
+std::string_view closed_payload(Bytes payload) {
+  // Less is a checksum or a label. Even a packed module is larger.
+  constexpr size_t kMinSize = 256;
+  constexpr size_t kSampleSize = 16 << 10;
+  if (payload.size() < kMinSize || payload.ends_with("~Module signature appended~\n")) return {};
+  const size_t size = std::min(payload.size(), kSampleSize);
+  std::string space(size - size / 8, '\0');
+  for (const size_t start : {size_t{0}, (payload.size() - size) / 2, payload.size() - size}) {
+    // What does not get an eighth smaller is compressed or encrypted already.
+    if (ZSTD_isError(ZSTD_compress(space.data(), space.size(), payload.data() + start, size, 1)) !=
+        0)
+      return "packed data of an unknown kind follows the file's own bytes";
+  }
+  return {};
+}
+
+}  // namespace cuwarden
