@@ -85,14 +85,16 @@ need_unpacked_packages() {
   echo "${*:2}" >"$folder/.installed"
 }
 
-# need_non_free_packages FOLDER PACKAGE... does the same for Debian's non-free part, with lists of
-# its own, so that the machine's sources stay as they are.
-need_non_free_packages() {
-  local lists status
+# need_packages_from SUFFIX PART FOLDER PACKAGE... does the same for another part of Debian, such as
+# "" non-free or -backports main, with lists of its own, so that the machine's sources stay as they are.
+need_packages_from() {
+  local lists status release
   lists=$(mktemp -d) && mkdir "$lists/partial" || return
-  # shellcheck disable=SC2016 # apt fills these in.
-  apt-get indextargets --format 'deb $(REPO_URI) $(RELEASE) non-free' 'Label: Debian' |
+  # shellcheck source=/dev/null
+  release=$(source /etc/os-release && echo "$VERSION_CODENAME")
+  apt-get indextargets --format "deb \$(REPO_URI) $release$1 $2" 'Label: Debian' |
     sort -u >"$lists/sources.list"
+  shift 2
   local apt_in_turn=("${apt_in_turn[@]}" -o Dir::Etc::SourceList="$lists/sources.list"
     -o Dir::Etc::SourceParts=- -o Dir::State::Lists="$lists" -o APT::List-Cleanup=0
     -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache= -o APT::Sandbox::User=root)

@@ -2,7 +2,9 @@
 
 import json
 import os
+import random
 import shutil
+import zipfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -58,7 +60,7 @@ def libtorch(folder: Path) -> Iterator[Row]:
     scanning, floor = side_by_side(
         [scan(LIBTORCH, baseline), [BUILD / "tests/floor-bench", LIBTORCH, cores]], 3
     )
-    yield ratio("`scan` of libtorch_cuda.so 2.10", scanning, floor, "unpacking and hashing", 1.5)
+    yield ratio("`scan` of libtorch_cuda.so 2.10", scanning, floor, "unpacking and hashing", 1.15)
 
     (folder / "dump").mkdir()
     dumping = seconds(
@@ -119,6 +121,61 @@ def environment(folder: Path) -> Iterator[Row]:
     )
 
 
+def write_weights(folder: Path) -> list[Path]:
+    """20 GB, half as plain files and half as PyTorch's checkpoints, which are zip files."""
+    folder.mkdir()
+    tensor = random.Random(1).randbytes(100_000_000)
+    for number in range(2):
+        with open(folder / f"{number}.safetensors", "wb") as plain:
+            plain.writelines([tensor] * 50)
+        with zipfile.ZipFile(folder / f"{number}.pt", "w") as checkpoint:
+            for index in range(50):
+                checkpoint.writestr(f"model/data/{index}", tensor)
+    os.sync()
+    return sorted(folder.iterdir())
+
+
+def weights(folder: Path) -> Iterator[Row]:
+    baseline = folder / "environment.baseline"
+    files = write_weights(folder / "weights")
+    # They do not fit in memory beside the environment, so they come from the disk each time.
+    uncache = 'for f; do dd if="$f" iflag=nocache count=0 status=none; done'
+    forget: Command = ["sh", "-c", uncache, "-", *files]
+    verify: Command = [PROGRAM, "verify", ENVIRONMENT, "--baseline", baseline]
+    for name, command in {
+        "verify": verify,
+        "scan": scan(ENVIRONMENT, folder / "w.baseline"),
+    }.items():
+        beside = [*command[:3], folder / "weights", *command[3:]]
+        _, reading, _, _, alone, both = side_by_side(
+            [forget, ["cat", *files], forget, verify, command, beside], 3
+        )
+        what = f"what 20 GB of weights add to `{name}` of the environment"
+        yield ratio(what, both - alone, reading, "`cat`", 1)
+    shutil.rmtree(folder / "weights")
+
+
+def squashfs(folder: Path) -> Iterator[Row]:
+    image, unpacked = folder / "environment.sqsh", folder / "unpacked"
+    baseline = folder / "environment.baseline"
+    for name, options in {"gzip": [], "Enroot's default": ["-comp", "lzo", "-noD"]}.items():
+        run(["mksquashfs", ENVIRONMENT, image, "-noappend", "-quiet", *options])
+        verify: list[Command] = [
+            [PROGRAM, "verify", path, "--baseline", baseline] for path in (ENVIRONMENT, image)
+        ]
+        scans = [scan(path, folder / "image.baseline") for path in (ENVIRONMENT, image)]
+        unpacking, _, *times = side_by_side(
+            [["unsquashfs", "-q", "-d", unpacked, image], ["rm", "-r", unpacked], *scans, *verify],
+            3,
+        )
+        for command, (plain, packed) in {"scan": times[:2], "verify": times[2:]}.items():
+            what = f"`{command}` of it as a SquashFS image, {name}"
+            yield ratio(what, packed, unpacking + plain, "`unsquashfs` and the folder", 1.5)
+        memory = peak_memory(scans[1]) / 1e6
+        yield Row("the memory of that scan", f"{memory:.0f} MB", "512 MB", memory <= 512)
+    image.unlink()
+
+
 def two_builds(folder: Path) -> Iterator[Row]:
     baseline = folder / "mkl.baseline"
     run(scan(TWO_BUILDS[0], baseline))
@@ -157,5 +214,5 @@ def growth(folder: Path) -> Iterator[Row]:
 
 
 def measure(folder: Path) -> Iterator[Row]:
-    for part in (libtorch, environment, two_builds, growth):
+    for part in (libtorch, environment, weights, squashfs, two_builds, growth):
         yield from part(folder)

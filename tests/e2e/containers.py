@@ -63,7 +63,7 @@ def conda_package(name, version, files):
 
 
 def oci_layout(layers, mode=0o644, config=None):
-    """Gives the layout's files."""
+    """Gives the layout's files. A layer is as for `tar`, or is the bytes of its blob."""
     files = {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}'}
 
     def blob(kind, content):
@@ -72,14 +72,17 @@ def oci_layout(layers, mode=0o644, config=None):
         media_type = f"application/vnd.oci.image.{kind}"
         return {"mediaType": media_type, "digest": digest_of(content), "size": len(content)}
 
-    tars = [tar(layer, mode=mode) for layer in layers]
+    tars = [layer if isinstance(layer, bytes) else tar(layer, mode=mode) for layer in layers]
+    blobs = [
+        t if t is layer else gzip.compress(t, 1) for t, layer in zip(tars, layers, strict=True)
+    ]
     rootfs = {"type": "layers", "diff_ids": [digest_of(layer) for layer in tars]}
     platform = {"architecture": "amd64", "os": "linux"}
     manifest = {
         "schemaVersion": 2,
         "mediaType": MANIFEST_TYPE,
         "config": blob("config.v1+json", {**platform, "rootfs": rootfs, "config": config or {}}),
-        "layers": [blob("layer.v1.tar+gzip", gzip.compress(layer, 1)) for layer in tars],
+        "layers": [blob("layer.v1.tar+gzip", layer) for layer in blobs],
     }
     index = {"schemaVersion": 2, "manifests": [blob("manifest.v1+json", manifest)]}
     return {**files, "index.json": json.dumps(index).encode()}

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from containers import MANIFEST_TYPE, Link, installed_wheel, oci_layout, tar, zip_of
 from harness import FIXTURES, FOREIGN, GOOD, need
+from wrappers import READABLE, wrap
 
 MODULE = GOOD.read_bytes()
 LAYERS = [
@@ -150,3 +151,95 @@ def test_a_hard_link_into_a_lower_layer_and_excludes_that_match_the_layout(cuwar
     cuwarden.write_tree("image", oci_layout([{"a.so": MODULE}, {"b.so": link}, {".wh.a.so": b""}]))
     cuwarden.scan("image", "--exclude", "*.json").succeeded()
     assert [s["path"] for s in cuwarden.sources().popitem()[1]] == ["image!/b.so"]
+
+
+def saved_by_podman(warden, form):
+    """The files of a container image with a foreign module, and the name of its layer."""
+    saved = wrap(READABLE[f"podman {form}"], FOREIGN, warden.folder / "saved")
+    if saved.is_file():
+        warden.plain(["tar", "xf", saved, "--one-top-level=unpacked"]).succeeded()
+        saved = warden.folder / "unpacked"
+    paths = [path for path in saved.rglob("*") if path.is_file() and not path.is_symlink()]
+    files = {str(path.relative_to(saved)): path.read_bytes() for path in paths}
+    return files, max(files, key=lambda name: len(files[name]))
+
+
+@pytest.mark.parametrize("form", ["docker-archive", "oci-archive", "oci-dir", "docker-dir"])
+def test_a_part_that_is_not_what_the_manifest_says_is_never_clean(cuwarden, form):
+    cuwarden.scan(GOOD).succeeded()
+    files, layer = saved_by_podman(cuwarden, form)
+    (config,) = [name for name in files if b'"diff_ids"' in files[name]]
+    harmless = tar({"op.so": MODULE})
+    changes = [
+        {layer: bytes(len(files[layer]))},
+        {layer: bytes(1024)},
+        {layer: harmless},
+        {layer: gzip.compress(harmless).ljust(len(files[layer]), b"\0")},
+        {config: files[config].replace(b"linux", b"Linux")},
+    ]
+    assert cuwarden.verify(cuwarden.write_tree("intact", files)).status == 1
+    for number, change in enumerate(changes):
+        (name,) = change
+        folder = cuwarden.write_tree(f"changed-{number}", files | change)
+        packed = cuwarden.write("changed.tgz", tar(files | change, "gz"))
+        for path in (folder, packed):
+            result = cuwarden.verify(path)
+            assert result.status == 2, result.err
+            assert any(name in gap["reason"] and "manifest" in gap["reason"] for gap in result.gaps)
+
+
+def test_a_wrong_size_and_a_changed_manifest(cuwarden):
+    cuwarden.scan(GOOD).succeeded()
+    files = oci_layout([{"op.so": MODULE}])
+    index = json.loads(files["index.json"])
+    listed = index["manifests"][0]
+    manifest = "blobs/" + listed["digest"].replace(":", "/")
+    changed = files | {
+        manifest: files[manifest].replace(b'"schemaVersion": 2', b'"schemaVersion":2 ')
+    }
+    result = cuwarden.verify(cuwarden.write_tree("changed", changed))
+    assert result.status == 2 and f"the manifest {manifest} does not have" in result.err
+    listed["size"] += 1
+    result = cuwarden.verify(
+        cuwarden.write_tree("longer", files | {"index.json": json.dumps(index)})
+    )
+    assert result.status == 2 and f"but the manifest says {listed['size']}" in result.err
+
+
+def test_an_older_docker_save_may_have_compressed_layers(cuwarden):
+    cuwarden.scan(GOOD).succeeded()
+    files, layer = saved_by_podman(cuwarden, "docker-archive")
+    packed = files | {layer: gzip.compress(files[layer])}
+    assert cuwarden.verify(cuwarden.write("saved.tar", tar(packed))).status == 1
+
+
+def with_a_gigabyte_of_zeros(compressor):
+    return f"truncate -s 1G root/log && tar c -C root log payload | {compressor} > out"
+
+
+LAYERS_THAT_ENGINES_TAKE = {
+    "pzstd": "tar c -C root payload | pzstd > out",
+    "no padding": f"tar cf a -C root payload && head -c {512 + len(MODULE)} a | gzip > out",
+    "zeros with gzip": with_a_gigabyte_of_zeros("pigz"),
+    "zeros with zstd": with_a_gigabyte_of_zeros("zstd"),
+}
+
+
+@pytest.mark.parametrize("name", LAYERS_THAT_ENGINES_TAKE)
+def test_layers_that_engines_take(cuwarden, name):
+    cuwarden.scan(GOOD).succeeded()
+    layer = wrap(LAYERS_THAT_ENGINES_TAKE[name], GOOD, cuwarden.folder / "layer").read_bytes()
+    image = cuwarden.write("image.tar", tar(oci_layout([layer])))
+    assert cuwarden.verify(image).succeeded().verdicts == ["known"]
+
+
+def test_a_layer_that_stops_one_byte_early_is_damaged(cuwarden):
+    cuwarden.scan(GOOD).succeeded()
+    layer = gzip.compress(tar({"op.so": MODULE + b"text"})[: 512 + len(MODULE) + 3])
+    assert cuwarden.verify(cuwarden.write_tree("image", oci_layout([layer]))).status == 2
+
+
+def test_a_deletion_after_the_end_of_a_layer_hides_nothing(cuwarden):
+    cuwarden.scan(GOOD).succeeded()
+    layers = [{"op.so": FOREIGN.read_bytes()}, tar({"a": b"a"}) + tar({".wh.op.so": b""})]
+    assert cuwarden.verify(cuwarden.write_tree("image", oci_layout(layers))).status == 1

@@ -1,5 +1,6 @@
 """Each size limit of docs/limits.md refuses what is past it, within caps on memory and CPU time."""
 
+import gzip
 import json
 import math
 import os
@@ -7,6 +8,8 @@ import resource
 import struct
 import tarfile
 import time
+import zlib
+from pathlib import Path
 
 import pytest
 import zstandard
@@ -124,12 +127,21 @@ def sparse_file(warden, name, start, size):
     os.truncate(warden.write(name, start), size)
 
 
+def streamed_file(warden, start):
+    """The noise lets it unpack to 9 GiB without being a bomb."""
+    first = header("a", 9 * GIB) + (start + os.urandom(24 * MIB))[: 24 * MIB]
+    zeros = zstandard.compress(bytes(8 * MIB))
+    warden.write("in/a.tar.zst", zstandard.compress(first) + zeros * (9 * 128 - 3))
+
+
 def large_program(warden):
-    sparse_file(warden, "in/a.tar", header("a.so", 9 * GIB) + b"\x7fELF", 10 * GIB)
+    elf = Elf(Path("/bin/true").read_bytes())
+    elf.header.shoff = 9 * GIB
+    streamed_file(warden, bytes(elf.content))
 
 
-def large_zip(warden):
-    sparse_file(warden, "in/a.tar", header("a.whl", 9 * GIB) + b"PK\3\4", 10 * GIB)
+def large_7z(warden):
+    streamed_file(warden, b"7z\xbc\xaf\x27\x1c\0\4")
 
 
 def bomb(warden):
@@ -144,10 +156,52 @@ def deep_archives(warden):
     warden.write("in/a.tgz", content)
 
 
-def many_members(warden):
+def repeating_bomb(warden):
+    text = zstandard.compress(b"text" * 4 * MIB)
+    warden.write("in/a.tar.zst", zstandard.compress(header("text", 64 * GIB)) + text * 4096)
+
+
+def overlapping_zip_members(warden):
+    """Each member's data is the next one's header, and so on up to the same packed bytes."""
+    packer = zlib.compressobj(wbits=-15)
+    content = b"text" * 4 * MIB
+    data, entries = packer.compress(content) + packer.flush(), []
+    for number in range(2000):
+        fields = struct.pack(
+            "<3I2H", zlib.crc32(content) if number < 20 else 0, len(data), len(content), 4, 0
+        )
+        local = b"PK\3\4\24\0\0\0\10\0\0\0\0\0" + fields + b"%04d" % number
+        entries.append((local, len(local) + len(data)))
+        data = struct.pack("<B2H", 0, len(local), len(local) ^ 0xFFFF) + local + data
+        content = local + content
+    data = data[5:]
+    directory = b"".join(
+        b"PK\1\2\24\0" + local[4:30] + struct.pack("<10xI", len(data) - size) + local[30:]
+        for local, size in entries
+    )
+    end = struct.pack("<4s4x2H2I2x", b"PK\5\6", 2000, 2000, len(directory), len(data))
+    warden.write("in/a.zip", data + directory + end)
+
+
+def deep_wrappings(warden):
+    content = GOOD.read_bytes()
+    for _ in range(33):
+        content = b"#!/bin/sh\n" + gzip.compress(content)
+    warden.write("in/a.run", content)
+
+
+def many_of(warden, member):
     # Without the noise it would be refused earlier, as a bomb.
-    noise = zstandard.compress(header("noise", 11 * MIB) + os.urandom(11 * MIB))
-    warden.write("in/a.tar.zst", noise + zstandard.compress(header("a/", 0) * 10_000) * 500)
+    noise = zstandard.compress(header("noise", 32 * MIB) + os.urandom(32 * MIB))
+    warden.write("in/a.tar.zst", noise + zstandard.compress(member * 10_000) * 500)
+
+
+def many_empty_members(warden):
+    many_of(warden, header("a", 0))
+
+
+def many_members(warden):
+    many_of(warden, header("a", 1) + bytes(512))
 
 
 def many_layers(warden):
@@ -171,10 +225,14 @@ def much_metadata(warden):
 
 SCANS = {
     large_program: ("limit of 8 GiB", capped(64)),
-    large_zip: ("limit of 8 GiB", capped(64)),
-    bomb: ("more than 250 times its size", capped(640)),
+    large_7z: ("limit of 8 GiB", capped(64)),
+    bomb: ("more than 250 times its size", capped(64)),
+    repeating_bomb: ("more than 250 times its size", capped(64)),
+    overlapping_zip_members: ("more than 250 times its size", capped(64)),
+    deep_wrappings: ("more than the limit of 32 times", capped(64)),
+    many_empty_members: ("limit of 1000000 folders, links and empty files", capped(512)),
     deep_archives: ("deeper than the limit of 6", capped(64)),
-    many_members: ("limit of 5000000 members", capped(2048, cpu_seconds=60)),
+    many_members: ("limit of 5000000 members", capped(2048, cpu_seconds=120)),
     many_layers: ("limit of 1024 layers", capped(64)),
     many_manifests: ("limit of 256 manifests", capped(64)),
     large_manifest: ("index.json is missing or is not JSON", capped(64)),

@@ -238,7 +238,7 @@ HIDING = {
 @pytest.mark.parametrize("name", HIDING)
 def test_no_wrapping_hides_code(cuwarden, name):
     cuwarden.scan(GOOD).succeeded()
-    cuwarden.write_tree("cache/in", {name: HIDING[name], "page.gz": gzip.compress(b"text")[:-9]})
+    cuwarden.write_tree("cache/in", {name: HIDING[name], "page.gz": gzip.compress(b"text")})
     result = cuwarden.verify("cache/in", "--exclude", "cache")
     assert (result.status, result.verdicts.count("unknown")) == (1, 1), result.err
 

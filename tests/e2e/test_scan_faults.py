@@ -105,8 +105,6 @@ def test_special_files_and_links_are_skipped_by_name(cuwarden):
     cuwarden.scan("in/fifo").refused(2, "not a regular file")
     cuwarden.scan("/dev/zero").refused(2, "not a regular file")
     cuwarden.scan("in/a").refused(2, "levels of symbolic links")
-    cuwarden.write("a.deb", "!<arch>\ndebian-binary")
-    assert "unpack it first" in cuwarden.verify("a.deb").gaps[0]["reason"]
     cuwarden.scan("missing").refused(2, "No such file")
     cuwarden.scan("in/special.tar").refused(2, "no GPU code was found")
 

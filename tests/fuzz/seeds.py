@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from archive_seeds import lzo_blocks, package_headers, wrapped_files
 from host_seeds import drivers, ring_records, runtime_records, saved_files
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -168,12 +169,15 @@ SEEDS = {
     "driver_entries": drivers,
     "fatbin": fatbins,
     "host_file": host_files,
+    "lzo": lzo_blocks,
+    "package_headers": package_headers,
     "ptx": ptx_texts,
     "ring_records": ring_records,
     "runtime_records": runtime_records,
     "saved_files": saved_files,
     "sensor_messages": sensor_messages,
     "traits": hashing_modules,
+    "wrapped_file": wrapped_files,
 }
 
 if __name__ == "__main__":
