@@ -1,5 +1,7 @@
 #include "scan/archive_scanner.h"
 
+#include <utility>
+
 #include "scan/file_scanner.h"
 #include "scan/member_tree.h"
 #include "scan/plain_search.h"
@@ -19,7 +21,7 @@ ArchiveHandle handle_for(const Input& input, int family) {
   ArchiveHandle handle = new_archive_handle(family);
   // The checksums of a model's weights would take longer than searching them does.
   if (family == ARCHIVE_FORMAT_ZIP && input.is_held_to_end() &&
-      input.held().size() >= kMinCheckpointSize && is_stored_zip(input.held())) {
+      input.held().size() >= kMinCheckpointSize && is_mostly_stored_zip(input.held())) {
     archive_read_set_format_option(handle.get(), "zip", "ignorecrc32", "1");
   }
   return handle;
@@ -34,34 +36,42 @@ class ArchiveScanner {
         input_(input),
         family_(family),
         place_(place),
-        is_held_zip_(family == ARCHIVE_FORMAT_ZIP && input.is_held_to_end()),
+        has_gaps_(input.is_held_to_end() &&
+                  (family == ARCHIVE_FORMAT_ZIP || family == ARCHIVE_FORMAT_ISO9660 ||
+                   family == ARCHIVE_FORMAT_WARC)),
+        read_up_to_(input.offset()),
         reader_(handle_for(input, family), input, *place.budget),
         tree_(place) {}
 
   Status run() {
-    uint64_t read_up_to = input_.offset();
     while (true) {
       const auto member = reader_.next();
       // Linkers write tables of names that libarchive refuses. The rest is searched as it is.
       if (!member && family_ != ARCHIVE_FORMAT_AR) return member.error();
       if (!member || !*member) break;
-      if (is_held_zip_) scan_before_zip_member(read_up_to);
+      if (has_gaps_) scan_gap();
+      // libarchive does not count a member of these as read until the next one.
+      if (has_gaps_ && family_ != ARCHIVE_FORMAT_ZIP && (*member)->has_data())
+        read_up_to_ = std::max(read_up_to_, reader_.position() + (*member)->size.value_or(0));
       TRY(scan(**member));
-      read_up_to = std::max(read_up_to, reader_.position());
+      read_up_to_ = std::max(read_up_to_, reader_.position());
+    }
+    if (has_gaps_ && family_ != ARCHIVE_FORMAT_ZIP) {
+      input_.consume(std::min(read_up_to_ - input_.offset(), input_.held().size()));
+      search_gap(context_, input_, input_.held(), *place_.node);
+      return input_.consume_rest();
     }
     reader_.finish();
-    if (family_ == ARCHIVE_FORMAT_ZIP) return pass_zip_directory();
-    if (family_ == ARCHIVE_FORMAT_TAR || family_ == ARCHIVE_FORMAT_CPIO ||
-        family_ == ARCHIVE_FORMAT_AR)
-      return Ok{};
-    // Of the other formats libarchive leaves some unread, which is no sign of a payload.
-    return search_plain(context_, buffers_, input_, UINT64_MAX, place_);
+    return family_ == ARCHIVE_FORMAT_ZIP ? pass_zip_directory() : Ok{};
   }
 
  private:
   Status scan(const Member& member) {
     const uint64_t position = reader_.position();
-    auto data = member.has_data() ? reader_.open_member() : Input(Bytes(), nullptr);
+    // A zip file's member can have more than it says.
+    const bool is_read =
+        member.has_data() || (family_ == ARCHIVE_FORMAT_ZIP && member.kind == Member::Kind::kFile);
+    auto data = is_read ? reader_.open_member() : Input(Bytes(), nullptr);
     // A static library counts as one file, whose objects are its parts.
     if (family_ == ARCHIVE_FORMAT_AR && data && is_compiled(TRY(data->hold(sizeof(Elf64_Ehdr))))) {
       Place part = place_;
@@ -71,36 +81,35 @@ class ArchiveScanner {
       return scan_parts(context_, buffers_, *data, part);
     }
     const Place place = TRY(tree_.add(member));
-    if (!member.has_data()) return Ok{};
+    if (!is_read) return Ok{};
     Status scanned = data ? scan_member(context_, buffers_, std::move(*data), place) : data.error();
     if (scanned || !reader_.can_go_on()) return std::move(scanned).about(place.path);
     place.node->note(scanned);
+    has_left_member_unread_ = true;
     return Ok{};
   }
 
-  // A zip file's directory says where its members are, so anything can lie before and between them.
-  void scan_before_zip_member(uint64_t from) {
-    if (reader_.position() <= from) return;
-    const Bytes gap = input_.held().substr(from - input_.offset(), reader_.position() - from);
-    if (from != input_.offset()) return search(gap, from);
-    Input prefix(gap.substr(0, gap.rfind(kZipMemberMark)), input_.owner());
-    prefix.start_at(from);
-    search(gap.substr(prefix.held().size()), from + prefix.held().size());
-    place_.node->note(scan_parts(context_, buffers_, prefix, place_));
+  void scan_gap() {
+    if (reader_.position() <= read_up_to_ || std::exchange(has_left_member_unread_, false)) return;
+    Bytes gap =
+        input_.held().substr(read_up_to_ - input_.offset(), reader_.position() - read_up_to_);
+    // A zip file is found by its end, so it can follow anything.
+    if (family_ == ARCHIVE_FORMAT_ZIP && read_up_to_ == input_.offset()) {
+      Input prefix(gap.substr(0, gap.rfind(kZipMemberMark)), input_.owner());
+      prefix.start_at(read_up_to_);
+      gap.remove_prefix(prefix.held().size());
+      place_.node->note(scan_parts(context_, buffers_, prefix, place_));
+    }
+    search_gap(context_, input_, gap, *place_.node);
   }
 
   Status pass_zip_directory() {
     const Bytes rest = TRY(input_.hold(kMaxStreamedZipDirectory));
-    const size_t end = cuwarden::search(rest, kZipEndMark);
+    const size_t end = search(rest, kZipEndMark);
     const Bytes directory = rest.substr(0, end != Bytes::npos ? end + kZipEndSize : 0);
-    search(directory, input_.offset());
+    if (!has_left_member_unread_) search_gap(context_, input_, directory, *place_.node);
     input_.consume(directory.size());
     return Ok{};
-  }
-
-  void search(Bytes bytes, uint64_t offset) {
-    context_.finder.search({.bytes = bytes, .starts_file = false}, input_.owner(), offset,
-                           *place_.node);
   }
 
   const ScanContext& context_;
@@ -108,7 +117,10 @@ class ArchiveScanner {
   Input& input_;
   const int family_;
   const Place& place_;
-  const bool is_held_zip_;
+  // Whether libarchive passes over bytes that are no member's, which another reader might not.
+  const bool has_gaps_;
+  uint64_t read_up_to_;
+  bool has_left_member_unread_ = false;
   ArchiveReader reader_;
   MemberTree tree_;
 };

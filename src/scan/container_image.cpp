@@ -48,21 +48,25 @@ void apply_layer(const Tree& members, Tree& files) {
 // A part of a container image, with what its manifest says of it.
 struct Descriptor {
   std::string path;
-  std::string digest;  // Of the stored bytes, or for an older `docker save` of the unpacked ones.
+  std::string digest;
   std::optional<uint64_t> size;
   bool is_file_system = true;
+  bool is_encrypted = false;
+  std::string unpacked_digest;  // Only the manifest of `docker save` is checked by this.
 };
 
 // A container engine refuses a part that is not what the manifest says.
-std::string mismatch(const Descriptor& expected, const Node& node) {
-  if (!node.blob || expected.digest.empty()) return "has no digest that could be checked";
-  const Blob& blob = *node.blob;
-  if (expected.size && blob.size != expected.size) {
+std::string mismatch(const Descriptor& expected, const Blob& blob) {
+  if (expected.size && blob.size != expected.size)
     return fmt::format("has {}, but the manifest says {}", counted(blob.size, "byte"),
                        *expected.size);
+  const std::string& unpacked = blob.unpacked_digest.empty() ? blob.digest : blob.unpacked_digest;
+  for (const auto& [found, wanted] :
+       {std::pair(blob.digest, expected.digest), {unpacked, expected.unpacked_digest}}) {
+    if (!wanted.empty() && found != wanted)
+      return fmt::format("does not have the digest that the manifest gives, {}", wanted);
   }
-  if (blob.digest == expected.digest || blob.unpacked_digest == expected.digest) return "";
-  return fmt::format("does not have the digest that the manifest gives, {}", expected.digest);
+  return "";
 }
 
 class LayoutReader {
@@ -72,10 +76,10 @@ class LayoutReader {
 
   void read() {
     // `docker save` writes both kinds, and an engine may read either.
-    only_checks_ = read_docker_manifest();
+    follows_docker_manifest_ = read_docker_manifest();
     if (find_node(tree_, folder_ + "oci-layout") != nullptr) {
       read_oci_layout();
-    } else if (!only_checks_) {
+    } else if (!follows_docker_manifest_) {
       read_skopeo_folder();
     }
     if (found_.images.size() == first_ + 1) found_.images.back().label.clear();
@@ -100,18 +104,24 @@ class LayoutReader {
   Descriptor descriptor_of(const JsonObject& entry) const {
     const std::string_view digest = entry.text("digest");
     const std::string_view type = entry.optional_text("mediaType");
-    return {has_blobs_folder_ ? "blobs/" + join(split(digest, ":"), "/")
-                              : std::string(digest.substr(digest.find(':') + 1)),
-            std::string(digest),
-            entry.has("size") ? std::optional(entry.number("size")) : std::nullopt,
-            // Attestations, signatures and models are stored as layers too.
-            type.empty() || type.find(".tar") != std::string_view::npos};
+    return {
+        has_blobs_folder_ ? "blobs/" + join(split(digest, ":"), "/")
+                          : std::string(digest.substr(digest.find(':') + 1)),
+        std::string(digest), entry.has("size") ? std::optional(entry.number("size")) : std::nullopt,
+        // Attestations, signatures and models are stored as layers too.
+        type.empty() || type.find(".tar") != std::string_view::npos, type.ends_with("+encrypted")};
   }
 
   void check(std::string_view role, const Descriptor& part) {
     const Node* node = node_at(part.path);
-    if (node == nullptr && only_checks_) return;
-    const std::string fault = node != nullptr ? mismatch(part, *node) : "is missing";
+    if (node == nullptr && follows_docker_manifest_) return;
+    if (node != nullptr && (!node->blob || (part.digest.empty() && part.unpacked_digest.empty()))) {
+      found_.unchecked.push_back(
+          {folder_ + part.path,
+           "it was read, but its digest could not be compared with a manifest"});
+      return;
+    }
+    const std::string fault = node != nullptr ? mismatch(part, *node->blob) : "is missing";
     if (!fault.empty()) faults_.insert(fmt::format("the {} {} {}", role, part.path, fault));
   }
 
@@ -139,9 +149,9 @@ class LayoutReader {
     std::vector<Descriptor> layers;
     for (const std::string& path : image.texts("Layers")) {
       const size_t index = layers.size();
-      std::string digest = digest_in_name(path);
-      if (digest.empty() && index < unpacked.size()) digest = unpacked[index];
-      layers.push_back({path, std::move(digest)});
+      layers.push_back({.path = path,
+                        .digest = digest_in_name(path),
+                        .unpacked_digest = index < unpacked.size() ? unpacked[index] : ""});
     }
     const std::vector<std::string> tags = image.optional_texts("RepoTags");
     add_image(tags.empty() ? config : tags.front(), layers);
@@ -166,7 +176,8 @@ class LayoutReader {
       }
       const Descriptor listed = manifests[next];
       // A copy of one platform's image may still list the others in a nested index.
-      if (node_at(listed.path) == nullptr && (next >= top_level || only_checks_)) continue;
+      if (node_at(listed.path) == nullptr && (next >= top_level || follows_docker_manifest_))
+        continue;
       JsonDocument document;
       const auto manifest = document.parse(text_at(listed.path));
       if (!manifest) {
@@ -181,7 +192,7 @@ class LayoutReader {
         read_oci_manifest(listed.path, *manifest);
       }
     }
-    if (!has_manifest_ && !only_checks_ && faults_.empty())
+    if (!has_manifest_ && !follows_docker_manifest_ && faults_.empty())
       faults_.insert("its index leads to no container image");
   }
 
@@ -201,13 +212,26 @@ class LayoutReader {
     std::vector<Descriptor> layers;
     for (const JsonObject& entry : manifest.objects("layers")) {
       Descriptor layer = descriptor_of(entry);
-      if (layer.is_file_system && !only_checks_) {
+      if (layer.is_file_system) {
         layers.push_back(std::move(layer));
       } else {
         check("layer", layer);
       }
     }
-    if (!layers.empty()) add_image(std::string(file_name_of(path).substr(0, 12)), layers);
+    const std::vector<const Node*> nodes = nodes_of(layers);
+    if (follows_docker_manifest_ &&
+        (stacks_.contains(nodes) || std::ranges::count(nodes, nullptr) != 0)) {
+      for (const Descriptor& layer : layers) check("layer", layer);
+    } else if (!layers.empty()) {
+      add_image(std::string(file_name_of(path).substr(0, 12)), layers);
+    }
+  }
+
+  std::vector<const Node*> nodes_of(const std::vector<Descriptor>& layers) const {
+    std::vector<const Node*> nodes;
+    nodes.reserve(layers.size());
+    for (const Descriptor& layer : layers) nodes.push_back(node_at(layer.path));
+    return nodes;
   }
 
   void add_image(std::string label, const std::vector<Descriptor>& layers) {
@@ -215,13 +239,15 @@ class LayoutReader {
       faults_.insert(fmt::format("it has more than the limit of {} layers", kMaxLayers));
       return;
     }
+    stacks_.insert(nodes_of(layers));
     ContainerImage image{folder_, std::move(label), {}, {}};
     for (const Descriptor& part : layers) {
       check("layer", part);
       const Node* layer = node_at(part.path);
       if (layer == nullptr) continue;
-      if (!layer->members && !layer->is_blank && layer->faults.empty())
-        image.faults.push_back("the layer " + part.path + " is not a tar file");
+      if (!layer->is_tar && !layer->is_blank && layer->faults.empty())
+        image.faults.push_back("the layer " + part.path +
+                               (part.is_encrypted ? " is encrypted" : " is not a tar file"));
       found_.layers.insert(layer);
       for (const std::string& fault : layer->faults)
         image.faults.push_back(fmt::format("the layer {}: {}", part.path, fault));
@@ -235,7 +261,9 @@ class LayoutReader {
   ContainerImages& found_;
   size_t first_;
   std::set<std::string> faults_;
-  bool only_checks_ = false;
+  std::set<std::vector<const Node*>> stacks_;  // The layers of each container image so far.
+  // If so, what the OCI index lists may be there already, or may have been left out.
+  bool follows_docker_manifest_ = false;
   bool has_blobs_folder_ = true;
   bool has_manifest_ = false;
 };

@@ -15,6 +15,7 @@ struct ContainerImage {
 
 struct ContainerImages {
   std::vector<ContainerImage> images;
+  std::vector<PathNote> unchecked;  // Layers that were read, but that no digest is known for.
   std::set<const Node*> layers;  // Their members are in `images`, and are not to be listed again.
 };
 

@@ -3,10 +3,13 @@
 #include "scan/archive_scanner.h"
 #include "scan/file_hasher.h"
 #include "scan/file_system_scanner.h"
+#include "scan/member_tree.h"
 #include "scan/packages.h"
 #include "scan/plain_search.h"
+#include "unpack/archive_detection.h"
 #include "unpack/archive_reader.h"
 #include "unpack/closed_formats.h"
+#include "unpack/own_bytes.h"
 #include "unpack/rpm_header.h"
 #include "unpack/wrapping.h"
 
@@ -23,6 +26,7 @@ constexpr size_t kMaxSeekableSize = 8ULL << 30;
 // Each level costs a decompressor. A wheel in a layer of a saved container image is three deep.
 constexpr int kMaxArchives = 6;
 constexpr int kMaxWrappings = 32;
+constexpr int kMaxParts = 256;
 
 bool needs_to_seek(const Wrapping& wrapping) {
   return wrapping.kind == Kind::kSquashfs || wrapping.kind == Kind::kSif ||
@@ -54,6 +58,10 @@ Status hold_enough(const ScanContext& context, ThreadBuffers& buffers, Input& in
 // Tools fill up the last block with zeros, and installers put a line end between their payloads.
 Status skip_padding(Input& input) {
   constexpr size_t kRun = 512;
+  // But the zeros that an ISO image starts with are its own.
+  if (TRY(input.hold(kStartSize)).starts_with('\0') &&
+      detect_archive(input.held(), false) == ARCHIVE_FORMAT_ISO9660)
+    return Ok{};
   while (true) {
     const Bytes held = TRY(input.hold(kStartSize));
     size_t size = 0;
@@ -72,12 +80,15 @@ class PartScanner {
   Status run() {
     if (++place_.wrappings > kMaxWrappings)
       return fail("it is wrapped more than the limit of {} times", kMaxWrappings);
-    for (bool is_payload = false;; is_payload = true) {
+    for (int parts = 0;; ++parts) {
+      const bool is_payload = parts != 0;
       TRY(hold_enough(context_, buffers_, input_));
       if (input_.held().empty()) return Ok{};
       if (!is_payload) place_.node->is_blank = input_.is_held_to_end() && all_zero(input_.held());
+      if (parts == kMaxParts)
+        return fail("it has more than the limit of {} programs and archives in a row", kMaxParts);
       const uint64_t start = input_.offset();
-      TRY(scan_part(is_payload));
+      TRY(scan_part(parts + 1));
       if (input_.offset() == start) TRY(search(UINT64_MAX));
       place_.is_file_start = false;
       TRY(skip_padding(input_));
@@ -86,13 +97,18 @@ class PartScanner {
   }
 
  private:
-  Status scan_part(bool is_payload) {
+  Status scan_part(int number) {
+    const bool is_payload = number != 1;
     const Wrapping wrapping = detect_wrapping(input_.held(), input_.is_held_to_end());
     place_.is_in_program = place_.is_in_program || is_compiled(input_.held());
     if (wrapping.kind == Kind::kNone) {
-      const bool is_unknown =
-          is_payload && wrapping.own_size == UINT64_MAX && !is_compiled(input_.held());
-      return is_unknown ? search_unknown_payload() : search(wrapping.own_size);
+      if (is_payload && end_of_program(input_.held()))
+        return search_as_member(wrapping.own_size, number);
+      if (is_payload && wrapping.own_size == UINT64_MAX) {
+        place_.node->note_unopened(closed_format_by_start(input_.held()));
+        check_unknown_bytes(input_.held(), *place_.node);
+      }
+      return search(wrapping.own_size);
     }
     // An excluded file is still searched, as a hard link may give it a name that is not excluded.
     if (place_.archives != 0 && is_excluded(context_.options, place_.path) && !place_.node->blob)
@@ -103,11 +119,21 @@ class PartScanner {
     if (wrapping.kind == Kind::kSquashfs) return scan_squashfs(context_, buffers_, input_, place_);
     if (wrapping.kind == Kind::kSif) return scan_sif(context_, buffers_, input_, place_);
     // libarchive finds an archive anywhere in a Windows program, and does not say where.
-    if (input_.held().starts_with("MZ") && wrapping.code != ARCHIVE_FORMAT_ZIP) TRY(search_too());
+    if (input_.held().starts_with("MZ") && wrapping.code != ARCHIVE_FORMAT_ZIP &&
+        wrapping.code != ARCHIVE_FORMAT_TAR) {
+      TRY(search_too());
+    }
+    if (!is_payload && wrapping.code == ARCHIVE_FORMAT_TAR) place_.node->is_tar = true;
     return scan_archive(context_, buffers_, input_, wrapping.code, place_);
   }
 
   Status search(uint64_t size) { return search_plain(context_, buffers_, input_, size, place_); }
+
+  // An installer's own program gets a name, so that it can be excluded without the payload.
+  Status search_as_member(uint64_t size, int number) {
+    const Place member = TRY(MemberTree(place_).add({.name = fmt::format("part-{}", number)}));
+    return search_plain(context_, buffers_, input_, size, member);
+  }
 
   // Leaves the input as it is.
   Status search_too() {
@@ -116,30 +142,21 @@ class PartScanner {
     return search_plain(context_, buffers_, copy, UINT64_MAX, place_);
   }
 
-  Status search_unknown_payload() {
-    Node& node = *place_.node;
-    const auto count_modules = [&] { return node.modules ? node.modules->size() : 0; };
-    const size_t before = count_modules();
-    const std::string_view reason = closed_payload(input_.held());
-    TRY(search(UINT64_MAX));
-    // Fatbins are packed data too.
-    if (count_modules() == before) node.note_unopened(reason);
-    return Ok{};
-  }
-
   Status scan_compressed(int compression) {
     Node& node = *place_.node;
     if (const auto rpm =
             compression == ARCHIVE_FILTER_RPM ? read_rpm_name(input_.held()) : std::nullopt)
       node.package = std::make_unique<Package>(Package{rpm->name, rpm->version});
-    // uuencode's lines can lie anywhere in a text.
-    if (compression == ARCHIVE_FILTER_UU) TRY(search_too());
+    // uuencode's lines can lie anywhere in a text, and libarchive passes over all else.
+    if (compression == ARCHIVE_FILTER_UU) {
+      TRY(search_too());
+      check_unknown_bytes(input_.held().substr(up_to_nul(input_.held()).size()), node);
+    }
     ArchiveReader reader(new_decompression_handle(compression), input_, *place_.budget);
     if (TRY(reader.next())) {
       Input unpacked = TRY(reader.open_member());
       Sha256 hash;
-      const bool needs_digest =
-          node.blob && place_.is_file_start && digest_in_name(place_.path).empty();
+      const bool needs_digest = node.blob && place_.is_file_start;
       if (needs_digest) unpacked.observe([&](Bytes bytes) { hash.add(bytes); });
       Place inside = place_;
       inside.is_on_disk = inside.is_file_start = inside.is_in_program = false;

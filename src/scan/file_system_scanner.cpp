@@ -2,6 +2,7 @@
 
 #include "scan/file_scanner.h"
 #include "scan/member_tree.h"
+#include "scan/plain_search.h"
 #include "unpack/sif.h"
 #include "unpack/squashfs.h"
 
@@ -45,20 +46,20 @@ Status scan_squashfs(const ScanContext& context, ThreadBuffers& buffers, Input& 
     if (place.is_on_disk) return context.pool.push_file(std::move(task));
     task(buffers);
   };
-  const Status listed =
-      reader.for_each_member([&](const Member& member, SquashfsReader::Inode inode) -> Status {
-        Place file = TRY(tree.add(member));
-        if (!member.has_data()) return Ok{};
-        // Each name of a file is read by itself here, so an excluded one need not be.
-        if (is_excluded(context.options, file.path) && !file.node->blob) {
-          file.node->note_unopened("it was excluded under another name");
-          return Ok{};
-        }
-        file.is_on_disk = false;
-        batch.files.emplace_back(std::move(inode), std::move(file));
-        if ((batch.size += member.size.value_or(0)) >= kBatchSize) start_batch();
-        return Ok{};
-      });
+  const Status listed = reader.for_each_member([&](const Member& member,
+                                                   SquashfsReader::Inode inode) -> Status {
+    Place file = TRY(tree.add(member));
+    if (!member.has_data()) return Ok{};
+    if (is_excluded(context.options, file.path) && !member.has_other_names && !file.node->blob) {
+      file.node->note_unopened("it is excluded");
+      return Ok{};
+    }
+    file.is_on_disk = false;
+    batch.files.emplace_back(std::move(inode), std::move(file));
+    batch.size += member.size.value_or(0);
+    if (batch.size >= kBatchSize) start_batch();
+    return Ok{};
+  });
   start_batch();
   input.consume(reader.size());
   return listed;
@@ -68,7 +69,12 @@ Status scan_sif(const ScanContext& context, ThreadBuffers& buffers, Input& input
                 const Place& place) {
   const SifImage image = TRY(read_sif(input.held()));
   MemberTree tree(place);
+  const char* read_up_to = input.held().data();
   for (const SifObject& object : image.objects) {
+    // A deleted object stays in the file.
+    if (object.bytes.begin() > read_up_to)
+      search_gap(context, input, {read_up_to, object.bytes.begin()}, *place.node);
+    read_up_to = std::max(read_up_to, object.bytes.end());
     const Place member = TRY(tree.add({.name = object.name, .size = object.bytes.size()}));
     // Objects may overlap.
     place.budget->add_packed(object.bytes.size());
@@ -76,7 +82,8 @@ Status scan_sif(const ScanContext& context, ThreadBuffers& buffers, Input& input
     if (object.is_encrypted) {
       member.node->note_unopened("it is encrypted");
     } else if (object.is_file_system && !is_squashfs(object.bytes)) {
-      member.node->note_unopened("it has a file system that is not SquashFS");
+      member.node->note_unopened(
+          "it is a file system that is not SquashFS, such as a writable overlay");
     } else {
       TRY(scan_member(context, buffers, Input(object.bytes, input.owner()), member));
     }

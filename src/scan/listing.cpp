@@ -58,12 +58,14 @@ class Lister {
       for (const std::string& fault : image.faults) result_.unread.push_back({name, fault});
       list_tree(image.files, name, true, {});
     }
+    for (const PathNote& layer : found.unchecked)
+      result_.skipped.push_back({below(layer.path), layer.message});
     const PackageOwners owners(tree, enclosing);
     for (const auto& [name, node] : tree) {
       if (node->is_ordinary()) continue;
       if (found.layers.contains(node.get())) {
         list(*node, below(name), {}, true);
-      } else if (is_excluded(options_, name)) {
+      } else if (is_excluded(options_, name) || is_excluded_as_shown(options_, below(name))) {
         ++result_.excluded;
       } else {
         list(*node, below(name), {owners.owner_of(name), owners.conda_paths()});

@@ -38,6 +38,7 @@ class PlainSearch {
   Status search_stream(ThreadBuffers& buffers) {
     ProgramOutline outline = TRY(ProgramOutline::of(input_.held()));
     node_.note_unopened(closed_format_by_start(input_.held()));
+    if (input_.held().starts_with("#!")) node_.note_unopened(closed_program(input_.held()));
     note_vendor(vendor_of_file(input_.held()));
     for (size_t wanted = kWindowSize; done() < size_;) {
       context_.pool.drain(buffers);
@@ -64,6 +65,7 @@ class PlainSearch {
     const FileWindow window{input_.held(), size_ - done(), done() == 0, ends_file, is_in_program_};
     WindowSearch found = context_.finder.search(window, input_.owner(), input_.offset(), node_);
     note_vendor(found.other_vendor);
+    if (found.has_nuitka_payload) node_.note_unopened(kNuitkaProgram);
     return found;
   }
 
@@ -103,6 +105,25 @@ Status search_plain(const ScanContext& context, ThreadBuffers& buffers, Input& i
   if (!input.is_held_to_end()) return search.search_stream(buffers);
   search.search_whole();
   return Ok{};
+}
+
+void check_unknown_bytes(Bytes bytes, Node& node) {
+  uint64_t cursor = 0;
+  const auto check_up_to = [&](uint64_t end) {
+    if (end > cursor && looks_packed(bytes.substr(cursor, end - cursor)))
+      node.note_unopened(kUnknownPayload);
+  };
+  search_window({.bytes = bytes, .starts_file = false}, [&](const EmbeddedModule& module) {
+    check_up_to(module.offset);
+    cursor = module.offset + module.stored.size();
+  });
+  check_up_to(bytes.size());
+}
+
+void search_gap(const ScanContext& context, Input& input, Bytes gap, Node& node) {
+  check_unknown_bytes(gap, node);
+  const uint64_t offset = input.offset() + (gap.data() - input.held().data());
+  context.finder.search({.bytes = gap, .starts_file = false}, input.owner(), offset, node);
 }
 
 }  // namespace cuwarden

@@ -25,15 +25,32 @@ std::string normal_path(std::string_view path) {
   return join(parts, "/");
 }
 
-bool is_excluded(const ScanOptions& options, const std::string& path) {
-  for (const std::string& pattern : options.excludes) {
-    size_t start = 0;
-    do {
-      if (fnmatch(pattern.c_str(), path.c_str() + start, FNM_LEADING_DIR) == 0) return true;
-      start = path.find('/', start) + 1;
-    } while (start != 0);
-  }
+namespace {
+
+bool matches(std::string_view typed, const std::string& path) {
+  // As a shell completes a folder's name.
+  consume(typed, "./");
+  if (typed.size() > 1 && typed.ends_with('/')) typed.remove_suffix(1);
+  const std::string pattern(typed);
+  size_t start = 0;
+  do {
+    if (fnmatch(pattern.c_str(), path.c_str() + start, FNM_LEADING_DIR) == 0) return true;
+    start = path.find('/', start) + 1;
+  } while (start != 0);
   return false;
+}
+
+}  // namespace
+
+bool is_excluded(const ScanOptions& options, const std::string& path) {
+  return std::ranges::any_of(options.excludes,
+                             [&](const std::string& pattern) { return matches(pattern, path); });
+}
+
+bool is_excluded_as_shown(const ScanOptions& options, const std::string& path) {
+  return std::ranges::any_of(options.excludes, [&](const std::string& pattern) {
+    return pattern.find("!/") != std::string::npos && (matches(pattern, path) || pattern == path);
+  });
 }
 
 }  // namespace cuwarden

@@ -24,11 +24,12 @@ struct PackageHashes {
 struct Blob {
   uint64_t size = 0;
   std::string digest;
-  std::string unpacked_digest;  // Only for a compressed layer of an older `docker save`.
+  std::string unpacked_digest;  // Empty unless it is compressed.
 };
 
 struct Node {
   bool is_folder = false;
+  bool is_tar = false;
   bool is_blank = false;  // Only zeros, which is a tar file without members.
   std::string_view other_vendor;
   std::string link_target;
@@ -75,5 +76,7 @@ std::string normal_path(std::string_view path);
 
 // `path` is relative to its folder or archive. A pattern can match any run of its parts.
 bool is_excluded(const ScanOptions& options, const std::string& path);
+// For patterns that name an archive and its member, as in "a.zip!/b.so". `path` is as it is shown.
+bool is_excluded_as_shown(const ScanOptions& options, const std::string& path);
 
 }  // namespace cuwarden

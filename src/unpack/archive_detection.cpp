@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "unpack/libarchive.h"
+#include "unpack/own_bytes.h"
 
 namespace cuwarden {
 namespace {
@@ -15,6 +16,7 @@ constexpr size_t kProbeBlockSize = 64 << 10;
 // Random bytes are found not to be compressed data well before this.
 constexpr size_t kMinTruncatedSize = 512;
 constexpr size_t kMinUnpackedSize = 64;
+constexpr size_t kLzmaHeaderSize = 13;
 constexpr size_t kMaxUuencodePreamble = 1024;
 
 // Hands libarchive the bytes, and does not let it seek.
@@ -46,6 +48,10 @@ bool is_compressed_with(int compression, Bytes bytes, bool is_whole) {
   const bool is_open = feed.open(handle.get()) == ARCHIVE_OK;
   if (is_open && archive_filter_count(handle.get()) == 1) return false;
   if (!has_weak_signature(compression)) return true;
+  // Zeros are valid lzma data, of any length.
+  if (compression == ARCHIVE_FILTER_LZMA &&
+      all_zero(bytes.substr(std::min(bytes.size(), kLzmaHeaderSize), kMinUnpackedSize)))
+    return false;
   if (!is_open) {
     return compression == ARCHIVE_FILTER_LZMA && is_whole && feed.was_asked_for_more &&
            bytes.size() >= kMinTruncatedSize && !all_zero(bytes.substr(kMinTruncatedSize / 2));
@@ -58,7 +64,7 @@ bool is_compressed_with(int compression, Bytes bytes, bool is_whole) {
       archive_read_data_block(handle.get(), &block, &size, &offset) != ARCHIVE_OK) {
     return false;
   }
-  return size >= kMinUnpackedSize && !all_zero({static_cast<const char*>(block), size});
+  return size >= kMinUnpackedSize;
 }
 
 bool may_be_compressed(Bytes bytes, std::span<const int> compressions) {
@@ -95,7 +101,7 @@ std::optional<int> detect_compression(Bytes bytes, bool is_whole) {
 std::optional<int> detect_archive(Bytes bytes, bool is_whole) {
   // What follows an ELF program is found by its headers, and need not be searched for.
   const ArchiveHandle handle =
-      bytes.starts_with("\177ELF") ? new_archive_handle(ARCHIVE_FORMAT_ZIP) : new_archive_handle();
+      end_of_program(bytes) ? new_archive_handle(ARCHIVE_FORMAT_ZIP) : new_archive_handle();
   Feed feed{bytes};
   if ((is_whole
            ? archive_read_open_memory2(handle.get(), bytes.data(), bytes.size(), kProbeBlockSize)
@@ -104,21 +110,27 @@ std::optional<int> detect_archive(Bytes bytes, bool is_whole) {
   }
   archive_entry* entry = nullptr;
   const int status = archive_read_next_header(handle.get(), &entry);
-  // To libarchive, any file that starts with zeros is an empty tar file.
-  if (status == ARCHIVE_EOF) return std::nullopt;
-  const bool has_member = status == ARCHIVE_OK || status == ARCHIVE_WARN;
   const int family = family_of(handle.get());
+  // To libarchive, any file that starts with zeros is an empty tar file.
+  if (status == ARCHIVE_EOF && family == ARCHIVE_FORMAT_TAR) return std::nullopt;
+  if (status == ARCHIVE_EOF && family == ARCHIVE_FORMAT_CPIO) return family;
+  const bool has_member = status == ARCHIVE_OK || status == ARCHIVE_WARN;
   if (has_member && family == ARCHIVE_FORMAT_CPIO && !is_really_cpio(handle.get(), entry))
     return std::nullopt;
   if (has_member) return family;
-  // It is a damaged archive, unless the signature is weak or was found in the middle of the file.
+  // It is an empty or damaged archive, unless the signature is weak or was found in the middle of
+  // the file.
   const bool is_doubtful = family == 0 || family == ARCHIVE_FORMAT_LHA ||
                            family == ARCHIVE_FORMAT_CPIO || bytes.starts_with("MZ") ||
-                           (family == ARCHIVE_FORMAT_ZIP && !bytes.starts_with("PK"));
+                           (family == ARCHIVE_FORMAT_ZIP && !starts_as_zip(bytes));
   return is_doubtful ? std::nullopt : std::optional(family);
 }
 
-bool is_stored_zip(Bytes bytes) {
+bool starts_as_zip(Bytes bytes) {
+  return bytes.starts_with("PK\3\4") || bytes.starts_with("PK\5\6");
+}
+
+bool is_mostly_stored_zip(Bytes bytes) {
   const ArchiveHandle handle = new_archive_handle(ARCHIVE_FORMAT_ZIP);
   if (archive_read_open_memory(handle.get(), bytes.data(), bytes.size()) != ARCHIVE_OK)
     return false;

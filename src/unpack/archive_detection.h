@@ -14,7 +14,9 @@ std::optional<int> detect_compression(Bytes bytes, bool is_whole);
 // comes before it, if it has `bytes` whole.
 std::optional<int> detect_archive(Bytes bytes, bool is_whole);
 
-// Whether a zip file's members are stored, not compressed, as in a model's checkpoint.
-bool is_stored_zip(Bytes bytes);
+// False for one that follows other bytes.
+bool starts_as_zip(Bytes bytes);
+// Whether a zip file unpacks to no more than its size, as a model's checkpoint does.
+bool is_mostly_stored_zip(Bytes bytes);
 
 }  // namespace cuwarden

@@ -122,6 +122,10 @@ Result<std::optional<Member>> ArchiveReader::next() {
   const int status = has_ended_ ? ARCHIVE_EOF : archive_read_next_header(handle_.get(), &entry);
   if (status == ARCHIVE_EOF) return std::optional<Member>();
   if (status != ARCHIVE_OK && status != ARCHIVE_WARN) return failure(ARCHIVE_FATAL);
+  // libarchive then goes by the member's own header, but pip by the directory.
+  if (status == ARCHIVE_WARN &&
+      text_or_empty(archive_error_string(handle_.get())).starts_with("Inconsistent"))
+    return failure(ARCHIVE_FATAL);
   furthest_ = std::max(furthest_, position());
   Member member = member_of(entry, family());
   data_.size = member.size;
@@ -192,6 +196,8 @@ Error ArchiveReader::failure(int status) {
   }
   std::string reason = text_or_empty(archive_error_string(handle_.get()));
   if (reason.empty()) reason = "it ends early";
+  if (reason.starts_with("Unsupported"))
+    return cannot_open(fmt::format("libarchive cannot unpack it ({})", reason));
   if (comes_in_volumes(family())) {
     return cannot_open(
         fmt::format("the archive is split into volumes, damaged or not supported ({})", reason));

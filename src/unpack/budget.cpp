@@ -6,8 +6,8 @@ namespace {
 // Real packages and layers unpack to less than ten times their size; a bomb to a thousand and more.
 constexpr uint64_t kAlwaysAllowed = 256 << 20;
 constexpr uint64_t kMaxRatio = 250;
-// Container images have logs and preallocated files of zeros, which pack as well as any bomb. They
-// cost no memory, and this many take a few seconds.
+// Container images have logs and preallocated files of zeros, which pack as well as any bomb. This
+// many take a few seconds.
 constexpr uint64_t kAllowedZeros = 4ULL << 30;
 constexpr size_t kMinRunOfZeros = 4096;
 constexpr uint64_t kMaxMembers = 5'000'000;
@@ -17,8 +17,8 @@ constexpr uint64_t kMaxEmptyMembers = 1'000'000;
 
 Status UnpackBudget::spend(uint64_t size) {
   // Only what has been read earns more, so that a bomb at the start of a large file stops early.
-  if ((spent_ += size) <= kAlwaysAllowed + kMaxRatio * std::min<uint64_t>(packed_, file_size_))
-    return Ok{};
+  const uint64_t spent = spent_ += size;
+  if (spent <= kAlwaysAllowed + kMaxRatio * std::min<uint64_t>(packed_, file_size_)) return Ok{};
   return fail("it unpacks to more than {} times its size, as an archive bomb does", kMaxRatio);
 }
 

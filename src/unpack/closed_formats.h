@@ -12,10 +12,13 @@ std::string_view closed_format_by_start(Bytes start);
 // `end` is the last of `size` bytes in which no archive was found.
 std::string_view closed_format_by_end(Bytes end, uint64_t size);
 
-// By what a packer leaves in an ELF file.
+// By what a packer leaves in an ELF file or a script.
 std::string_view closed_program(Bytes file);
+inline constexpr std::string_view kNuitkaProgram = "it is a program that Nuitka has packed";
 
-// For bytes of no known format that follow a script, a program or an archive.
-std::string_view closed_payload(Bytes payload);
+// Whether bytes of no known format seem to be compressed or encrypted.
+bool looks_packed(Bytes bytes);
+inline constexpr std::string_view kUnknownPayload =
+    "it has packed data of an unknown kind beside its own bytes";
 
 }  // namespace cuwarden

@@ -18,7 +18,7 @@ struct Member {
   std::optional<uint64_t> size;
   // A zip file can call a member a folder or a device, and pip will still install its bytes.
   bool hides_data = false;
-  // cpio stores a file that has several names only with the last.
+  // If so, cpio stores its data only with the last.
   bool has_other_names = false;
 
   // A hard link can have some too.

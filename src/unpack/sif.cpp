@@ -64,6 +64,9 @@ Result<SifImage> read_sif(Bytes file) {
     image.size = std::max(image.size, descriptor.offset + bytes->size());
   });
   if (!is_whole) return cut_short;
+  std::stable_sort(
+      image.objects.begin(), image.objects.end(),
+      [](const auto& left, const auto& right) { return left.bytes.data() < right.bytes.data(); });
   return image;
 }
 

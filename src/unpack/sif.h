@@ -17,8 +17,8 @@ struct SifObject {
 };
 
 struct SifImage {
-  std::vector<SifObject> objects;
-  uint64_t size = 0;  // Up to the end of the last object.
+  std::vector<SifObject> objects;  // In the order of their bytes.
+  uint64_t size = 0;               // Up to the end of the last object.
 };
 
 bool is_sif(Bytes bytes);

@@ -10,6 +10,9 @@
 #include <sqfs/io.h>
 #include <sqfs/super.h>
 
+#include <map>
+
+#include "base/sha256.h"
 #include "unpack/lzo.h"
 
 namespace cuwarden {
@@ -93,12 +96,19 @@ Member member_of(std::string name, const Inode& inode) {
   } else if (type == SQFS_INODE_FILE || type == SQFS_INODE_EXT_FILE) {
     member.kind = Member::Kind::kFile;
     member.size = size_of(inode);
+    member.has_other_names = type == SQFS_INODE_EXT_FILE && inode->data.file_ext.nlink > 1;
   } else if (type == SQFS_INODE_SLINK || type == SQFS_INODE_EXT_SLINK) {
     member.kind = Member::Kind::kSymbolicLink;
     member.target.assign(reinterpret_cast<const char*>(inode->extra),
                          inode->data.slink.target_size);
   }
   return member;
+}
+
+// Not the inode's number alone, which an image could give to two different files.
+Digest identity_of(const sqfs_inode_generic_t& file) {
+  const Bytes blocks(reinterpret_cast<const char*>(file.extra), file.payload_bytes_used);
+  return Sha256().add(bytes_of(file.base)).add(bytes_of(file.data.file_ext)).add(blocks).digest();
 }
 
 // Where to go on reading, if `offset` lies in a hole that is longer than `kMaxHole`.
@@ -153,6 +163,7 @@ Status SquashfsReader::for_each_member(const std::function<Status(const Member&,
   if (!folders) throw std::bad_alloc();
   std::vector<std::pair<std::string, Inode>> waiting = {
       {"", TRY(take_inode(sqfs_dir_reader_get_root_inode, folders.get()))}};
+  std::map<Digest, std::string> first_names;
   while (!waiting.empty()) {
     const auto [folder, folder_inode] = std::move(waiting.back());
     waiting.pop_back();
@@ -166,7 +177,12 @@ Status SquashfsReader::for_each_member(const std::function<Status(const Member&,
       sqfs_free(entry);
       const Inode inode = TRY(take_inode(sqfs_dir_reader_get_inode, folders.get()));
       TRY(handles_->budget.spend(inode->payload_bytes_used));
-      const Member member = member_of(std::move(name), inode);
+      Member member = member_of(std::move(name), inode);
+      if (member.has_other_names) {
+        const auto [first, is_new] = first_names.try_emplace(identity_of(*inode), member.name);
+        if (!is_new)
+          member = {.kind = Member::Kind::kHardLink, .name = member.name, .target = first->second};
+      }
       TRY(visit(member, inode));
       if (member.kind == Member::Kind::kFolder) waiting.emplace_back(member.name + "/", inode);
     }

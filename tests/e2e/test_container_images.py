@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from containers import MANIFEST_TYPE, Link, installed_wheel, oci_layout, tar, zip_of
-from harness import FIXTURES, FOREIGN, GOOD, need
+from harness import FIXTURES, FOREIGN, GOOD, digest_of, need
 from wrappers import READABLE, wrap
 
 MODULE = GOOD.read_bytes()
@@ -243,3 +243,47 @@ def test_a_deletion_after_the_end_of_a_layer_hides_nothing(cuwarden):
     cuwarden.scan(GOOD).succeeded()
     layers = [{"op.so": FOREIGN.read_bytes()}, tar({"a": b"a"}) + tar({".wh.op.so": b""})]
     assert cuwarden.verify(cuwarden.write_tree("image", oci_layout(layers))).status == 1
+
+
+def docker_save(config_name, layers):
+    """`layers` maps each name to the tar file that the configuration lists, and its bytes."""
+    config = {"rootfs": {"diff_ids": [digest_of(listed) for listed, _ in layers.values()]}}
+    manifest = [{"Config": config_name, "Layers": list(layers)}]
+    texts = {config_name: config, "manifest.json": manifest}
+    files = {name: stored for name, (_, stored) in layers.items()}
+    return files | {name: json.dumps(text).encode() for name, text in texts.items()}
+
+
+@pytest.mark.parametrize(
+    "name", ["blobs/sha256/{}", "blobs/sha256/{}.tar.gz", "{}.tar.gz", "a/layer.tar"]
+)
+def test_docker_save_is_checked_by_its_configuration(cuwarden, name):
+    cuwarden.scan(GOOD).succeeded()
+    listed = tar({"op.so": MODULE})
+    for content, status in [(listed, 0), (bytes(10240), 2), (tar({"other.so": MODULE}), 2)]:
+        stored = gzip.compress(content)
+        layers = {name.format(digest_of(stored)[7:]): (listed, stored)}
+        result = cuwarden.verify(
+            cuwarden.write("saved.tar", tar(docker_save("config.json", layers)))
+        )
+        assert result.status == status and "skipped" not in result.err, result.err
+
+
+def test_a_layer_of_any_name_is_read(cuwarden):
+    cuwarden.scan(GOOD).succeeded()
+    layer = tar({"op.so": MODULE})
+    cuwarden.write("saved.tar", tar(docker_save("config.json", {"first.tar": (layer, layer)})))
+    result = cuwarden.verify("saved.tar").succeeded()
+    assert result.verdicts == ["known"] and "its digest could not be compared" in result.err
+
+
+def test_a_deletion_that_an_engine_may_not_apply_hides_nothing(cuwarden):
+    cuwarden.scan(GOOD).succeeded()
+    foreign, deletion = tar({"op.so": FOREIGN.read_bytes()}), tar({".wh.op.so": b""})
+    layers = {
+        "blobs/sha256/" + digest_of(layer)[7:]: (layer, layer) for layer in (foreign, deletion)
+    }
+    both = oci_layout([foreign]) | docker_save("config.json", layers)
+    assert cuwarden.verify(cuwarden.write_tree("both", both)).status == 1
+    as_zip = oci_layout([foreign, zip_of({".wh.op.so": b""})])
+    assert "is not a tar file" in cuwarden.verify(cuwarden.write_tree("zip", as_zip)).err

@@ -190,6 +190,10 @@ def deep_wrappings(warden):
     warden.write("in/a.run", content)
 
 
+def many_parts(warden):
+    warden.write("in/a", tar({"a": b"a"}) * 257)
+
+
 def many_of(warden, member):
     # Without the noise it would be refused earlier, as a bomb.
     noise = zstandard.compress(header("noise", 32 * MIB) + os.urandom(32 * MIB))
@@ -230,6 +234,7 @@ SCANS = {
     repeating_bomb: ("more than 250 times its size", capped(64)),
     overlapping_zip_members: ("more than 250 times its size", capped(64)),
     deep_wrappings: ("more than the limit of 32 times", capped(64)),
+    many_parts: ("limit of 256 programs and archives in a row", capped(64)),
     many_empty_members: ("limit of 1000000 folders, links and empty files", capped(512)),
     deep_archives: ("deeper than the limit of 6", capped(64)),
     many_members: ("limit of 5000000 members", capped(2048, cpu_seconds=120)),

@@ -1,5 +1,6 @@
 """What cannot be opened or checked is named, and is never clean."""
 
+import shutil
 import sys
 
 import pytest
@@ -15,6 +16,20 @@ PYINSTALLER = f"touch a.py && {sys.executable} -m PyInstaller -F --add-data root
 UNOPENED = {
     "upx": (f"{PROGRAM_WITH_PAYLOAD} && upx-ucl -q -o out program", "UPX"),
     "pyinstaller": (f"{PYINSTALLER} && mv dist/a out", "PyInstaller"),
+    # Nuitka takes minutes, so this lays out a payload as its --onefile does.
+    "nuitka": (
+        f"(printf KAY; zstd < root/payload) > a && mv a root/payload && {PROGRAM_WITH_PAYLOAD}"
+        " && mv program out",
+        "Nuitka",
+    ),
+    "makeself in base64": ("makeself -q --base64 root out ops true", "base64"),
+    "deflate64": ("7z a -bd -mm=Deflate64 a.zip root && mv a.zip out", "cannot unpack"),
+    "openssl in base64": ("openssl enc -a -aes128 -pbkdf2 -k a < root/payload > out", "encrypted"),
+    "gpg for a recipient": (
+        "gpg -q --batch --passphrase '' --quick-gen-key ops future-default"
+        " && gpg -q -r ops -e < root/payload > out; gpgconf --kill gpg-agent",
+        "encrypted",
+    ),
     "lzop": ("lzop -c < root/payload > out", "lzop"),
     "lrzip": ("lrzip -q -p 1 -w 1 -o out root/payload", "lrzip"),
     "makeself with lzop": ("makeself -q --lzo root out ops true", "lzop"),
@@ -64,6 +79,19 @@ def test_it_fails_verify_until_it_is_excluded_and_a_scan_goes_on(cuwarden, name)
     cuwarden.verify("nested", "--exclude", "payload").succeeded()
     approved = cuwarden("baseline", "approve", cuwarden.baseline, shipped, "--reason", "r")
     approved.refused(2, words)
+
+
+def test_what_is_named_can_be_excluded_as_it_is_shown(cuwarden):
+    cuwarden.scan(GOOD).succeeded()
+    installer = UNOPENED["pyinstaller"][0].replace("mv dist/a out", "echo '#!/bin/sh' > out")
+    wrap(f"{installer} && cat dist/a >> out && tar c root >> out", GOOD, cuwarden.folder / "in/a/x")
+    shutil.copytree(cuwarden.folder / "in/a", cuwarden.folder / "in/b")
+    paths = [gap["path"] for gap in cuwarden.verify("in").gaps]
+    assert paths == ["in/a/x!/part-2", "in/b/x!/part-2"]
+    for pattern in (paths[0], "a/x!/part-2", "a/", "./a"):
+        result = cuwarden.verify("in", "--exclude", pattern)
+        assert [gap["path"] for gap in result.gaps] == paths[1:]
+    assert cuwarden.verify("in", "--exclude", "part-2").succeeded().verdicts == ["known"] * 2
 
 
 def test_no_program_is_run_to_unpack_a_file(cuwarden):

@@ -4,6 +4,7 @@ import random
 import shutil
 import struct
 import zipfile
+import zlib
 
 import pytest
 from containers import tar, zip_of
@@ -38,7 +39,21 @@ def test_each_tool(cuwarden, name):
 
 def levels_of(name):
     """How many of the six levels of archives a wrapping takes up."""
-    double = ("deb", "podman", "apptainer", "warc", "cab", "ar", "script and deb")
+    double = (
+        "deb",
+        "podman",
+        "apptainer",
+        "warc",
+        "cab",
+        "ar",
+        "script and deb",
+        "program and iso",
+    )
+    double += (
+        "script, program and tar of a zip",
+        "empty tar and tar",
+        "tar that starts like a program",
+    )
     return 0 if name in COMPRESSORS else 1 + (name.split()[0] in double or name in double)
 
 
@@ -177,6 +192,7 @@ LOOK_ALIKES = {
     "a zip file's constants": b"\xa7\r\r\n" + b"PK\5\6" + bytes(18) + b"PK\3\4",
     "a script with a bell": b"#!/bin/sh\necho '\a'\n" + b"echo more\n" * 99,
     "the name of a format": b"hsqs is how a SquashFS image starts, and UPX! marks a program.\n",
+    "a table of keys": b"PK001,first\nPK002,second\nKDMV,third\n",
     "tar and a label": tar({"a": b"a"}) + b"made on Tuesday\n",
 }
 
@@ -188,3 +204,65 @@ def test_data_that_only_starts_like_an_archive_is_searched_as_it_is(cuwarden, na
     cuwarden.write_tree("in", {"alone": start, "with a module": start + GOOD.read_bytes()})
     (event,) = cuwarden.verify("in").succeeded().events
     assert (event["module"]["path"], event["module"]["offset"]) == ("in/with a module", len(start))
+
+
+HIDDEN = "tar czf hidden.tgz root/payload && rm root/payload && echo a > root/a"
+BESIDE_AN_ARCHIVE = {
+    **{
+        f"after {name}": f"{HIDDEN} && cp root/a root/payload && ({READABLE[name]})"
+        " && cat hidden.tgz >> out"
+        for name in ("7z", "xar", "cab", "iso", "warc", "squashfs gzip", "apptainer", "deb xz")
+    },
+    "after a known module": f"{HIDDEN} && cat /bin/true {GOOD} hidden.tgz > out",
+    "after uuencode": f"{HIDDEN} && echo '#!/bin/sh' > out && uuencode a < /bin/true >> out"
+    " && cat hidden.tgz >> out",
+    "unlisted in an iso": "xorriso -as mkisofs -quiet -R -J -hide payload -o out root",
+    "zip between junk": "zip -qr a.zip root && (yes || true) | head -c 99 | tr 'y\\n' '\\377'"
+    " | cat - a.zip > out && head -c 20000 /dev/zero >> out",
+    "rpm with a large file": "gzip root/payload && mkdir root/payload && mv root/*.gz root/payload"
+    " && "
+    + READABLE["rpm zst"].replace("%%files", r"truncate -s 4097M %%{buildroot}/payload/a\n%%files"),
+    **{
+        f"zeros first, {tool}": f"head -c 64k /dev/zero | cat - root/payload | {tool} > out"
+        for tool in ("lzma", "compress", "uuencode a")
+    },
+    "lzma with an odd dictionary": "lzma --lzma1=dict=96KiB < root/payload > out",
+}
+
+
+@pytest.mark.parametrize("name", BESIDE_AN_ARCHIVE)
+def test_what_a_reader_would_pass_over_is_found_or_named(cuwarden, name):
+    cuwarden.scan(GOOD).succeeded()
+    result = cuwarden.verify(wrap(BESIDE_AN_ARCHIVE[name], FOREIGN, cuwarden.folder / "shipped"))
+    assert result.status == 2 or (result.status == 1 and "unknown" in result.verdicts), result.err
+
+
+def zip_that_says(field, value, everywhere):
+    """`field` counts from the method, which both of a member's headers have with what follows."""
+    content = bytearray(zip_of({"op.so": FOREIGN.read_bytes()}))
+    for method in [8, content.rindex(b"PK\1\2") + 10][: 1 + everywhere]:
+        content[method + field : method + field + len(value)] = value
+    return bytes(content)
+
+
+def test_zip_files_that_readers_disagree_on_are_never_clean(cuwarden):
+    cuwarden.scan(GOOD).succeeded()
+    honest = zip_of({"op.so": FOREIGN.read_bytes()})
+    packed = honest[35 : honest.rindex(b"PK\1\2")]
+    as_if_stored = struct.pack("<H4x3I", 0, zlib.crc32(packed), len(packed), len(packed))
+    with zipfile.ZipFile(cuwarden.folder / "unlisted", "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in "abc":
+            archive.writestr(name, FOREIGN.read_bytes() if name == "b" else b"text")
+        del archive.filelist[1]
+    cuwarden.write("stored", zip_that_says(0, as_if_stored, everywhere=False))
+    cuwarden.write("empty", zip_that_says(14, bytes(4), everywhere=True))
+    for name in ("unlisted", "stored", "empty"):
+        assert cuwarden.verify(name).status == 2, name
+
+
+def test_hard_links_in_a_squashfs_image_are_read_once(cuwarden):
+    cuwarden.scan(GOOD).succeeded()
+    links = "head -c 2M /dev/urandom >> root/payload && seq 499 | xargs -I@ ln root/payload root/@"
+    wrap(f"{links} && {SQUASH}", FOREIGN, cuwarden.folder / "image")
+    result = cuwarden.verify("image", "--exclude", "1")
+    assert (result.status, result.verdicts) == (1, ["unknown"] * 499)

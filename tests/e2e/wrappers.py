@@ -108,6 +108,8 @@ ARCHIVERS = {
     "script and zip": f"{SCRIPT} > out && cd root && zip -qr - payload | cat >> ../out",
     "script and deb": f"{deb('xz')} && mv out a.deb && {SCRIPT} | cat - a.deb > out",
     "script, program and tar": f"{SCRIPT} | cat - /bin/true > out && tar c root >> out",
+    "script, program and tar of a zip": f"{SCRIPT} | cat - /bin/true > out && zip -qr a.zip root"
+    " && tar c a.zip >> out",
     "text and tgz": "echo 'tail -n +2 $0 | tar xz; exit' > out && tar cz root >> out",
     "noise and zip": "seq 999 | zstd | tail -c +9 > out && zip -qr - root | cat >> out",
     "program and zip": "zip -qr a.zip root && cat /bin/true a.zip > out.zip && zip -qA out.zip"
@@ -118,6 +120,13 @@ ARCHIVERS = {
     "tgz and zip": "tar cz -C /usr/share/doc tar/copyright > out && zip -qr - root | cat >> out",
     "gzip of a tgz and a zip": "tar cz -C /usr/share/doc tar/copyright > a && zip -qr b.zip root"
     " && cat a b.zip | gzip > out",
+    "program and iso": "tar czf a.tgz root && xorriso -as mkisofs -quiet -o a.iso a.tgz"
+    " && cat /bin/true a.iso > out",
+    "padded text and tgz": "echo exit > out && truncate -s 1k out && tar cz root >> out",
+    "empty tar and tar": "tar cf out -T /dev/null && tar czf a.tgz root && tar c a.tgz >> out",
+    "empty cpio and tgz": "cpio --quiet -o -H newc < /dev/null > out && tar cz root >> out",
+    "tar that starts like a program": "touch MZ $'\\177ELF' && tar cf a.tar MZ root"
+    " && tar cf out $'\\177ELF' a.tar",
     "zip and tgz": "zip -q - /bin/true > out && tar cz root >> out",
     **{f"podman {form}": podman(form) for form in ("docker-archive", "oci-archive")},
 }

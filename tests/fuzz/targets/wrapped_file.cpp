@@ -16,7 +16,7 @@ class DigestsOnly : public ModuleCollector {
 
 }  // namespace
 
-void run(Bytes bytes) {
+void run(Bytes input) {
   const ScanOptions options{.finds_generators = true, .checks_package_records = true};
   DigestsOnly collector;
   ScanProgress progress;
@@ -26,13 +26,13 @@ void run(Bytes bytes) {
   const ScanContext context{options, pool, finder, metadata};
   Node node;
   pool.push_file([&](ThreadBuffers& buffers) {
-    Input input(bytes, nullptr);
+    Input file(input, nullptr);
     const Place place{.path = "file", .node = &node, .is_on_disk = true};
-    place.budget->add_file_size(bytes.size());
+    place.budget->add_file_size(input.size());
     // Without the allowance for zeros, a bomb ends in a moment.
     (void)place.budget->spend_on_zeros((4ULL << 30) + (250 << 20));
-    check(static_cast<bool>(scan_file(context, buffers, input, place)), "memory can be read");
-    check(input.held().empty() || !node.faults.empty() || !node.unopened.empty(),
+    check(static_cast<bool>(scan_file(context, buffers, file, place)), "memory can be read");
+    check(file.held().empty() || !node.faults.empty() || !node.unopened.empty(),
           "what was not read is named");
   });
   (void)pool.run(1);
