@@ -8,7 +8,6 @@
 #include "gpucode/module_reader.h"
 #include "gpucode/other_vendors.h"
 #include "platform/mapped_file.h"
-#include "unpack/closed_formats.h"
 #include "unpack/wrapping.h"
 
 namespace cuwarden {
@@ -67,19 +66,16 @@ std::string text_of(const EmbeddedModule& place, const Digest& digest, const Mod
   return text;
 }
 
-std::string why_nothing_was_found(Bytes file, const WindowSearch& signs) {
-  if (!signs.other_vendor.empty()) return not_checked_remark(signs.other_vendor);
-  const std::string_view reason =
-      signs.has_nuitka_payload ? kNuitkaProgram : why_code_may_be_hidden(file);
-  if (reason.empty()) return "it holds no GPU code";
-  return fmt::format("no GPU code lies open in it, but {}", reason);
+std::string_view other_vendor_in(Bytes file) {
+  if (const std::string_view vendor = vendor_of_file(file); !vendor.empty()) return vendor;
+  return search_window({.bytes = file}, [](const EmbeddedModule&) {}).other_vendor;
 }
 
-WindowSearch signs_of_other_code(Bytes file) {
-  WindowSearch signs = search_window({.bytes = file, .is_in_program = is_compiled(file)},
-                                     [](const EmbeddedModule&) {});
-  if (signs.other_vendor.empty()) signs.other_vendor = vendor_of_file(file);
-  return signs;
+std::string why_nothing_was_found(Bytes file, std::string_view other_vendor) {
+  if (!other_vendor.empty()) return not_checked_remark(other_vendor);
+  const std::string_view reason = why_code_may_be_hidden(file);
+  if (reason.empty()) return "it holds no GPU code";
+  return fmt::format("no GPU code lies open in it, but {}", reason);
 }
 
 }  // namespace
@@ -87,11 +83,11 @@ WindowSearch signs_of_other_code(Bytes file) {
 Result<int> inspect(const InspectOptions& options) {
   const MappedFile file = TRY(MappedFile::open(options.file));
   const std::vector<EmbeddedModule> places = find_modules(file.bytes());
-  const WindowSearch signs = signs_of_other_code(file.bytes());
+  const std::string_view vendor = other_vendor_in(file.bytes());
   if (places.empty())
-    return fail("{}: {}", options.file, why_nothing_was_found(file.bytes(), signs));
-  if (!signs.other_vendor.empty())
-    tell(fmt::format("not checked: {}: {}", options.file, not_checked_remark(signs.other_vendor)));
+    return fail("{}: {}", options.file, why_nothing_was_found(file.bytes(), vendor));
+  if (!vendor.empty())
+    tell(fmt::format("not checked: {}: {}", options.file, not_checked_remark(vendor)));
 
   ModuleReader reader(ImageDigests::kCompute);
   Unpacker unpacker;

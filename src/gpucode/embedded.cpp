@@ -127,8 +127,6 @@ class Finder {
   }
 
   std::optional<EmbeddedModule> zstd_cubin_at(size_t offset) {
-    if (window_.is_in_program && file_.substr(0, offset).ends_with("KAY"))
-      found_.has_nuitka_payload = true;
     auto module = zstd_cubins_.cubin_at(file_, offset);
     if (!module || needs_more(*module) || !module->fault.empty()) return std::nullopt;
     return module;

@@ -44,8 +44,7 @@ struct WindowSearch {
   // Where the next window starts. It is 0 if this one is too small for its first module.
   uint64_t searched = 0;
   std::vector<FileRange> modules;
-  bool has_nuitka_payload = false;  // Told here, as it can lie anywhere in a program.
-  std::string_view other_vendor;    // Set if code for GPUs that are not NVIDIA's was seen.
+  std::string_view other_vendor;  // Set if code for GPUs that are not NVIDIA's was seen.
 };
 
 using ModuleVisitor = std::function<void(EmbeddedModule)>;

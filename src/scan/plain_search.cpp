@@ -65,7 +65,6 @@ class PlainSearch {
     const FileWindow window{input_.held(), size_ - done(), done() == 0, ends_file, is_in_program_};
     WindowSearch found = context_.finder.search(window, input_.owner(), input_.offset(), node_);
     note_vendor(found.other_vendor);
-    if (found.has_nuitka_payload) node_.note_unopened(kNuitkaProgram);
     return found;
   }
 

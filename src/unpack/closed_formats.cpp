@@ -153,6 +153,10 @@ std::string_view closed_program(Bytes file) {
       search(file, "UPX!", file.size() - std::min(file.size(), kEnd)) != Bytes::npos) {
     return "it is a program that UPX has packed";
   }
+  // Nuitka's payload has no mark, but lies in a small launcher that sets this variable.
+  constexpr size_t kLauncherSize = 512 << 10;
+  if (search(file.substr(0, kLauncherSize), "NUITKA_ONEFILE_PARENT") != Bytes::npos)
+    return "it is a program that Nuitka has packed";
   return HostElf(file).has_section("pydata") ? kPyInstaller : "";
 }
 

@@ -14,7 +14,6 @@ std::string_view closed_format_by_end(Bytes end, uint64_t size);
 
 // By what a packer leaves in an ELF file or a script.
 std::string_view closed_program(Bytes file);
-inline constexpr std::string_view kNuitkaProgram = "it is a program that Nuitka has packed";
 
 // Whether bytes of no known format seem to be compressed or encrypted.
 bool looks_packed(Bytes bytes);

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from harness import FOREIGN, GOOD, digest_of
@@ -16,10 +17,9 @@ PYINSTALLER = f"touch a.py && {sys.executable} -m PyInstaller -F --add-data root
 UNOPENED = {
     "upx": (f"{PROGRAM_WITH_PAYLOAD} && upx-ucl -q -o out program", "UPX"),
     "pyinstaller": (f"{PYINSTALLER} && mv dist/a out", "PyInstaller"),
-    # Nuitka takes minutes, so this lays out a payload as its --onefile does.
     "nuitka": (
-        f"(printf KAY; zstd < root/payload) > a && mv a root/payload && {PROGRAM_WITH_PAYLOAD}"
-        " && mv program out",
+        f"touch a.py && PATH=$PATH:{Path(sys.executable).parent} {sys.executable} -m nuitka --onefile"
+        " --quiet --include-data-files=root/payload=payload a.py && mv a.bin out",
         "Nuitka",
     ),
     "makeself in base64": ("makeself -q --base64 root out ops true", "base64"),
