@@ -18,8 +18,9 @@ UNOPENED = {
     "upx": (f"{PROGRAM_WITH_PAYLOAD} && upx-ucl -q -o out program", "UPX"),
     "pyinstaller": (f"{PYINSTALLER} && mv dist/a out", "PyInstaller"),
     "nuitka": (
-        f"touch a.py && PATH=$PATH:{Path(sys.executable).parent} {sys.executable} -m nuitka --onefile"
-        " --quiet --include-data-files=root/payload=payload a.py && mv a.bin out",
+        f"touch a.py && PATH=$PATH:{Path(sys.executable).parent} {sys.executable} -m nuitka"
+        " --onefile --lto=no --quiet --include-data-files=root/payload=payload a.py"
+        " && mv a.bin out",
         "Nuitka",
     ),
     "makeself in base64": ("makeself -q --base64 root out ops true", "base64"),
