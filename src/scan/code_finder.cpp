@@ -2,8 +2,8 @@
 
 namespace cuwarden {
 
-WindowSearch CodeFinder::search(const FileWindow& window, const std::shared_ptr<const void>& owner,
-                                uint64_t offset, Node& node) {
+WindowSearch CodeFinder::search(const FileWindow& window, Input& input, Node& node) {
+  const uint64_t offset = input.offset() + (window.bytes.data() - input.held().data());
   uint64_t unsplit_end = 0;
   return search_window(window, [&](EmbeddedModule place) {
     if (place.format == Format::kPtx && place.offset < unsplit_end) return;
@@ -17,7 +17,7 @@ WindowSearch CodeFinder::search(const FileWindow& window, const std::shared_ptr<
         unsplit_end = place.offset + unsplit.size();
       }
     }
-    add(std::move(place), owner, offset, node);
+    add(std::move(place), input.owner(), offset, node);
   });
 }
 

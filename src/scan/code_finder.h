@@ -5,6 +5,7 @@
 #include "gpucode/embedded.h"
 #include "scan/scan_threads.h"
 #include "scan/tree.h"
+#include "unpack/input.h"
 
 namespace cuwarden {
 
@@ -14,9 +15,8 @@ class CodeFinder {
   CodeFinder(ScanThreads& pool, ModuleCollector& collector, ScanProgress& progress)
       : pool_(pool), collector_(collector), progress_(progress) {}
 
-  // The window lies at `offset` in its file, and lives as long as `owner`.
-  WindowSearch search(const FileWindow& window, const std::shared_ptr<const void>& owner,
-                      uint64_t offset, Node& node);
+  // The window is a part of what `input` holds.
+  WindowSearch search(const FileWindow& window, Input& input, Node& node);
   // For a module whose offset counts from `offset`.
   void add(EmbeddedModule place, const std::shared_ptr<const void>& owner, uint64_t offset,
            Node& node);

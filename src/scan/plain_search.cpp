@@ -63,7 +63,7 @@ class PlainSearch {
 
   WindowSearch search_window(bool ends_file) {
     const FileWindow window{input_.held(), size_ - done(), done() == 0, ends_file, is_in_program_};
-    WindowSearch found = context_.finder.search(window, input_.owner(), input_.offset(), node_);
+    WindowSearch found = context_.finder.search(window, input_, node_);
     note_vendor(found.other_vendor);
     return found;
   }
@@ -121,8 +121,7 @@ void check_unknown_bytes(Bytes bytes, Node& node) {
 
 void search_gap(const ScanContext& context, Input& input, Bytes gap, Node& node) {
   check_unknown_bytes(gap, node);
-  const uint64_t offset = input.offset() + (gap.data() - input.held().data());
-  context.finder.search({.bytes = gap, .starts_file = false}, input.owner(), offset, node);
+  context.finder.search({.bytes = gap, .starts_file = false}, input, node);
 }
 
 }  // namespace cuwarden
