@@ -5,7 +5,7 @@
 namespace cuwarden {
 namespace {
 
-// The largest library seen has 1.4 GiB, and the largest table of exports 7 MB.
+// The largest library seen has 1.4 GiB, and the largest table of exports 5 MB.
 constexpr uint64_t kMaxProgramSize = 8ULL << 30;
 constexpr uint64_t kEndSize = 16 << 20;
 // The names of the sections come just before their table.
