@@ -8,6 +8,8 @@ namespace {
 constexpr size_t kMaxNameSize = 4096;
 // About what a node takes of memory.
 constexpr size_t kMemberCost = 512;
+// No format describes a member in fewer bytes.
+constexpr size_t kMinHeaderSize = 24;
 constexpr size_t kMinSizeForOtherThread = 1 << 20;
 
 // A file's later archives get nodes without names, so that they cannot replace the first one's
@@ -27,6 +29,7 @@ Result<Place> MemberTree::add(const Member& member) {
   if (member.name.size() > kMaxNameSize || member.target.size() > kMaxNameSize)
     return fail("a member's name is longer than the limit of {} bytes", kMaxNameSize);
   TRY(archive_.budget->count_member(!member.has_data()));
+  archive_.budget->add_packed(kMinHeaderSize);
   TRY(archive_.budget->spend(kMemberCost + member.name.size() + member.target.size()));
   Place place{normal_path(member.name), nullptr,
               archive_.budget,          archive_.archives + 1,

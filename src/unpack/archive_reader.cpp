@@ -180,10 +180,10 @@ Status ArchiveReader::next_block() {
   if (data_.has_ended && !is_tar && data_.offset < data_.size.value_or(0))
     return failure(ARCHIVE_FAILED);
 
-  // libarchive counts a stored block as read only when it is asked for the next.
-  budget_.add_packed(data_.is_stored ? size : std::max(position(), before) - before);
   TRY(budget_.spend_on_zeros(data_.hole));
   if (never_compresses(family())) return Ok{};
+  // libarchive counts a stored block as read only when it is asked for the next.
+  budget_.add_packed(data_.is_stored ? size : std::max(position(), before) - before);
   return data_.is_stored ? budget_.spend(size) : budget_.spend_on(data_.block);
 }
 

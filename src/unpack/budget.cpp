@@ -8,7 +8,7 @@ constexpr uint64_t kAlwaysAllowed = 256 << 20;
 constexpr uint64_t kMaxRatio = 250;
 // Container images have logs and preallocated files of zeros, which pack as well as any bomb. This
 // many take a few seconds.
-constexpr uint64_t kAllowedZeros = 4ULL << 30;
+constexpr uint64_t kAllowedZeros = 2ULL << 30;
 constexpr size_t kMinRunOfZeros = 4096;
 constexpr uint64_t kMaxMembers = 5'000'000;
 constexpr uint64_t kMaxEmptyMembers = 1'000'000;

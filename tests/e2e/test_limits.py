@@ -129,9 +129,9 @@ def sparse_file(warden, name, start, size):
 
 def streamed_file(warden, start):
     """The noise lets it unpack to 9 GiB without being a bomb."""
-    first = header("a", 9 * GIB) + (start + os.urandom(24 * MIB))[: 24 * MIB]
+    first = header("a", 9 * GIB) + (start + os.urandom(32 * MIB))[: 32 * MIB]
     zeros = zstandard.compress(bytes(8 * MIB))
-    warden.write("in/a.tar.zst", zstandard.compress(first) + zeros * (9 * 128 - 3))
+    warden.write("in/a.tar.zst", zstandard.compress(first) + zeros * (9 * 128 - 4))
 
 
 def large_program(warden):
@@ -154,6 +154,11 @@ def deep_archives(warden):
     for _ in range(7):
         content = tar({"a.tar": content}, "gz")
     warden.write("in/a.tgz", content)
+
+
+def gzip_bomb(warden):
+    zeros = gzip.compress(bytes(16 * MIB))
+    warden.write("in/a.tgz", gzip.compress(header("zeros", 64 * GIB)) + zeros * 4096)
 
 
 def repeating_bomb(warden):
@@ -231,6 +236,7 @@ SCANS = {
     large_program: ("limit of 8 GiB", capped(64)),
     large_7z: ("limit of 8 GiB", capped(64)),
     bomb: ("more than 250 times its size", capped(64)),
+    gzip_bomb: ("more than 250 times its size", capped(64, cpu_seconds=30)),
     repeating_bomb: ("more than 250 times its size", capped(64)),
     overlapping_zip_members: ("more than 250 times its size", capped(64)),
     deep_wrappings: ("more than the limit of 32 times", capped(64)),
@@ -252,6 +258,13 @@ def test_scans(cuwarden, make):
     result = cuwarden.scan("in", GOOD, "--jobs", "1", **caps)
     assert result.status == 2 and words in result.err, result.err
     assert not cuwarden.baseline.exists()
+
+
+def test_many_folders_in_a_plain_archive_are_no_bomb(cuwarden):
+    folders = header("a/", 0) * 600_000
+    archive = cuwarden.write("a.tar", folders + tar({"op.so": GOOD.read_bytes()}))
+    cuwarden.scan(archive).succeeded()
+    archive.unlink()
 
 
 def test_a_large_baseline(cuwarden):

@@ -30,7 +30,7 @@ void run(Bytes input) {
     const Place place{.path = "file", .node = &node, .is_on_disk = true};
     place.budget->add_file_size(input.size());
     // Without the allowance for zeros, a bomb ends in a moment.
-    (void)place.budget->spend_on_zeros((4ULL << 30) + (250 << 20));
+    (void)place.budget->spend_on_zeros((2ULL << 30) + (250 << 20));
     check(static_cast<bool>(scan_file(context, buffers, file, place)), "memory can be read");
     check(file.held().empty() || !node.faults.empty() || !node.unopened.empty(),
           "what was not read is named");
