@@ -33,7 +33,8 @@ Result<ProgramOutline> ProgramOutline::of(Bytes start) {
   const auto segments = slice(start, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr));
   for_each_record<Elf64_Phdr>(segments.value_or(Bytes()), [&](const Elf64_Phdr& segment) {
     if (segment.p_type == PT_DYNAMIC)
-      dynamic = before(std::min(size, segment.p_offset + segment.p_filesz), std::min(segment.p_filesz, kEndSize));
+      dynamic = before(std::min(size, segment.p_offset + segment.p_filesz),
+                       std::min(segment.p_filesz, kEndSize));
   });
   outline.wanted_.push_back(dynamic);
   return outline;
