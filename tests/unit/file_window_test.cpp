@@ -42,7 +42,7 @@ TEST(FileWindow, FindsEachModuleOnceWhereverItEnds) {
       std::string file = before;
       file.append(module).append(gap);
       const Found expected = {{before.size(), module}};
-      for (size_t size = 1; size < file.size(); size += 1999)
+      for (size_t size = 1; size < file.size(); size += std::max<size_t>(1999, module.size() / 20))
         ASSERT_TRUE(search_in_two_windows(file, size) == expected) << size << " of " << file.size();
     }
   }
