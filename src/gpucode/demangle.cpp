@@ -2,13 +2,11 @@
 
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
-#include <unistd.h>
 
 #include <csetjmp>
-#include <csignal>
-#include <ctime>
 
 #include "gpucode/anonymous_names.h"
+#include "platform/thread_cpu_timer.h"
 
 // libstdc++'s demangler refuses names over 1,024 bytes, which real kernels have. And with back
 // references a short name can ask for any amount of output, or of searching that gives none.
@@ -21,7 +19,7 @@ namespace {
 constexpr size_t kMaxMangledSize = 4096;
 constexpr size_t kMaxDemangledSize = 64 << 10;
 // Real names take microseconds.
-constexpr long kMaxCpuNanoseconds = 20'000'000;
+constexpr std::chrono::milliseconds kMaxCpuTime(20);
 
 struct Attempt {
   std::array<char, kMaxDemangledSize> text;
@@ -41,41 +39,6 @@ void on_timeout(int /*number*/, siginfo_t* info, void* /*context*/) {
   if (info->si_code == SI_TIMER && running != nullptr) siglongjmp(running->give_up, 1);
 }
 
-// Interrupts this thread once it has used its share of processor time.
-class CpuLimit {
- public:
-  CpuLimit() {
-    struct sigaction action {};
-    action.sa_sigaction = on_timeout;
-    action.sa_flags = SA_SIGINFO | SA_RESTART;
-    sigaction(SIGRTMAX, &action, nullptr);
-    sigset_t own;
-    sigemptyset(&own);
-    sigaddset(&own, SIGRTMAX);
-    pthread_sigmask(SIG_UNBLOCK, &own, &mask_before_);
-    sigevent event{};
-    event.sigev_notify = SIGEV_THREAD_ID;
-    event.sigev_signo = SIGRTMAX;
-    event._sigev_un._tid = gettid();
-    is_set_ = timer_create(CLOCK_THREAD_CPUTIME_ID, &event, &timer_) == 0;
-    const itimerspec limit{{}, {0, kMaxCpuNanoseconds}};
-    if (is_set_) timer_settime(timer_, 0, &limit, nullptr);
-  }
-  CpuLimit(const CpuLimit&) = delete;
-  CpuLimit& operator=(const CpuLimit&) = delete;
-  ~CpuLimit() {
-    if (is_set_) timer_delete(timer_);
-    pthread_sigmask(SIG_SETMASK, &mask_before_, nullptr);
-  }
-
-  bool is_set() const { return is_set_; }
-
- private:
-  sigset_t mask_before_{};
-  timer_t timer_{};
-  bool is_set_ = false;
-};
-
 bool demangle_into(const char* name, Attempt* attempt) {
   volatile bool done = false;
   if (sigsetjmp(attempt->give_up, 0) == 0) {
@@ -93,7 +56,7 @@ std::string demangle(std::string_view name) {
   std::string stable = stable_name(name);
   if (!stable.starts_with("_Z") || stable.size() > kMaxMangledSize) return stable;
   Attempt attempt;
-  const CpuLimit limit;
+  const ThreadCpuTimer limit(SIGRTMAX, on_timeout, kMaxCpuTime);
   if (!limit.is_set() || !demangle_into(stable.c_str(), &attempt)) return stable;
   return {attempt.text.data(), attempt.size};
 }
