@@ -49,7 +49,7 @@ class ArchiveScanner {
       // Linkers write tables of names that libarchive refuses. The rest is searched as it is.
       if (!member && family_ != ARCHIVE_FORMAT_AR) return member.error();
       if (!member || !*member) break;
-      if (has_gaps_) scan_gap();
+      if (has_gaps_) scan_gap(**member);
       // libarchive does not count a member of these as read until the next one.
       if (has_gaps_ && family_ != ARCHIVE_FORMAT_ZIP && (*member)->has_data())
         read_up_to_ = std::max(read_up_to_, reader_.position() + (*member)->size.value_or(0));
@@ -89,13 +89,15 @@ class ArchiveScanner {
     return Ok{};
   }
 
-  void scan_gap() {
+  void scan_gap(const Member& next) {
     if (reader_.position() <= read_up_to_ || std::exchange(has_left_member_unread_, false)) return;
     Bytes gap =
         input_.held().substr(read_up_to_ - input_.offset(), reader_.position() - read_up_to_);
     // A zip file is found by its end, so it can follow anything.
     if (family_ == ARCHIVE_FORMAT_ZIP && read_up_to_ == input_.offset()) {
-      Input prefix(gap.substr(0, gap.rfind(kZipMemberMark)), input_.owner());
+      // libarchive passes a compressed link's target twice, and so ends up in the next header.
+      const size_t last_start = gap.size() - std::min(gap.size(), next.target.size());
+      Input prefix(gap.substr(0, gap.rfind(kZipMemberMark, last_start)), input_.owner());
       prefix.start_at(read_up_to_);
       gap.remove_prefix(prefix.held().size());
       place_.node->note(scan_parts(context_, buffers_, prefix, place_));

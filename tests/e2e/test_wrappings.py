@@ -61,7 +61,10 @@ def levels_of(name):
 def test_random_nestings(cuwarden, seed):
     chance = random.Random(seed)
     names = []
-    while len(names) < 2 + seed % 4:
+    # Nothing can go round a folder that already has six levels.
+    for _ in range(1000):
+        if len(names) == 2 + seed % 4:
+            break
         kinds = [ARCHIVERS] * 3 + [LAYOUTS] + [COMPRESSORS] * 2
         name = chance.choice(sorted(chance.choice(kinds)))
         # A ustar or v7 header has no room for the path of a blob.

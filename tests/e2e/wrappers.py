@@ -81,6 +81,8 @@ ARCHIVERS = {
     "zip bzip2": "cd root && zip -qr -Z bzip2 ../out.zip payload && mv ../out.zip ../out",
     "zip64": "cd root && zip -qr -fz ../out.zip payload && mv ../out.zip ../out",
     "zip from a pipe": "cd root && zip -qr - payload | cat > ../out",
+    "zip with a compressed link": "ln -s payload/../payload/../payload/../payload root/link"
+    " && cd root && 7z a -bd -snl -tzip ../out.zip link payload && mv ../out.zip ../out",
     **{
         f"cpio {dialect}": f"cd root && find payload | cpio --quiet -o -H {dialect} > ../out"
         for dialect in ("bin", "odc", "newc", "crc")
@@ -90,6 +92,7 @@ ARCHIVERS = {
     "warc": "tar czf a.tgz root && bsdtar cf out --format=warc a.tgz",
     "cab": "tar cf a.tar root && gcab -cz out a.tar",
     "iso": "xorriso -as mkisofs -quiet -R -o out root",
+    "iso with zisofs": "xorriso -outdev out -map root / -set_filter_r --zisofs / --",
     "ar": "tar czf a.tgz root && ar rc out /bin/true a.tgz",
     **{
         f"squashfs {name}": f"{SQUASH} -comp {name}"
@@ -115,6 +118,7 @@ ARCHIVERS = {
     "program and zip": "zip -qr a.zip root && cat /bin/true a.zip > out.zip && zip -qA out.zip"
     " && mv out.zip out",
     "program and 7z": "7z a -bd a.7z root && cat /bin/true a.7z > out",
+    "7z that unpacks itself": "7z a -bd -sfx a.sfx root && mv a.sfx out",
     "program and tar.zst": "cp /bin/true out && tar c --zstd root >> out",
     "program and squashfs": f"{SQUASH} && mv out a.sqsh && cat /bin/true a.sqsh > out",
     "tgz and zip": "tar cz -C /usr/share/doc tar/copyright > out && zip -qr - root | cat >> out",
