@@ -8,6 +8,7 @@
 #include "gpucode/module_reader.h"
 #include "gpucode/other_vendors.h"
 #include "platform/mapped_file.h"
+#include "unpack/watchdog.h"
 #include "unpack/wrapping.h"
 
 namespace cuwarden {
@@ -82,6 +83,7 @@ std::string why_nothing_was_found(Bytes file, std::string_view other_vendor) {
 
 Result<int> inspect(const InspectOptions& options) {
   const MappedFile file = TRY(MappedFile::open(options.file));
+  const Watchdog watchdog(options.file);
   const std::vector<EmbeddedModule> places = find_modules(file.bytes());
   const std::string_view vendor = other_vendor_in(file.bytes());
   if (places.empty())

@@ -11,6 +11,7 @@
 #include "unpack/closed_formats.h"
 #include "unpack/own_bytes.h"
 #include "unpack/rpm_header.h"
+#include "unpack/watchdog.h"
 #include "unpack/wrapping.h"
 
 namespace cuwarden {
@@ -222,6 +223,8 @@ Status scan_parts(const ScanContext& context, ThreadBuffers& buffers, Input& inp
 
 Status scan_file(const ScanContext& context, ThreadBuffers& buffers, Input& input,
                  const Place& place) {
+  // For a member that another thread has taken over.
+  const Watchdog watchdog(place.path);
   if (const Status held = hold_enough(context, buffers, input); !held) {
     TRY(input.consume_rest());
     place.node->note(held);

@@ -11,6 +11,7 @@
 #include "gpucode/embedded.h"
 #include "platform/mapped_file.h"
 #include "scan/metadata.h"
+#include "unpack/watchdog.h"
 #include "unpack/wrapping.h"
 
 namespace cuwarden {
@@ -31,6 +32,7 @@ bool may_hold_code(const std::string& path) {
   if (!fs::is_regular_file(path, ignored)) return fs::is_directory(path, ignored);
   const auto file = MappedFile::open(path);
   if (!file) return true;
+  const Watchdog watchdog(path);
   return !why_code_may_be_hidden(file->bytes()).empty() || !find_modules(file->bytes()).empty();
 }
 

@@ -8,6 +8,7 @@
 #include "scan/listing.h"
 #include "scan/registry.h"
 #include "unpack/libarchive.h"
+#include "unpack/watchdog.h"
 
 namespace cuwarden {
 namespace {
@@ -77,6 +78,7 @@ class Scan {
                    Status (Scan::*scan)(const FileToScan&, ThreadBuffers&)) {
     pool_.push_file([this, &file, scan](ThreadBuffers& buffers) {
       ++progress_.files_opened;
+      const Watchdog watchdog(file.path);
       if (const Status scanned = (this->*scan)(file, buffers); !scanned)
         file.node->faults = {scanned.error().message};
     });

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "unpack/libarchive.h"
 #include "unpack/own_bytes.h"
+#include "unpack/watchdog.h"
 
 namespace cuwarden {
 namespace {
@@ -85,6 +86,7 @@ bool is_really_cpio(archive* handle, archive_entry* first) {
 }  // namespace
 
 std::optional<int> detect_compression(Bytes bytes, bool is_whole) {
+  const TimedCall timed(bytes.size());
   // Looking for uuencode's first line in all of each text would slow a scan down by a tenth.
   static_assert(kCompressions.back() == ARCHIVE_FILTER_UU);
   const std::span<const int> all(kCompressions);
@@ -99,6 +101,7 @@ std::optional<int> detect_compression(Bytes bytes, bool is_whole) {
 }
 
 std::optional<int> detect_archive(Bytes bytes, bool is_whole) {
+  const TimedCall timed(bytes.size());
   // What follows an ELF program is found by its headers, and need not be searched for.
   const ArchiveHandle handle =
       end_of_program(bytes) ? new_archive_handle(ARCHIVE_FORMAT_ZIP) : new_archive_handle();
@@ -131,6 +134,7 @@ bool starts_as_zip(Bytes bytes) {
 }
 
 bool is_mostly_stored_zip(Bytes bytes) {
+  const TimedCall timed(bytes.size());
   const ArchiveHandle handle = new_archive_handle(ARCHIVE_FORMAT_ZIP);
   if (archive_read_open_memory(handle.get(), bytes.data(), bytes.size()) != ARCHIVE_OK)
     return false;

@@ -3,6 +3,7 @@
 #include <archive_entry.h>
 
 #include "base/text.h"
+#include "unpack/watchdog.h"
 
 namespace cuwarden {
 namespace {
@@ -103,6 +104,7 @@ la_ssize_t ArchiveReader::refill(archive* /*handle*/, void* self, const void** b
   const Bytes next = held->substr(unused);
   *block = next.data();
   reader.handed_over_ += next.size();
+  if (!next.empty()) TimedCall::note_headway();
   return static_cast<la_ssize_t>(next.size());
 }
 
@@ -116,6 +118,7 @@ void ArchiveReader::finish() {
 }
 
 Result<std::optional<Member>> ArchiveReader::next() {
+  const TimedCall timed(input_.held().size());
   if (!is_open_) TRY(open());
   data_ = {};
   archive_entry* entry = nullptr;
@@ -163,6 +166,7 @@ Status ArchiveReader::next_block() {
   la_int64_t start = 0;
   can_go_on_ = false;
   const uint64_t before = position();
+  const TimedCall timed(input_.held().size());
   const int status = archive_read_data_block(handle_.get(), &block, &size, &start);
   const bool is_tar = family() == ARCHIVE_FORMAT_TAR;
   // umoci ends a layer with its last file's last byte, and container engines accept that.

@@ -260,6 +260,36 @@ def test_scans(cuwarden, make):
     assert not cuwarden.baseline.exists()
 
 
+def endless_xar():
+    """libarchive goes round in circles at a file that is marked twice as a link."""
+    link = b'<type link="1">hardlink</type>'
+    files = b'<file id="1"><name>a</name><type link="original">hardlink</type></file>'
+    files += b'<file id="2"><name>b</name>' + link * 2 + b"</file>"
+    listing = b'<?xml version="1.0"?><xar><toc>' + files + b"</toc></xar>"
+    packed = zlib.compress(listing)
+    return struct.pack(">4s2H2QI", b"xar!", 28, 1, len(packed), len(listing), 0) + packed
+
+
+def test_an_archive_that_libarchive_never_finishes(cuwarden):
+    cuwarden.scan(GOOD).succeeded()
+    before = cuwarden.baseline.read_bytes()
+    endless = cuwarden.write("endless", endless_xar())
+    cuwarden.write("in/a.tgz", tar({"endless": endless_xar()}, "gz"))
+    cuwarden.write("in/op.so", GOOD.read_bytes())
+    link = cuwarden.write("linked/op.so", GOOD.read_bytes()).with_name("link")
+    link.symlink_to(endless)
+    words, caps = ": it is or holds a damaged archive", capped(256, cpu_seconds=20)
+    cuwarden.scan("in", **caps).refused(2, "in/a.tgz" + words)
+    # A large member that is stored as it is may be taken over by another thread.
+    cuwarden.write("stored.tar", tar({"endless": endless_xar().ljust(8 * MIB, b"\0")}))
+    verify = ("verify", "--baseline", cuwarden.baseline)
+    cuwarden(*verify, "stored.tar", **caps).refused(2, "endless" + words)
+    cuwarden(*verify, "linked", **caps).refused(2, "linked/link" + words)
+    cuwarden("inspect", "endless", **caps).refused(2, "endless" + words)
+    assert cuwarden.baseline.read_bytes() == before
+    cuwarden.verify("in", "--exclude", "in/a.tgz").succeeded()
+
+
 def test_many_folders_in_a_plain_archive_are_no_bomb(cuwarden):
     folders = header("a/", 0) * 600_000
     archive = cuwarden.write("a.tar", folders + tar({"op.so": GOOD.read_bytes()}))
