@@ -83,7 +83,8 @@ std::string why_nothing_was_found(Bytes file, std::string_view other_vendor) {
 
 Result<int> inspect(const InspectOptions& options) {
   const MappedFile file = TRY(MappedFile::open(options.file));
-  const Watchdog watchdog(options.file);
+  const Watchdog watchdog;
+  const WatchedFile watched(options.file);
   const std::vector<EmbeddedModule> places = find_modules(file.bytes());
   const std::string_view vendor = other_vendor_in(file.bytes());
   if (places.empty())

@@ -224,7 +224,7 @@ Status scan_parts(const ScanContext& context, ThreadBuffers& buffers, Input& inp
 Status scan_file(const ScanContext& context, ThreadBuffers& buffers, Input& input,
                  const Place& place) {
   // For a member that another thread has taken over.
-  const Watchdog watchdog(place.path);
+  const WatchedFile watched(place.path);
   if (const Status held = hold_enough(context, buffers, input); !held) {
     TRY(input.consume_rest());
     place.node->note(held);

@@ -32,7 +32,8 @@ bool may_hold_code(const std::string& path) {
   if (!fs::is_regular_file(path, ignored)) return fs::is_directory(path, ignored);
   const auto file = MappedFile::open(path);
   if (!file) return true;
-  const Watchdog watchdog(path);
+  const Watchdog watchdog;
+  const WatchedFile watched(path);
   return !why_code_may_be_hidden(file->bytes()).empty() || !find_modules(file->bytes()).empty();
 }
 

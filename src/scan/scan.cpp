@@ -78,7 +78,7 @@ class Scan {
                    Status (Scan::*scan)(const FileToScan&, ThreadBuffers&)) {
     pool_.push_file([this, &file, scan](ThreadBuffers& buffers) {
       ++progress_.files_opened;
-      const Watchdog watchdog(file.path);
+      const WatchedFile watched(file.path);
       if (const Status scanned = (this->*scan)(file, buffers); !scanned)
         file.node->faults = {scanned.error().message};
     });

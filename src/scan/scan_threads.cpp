@@ -3,6 +3,8 @@
 #include <thread>
 #include <utility>
 
+#include "unpack/watchdog.h"
+
 namespace cuwarden {
 
 Status ScanThreads::run(unsigned threads) {
@@ -28,6 +30,7 @@ Status ScanThreads::run(unsigned threads) {
 }
 
 void ScanThreads::work() {
+  const Watchdog watchdog;
   ThreadBuffers buffers;
   while (true) {
     drain(buffers);

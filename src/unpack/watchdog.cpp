@@ -32,19 +32,20 @@ void count_second(int /*signal*/, siginfo_t* /*info*/, void* /*context*/) {
 
 }  // namespace
 
-Watchdog::Watchdog(std::string_view path) {
+// CPU time, so that neither a busy machine nor a slow pipe counts against a file.
+Watchdog::Watchdog() : timer_(SIGVTALRM, count_second, std::chrono::seconds(1)) {}
+
+WatchedFile::WatchedFile(std::string_view path) {
   if (watch.last_words != nullptr) return;
   last_words_ = fmt::format(
       "cuwarden: {}: it is or holds a damaged archive that cannot be read to an end; remove or "
       "exclude the outermost file\n",
       printable(path));
   watch.last_words = &last_words_;
-  // CPU time, so that neither a busy machine nor a slow pipe counts against a file.
-  timer_.emplace(SIGVTALRM, count_second, std::chrono::seconds(1));
 }
 
-Watchdog::~Watchdog() {
-  if (timer_) watch.last_words = nullptr;
+WatchedFile::~WatchedFile() {
+  if (watch.last_words == &last_words_) watch.last_words = nullptr;
 }
 
 TimedCall::TimedCall(uint64_t input_size) : outer_allowance_(watch.allowed_seconds) {

@@ -4,7 +4,6 @@
 // A call cannot be cancelled, so the program names the file and exits with status 2.
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -12,18 +11,26 @@
 
 namespace cuwarden {
 
-// While one exists, this thread's timed calls are watched. One inside another does nothing, as
-// only the outer file can be excluded without being read.
+// While it exists, this thread's timed calls are watched.
 class Watchdog {
  public:
-  explicit Watchdog(std::string_view path);
-  ~Watchdog();
-  Watchdog(const Watchdog&) = delete;
-  Watchdog& operator=(const Watchdog&) = delete;
+  Watchdog();
+
+ private:
+  ThreadCpuTimer timer_;
+};
+
+// Names the file that this thread reads. One inside another does nothing, as only the outer file
+// can be excluded without being read.
+class WatchedFile {
+ public:
+  explicit WatchedFile(std::string_view path);
+  ~WatchedFile();
+  WatchedFile(const WatchedFile&) = delete;
+  WatchedFile& operator=(const WatchedFile&) = delete;
 
  private:
   std::string last_words_;
-  std::optional<ThreadCpuTimer> timer_;
 };
 
 // Covers one call of libarchive. It gets a few seconds of CPU time, and more for a large input,
