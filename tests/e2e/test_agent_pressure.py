@@ -57,6 +57,17 @@ def test_under_a_flood_judged_and_lost_add_up(agent):
     assert {gap["workload"] for gap in seen.gaps} == {"train"}
 
 
+def test_a_loss_names_its_process_although_the_agent_is_far_behind(agent):
+    with agent.start(*TRAIN, config={"ring_buffer": "16MiB"}).paused():
+        agent.run(python(FLOOD, GOOD, "1000", "0")).succeeded()
+        flood = agent.spawn(python(FLOOD, PTX, "1000", "5000"))
+        agent.warden.finish(flood).succeeded()
+    seen = agent.stop()
+    assert accounted_for(seen.events) == 2000
+    named = {(gap.get("workload"), gap.get("process", {}).get("pid")) for gap in seen.gaps}
+    assert named == {("train", flood.pid)}
+
+
 def test_a_flood_leaves_room_for_a_neighbour(agent):
     with agent.start(*TRAIN, config={"ring_buffer": "4MiB"}).paused():
         agent.run(python(FLOOD, PTX, "3000", "0"), group="noisy").succeeded()

@@ -13,6 +13,7 @@ constexpr unsigned kMaxLaneThreads = 32;
 constexpr unsigned kMaxReportThreads = 8;
 constexpr size_t kRecordsBetweenFreeing = 256;
 constexpr auto kReportInterval = 1000ms;
+constexpr auto kMaxWaitForProcess = 5s;
 constexpr auto kEpochLength = 30s;
 // Kubernetes allows a pod 30 seconds to end.
 constexpr auto kMaxFinishTime = 15s;
@@ -55,7 +56,8 @@ void Intake::step() {
   read_records();
   const Clock::time_point now = Clock::now();
   if (now >= next_report_) {
-    report_losses();
+    count_losses();
+    report_losses(now);
     next_report_ = now + kReportInterval / 4;
   }
   if (now >= next_turn_) {
@@ -79,7 +81,8 @@ void Intake::finish(std::chrono::milliseconds limit) {
   } while (left != 0 && Clock::now() < deadline);
   assembler_.give_up_on_stalled();
   assembler_.give_up_on_stalled();
-  report_losses();
+  count_losses();
+  report_losses(Clock::time_point::max());
   reports_.wait_until_idle(limit);
   if (const uint64_t count = unsettled_; count != 0) {
     handler_.on_gap({}, {.kind = GapKind::kLost,
@@ -133,7 +136,7 @@ void Intake::turn_over() {
   met_processes_.turn_over();
 }
 
-void Intake::report_losses() {
+void Intake::count_losses() {
   const uint64_t total = atomically(shared_.lost);
   if (std::exchange(reported_losses_, total) == total) return;
   for (size_t index = 0; index < CW_ACCOUNTS; ++index) {
@@ -142,15 +145,27 @@ void Intake::report_losses() {
       const uint32_t lost = atomically(account.lost[cause]);
       const uint32_t count = lost - std::exchange(reported_by_account_[index].at(cause), lost);
       if (count == 0) continue;
-      const auto loser = assembler_.process(atomically(account.last_loser));
       Gap gap{.kind = GapKind::kLost,
               .reason = fmt::format("{} went unchecked: {}", counted(count, "module"),
                                     kLossCauses.at(cause)),
               .count = count};
-      if (loser) gap.process = loser->process;
-      reports_.post(
-          index, [this, loser, gap] { handler_.on_gap(loser ? loser->ref : ProcessRef(), gap); });
+      unreported_.push_back({index, atomically(account.last_loser), std::move(gap),
+                             Clock::now() + kMaxWaitForProcess});
     }
+  }
+}
+
+void Intake::report_losses(Clock::time_point now) {
+  for (Loss& loss : std::exchange(unreported_, {})) {
+    const auto loser = assembler_.process(loss.process);
+    if (!loser && loss.process != 0 && now < loss.report_by) {
+      unreported_.push_back(std::move(loss));
+      continue;
+    }
+    if (loser) loss.gap.process = loser->process;
+    reports_.post(loss.account, [this, loser, gap = std::move(loss.gap)] {
+      handler_.on_gap(loser ? loser->ref : ProcessRef(), gap);
+    });
   }
 }
 

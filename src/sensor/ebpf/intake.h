@@ -25,11 +25,21 @@ class Intake {
  private:
   using Clock = std::chrono::steady_clock;
 
+  // The probes count a loss at once, but the record of its process waits its turn in the ring.
+  struct Loss {
+    size_t account;
+    uint64_t process;
+    Gap gap;
+    Clock::time_point report_by;
+  };
+
   void read_records();
   void post(Capture capture);
   void settle(const cw_module_record& record, std::optional<cw_loss> loss);
   void turn_over();
-  void report_losses();
+  void count_losses();
+  // Those whose process is known by now, and those that are due by `now` without it.
+  void report_losses(Clock::time_point now);
 
   cw_shared& shared_;
   std::unique_ptr<Ring> ring_;
@@ -42,6 +52,7 @@ class Intake {
   std::atomic<uint64_t> unsettled_{0};
   uint64_t reported_losses_ = 0;
   std::vector<std::array<uint32_t, CW_LOSSES>> reported_by_account_;
+  std::vector<Loss> unreported_;
   Clock::time_point next_report_;
   Clock::time_point next_turn_;
   // Apart from `lanes_`, so that a cgroup whose lane is stuck is still reported.
