@@ -31,4 +31,17 @@ std::optional<uid_t> CgroupTree::owner_of(const std::string& cgroup) const {
   return std::nullopt;
 }
 
+std::vector<pid_t> CgroupTree::processes_in(const std::string& cgroup) const {
+  std::vector<pid_t> pids;
+  for (const std::string& mount : mounts_) {
+    const auto list = read_file(mount + cgroup + "/cgroup.procs", 1 << 20);
+    if (!list) continue;
+    for (const std::string_view line : split(*list, "\n")) {
+      if (const auto pid = parse_number<pid_t>(line)) pids.push_back(*pid);
+    }
+    break;
+  }
+  return pids;
+}
+
 }  // namespace cuwarden

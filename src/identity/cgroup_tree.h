@@ -18,6 +18,7 @@ class CgroupTree {
   bool is_mounted() const { return !mounts_.empty(); }
   bool exists(const std::string& cgroup, uint64_t id) const;
   std::optional<uid_t> owner_of(const std::string& cgroup) const;
+  std::vector<pid_t> processes_in(const std::string& cgroup) const;
 
  private:
   std::vector<std::string> mounts_;

@@ -6,7 +6,7 @@ import sys
 import time
 
 import pytest
-from agents import Agent
+from agents import Agent, inside
 from harness import (
     FIXTURES,
     FOREIGN,
@@ -334,6 +334,21 @@ def test_a_descriptor_that_is_reused_does_not_pass_for_the_new_file(agent):
         job.stdout.readline()
     assert [event["verdict"] for event in agent.wait_for(2)] == ["unknown", "unreadable"]
     agent.warden.finish(job).succeeded()
+
+
+@pytest.mark.parametrize("survivor", ["parent", "neighbour"])
+def test_a_file_is_found_after_its_process_has_left_a_running_container(agent, survivor):
+    brief = python("load(sys.argv[1].encode(), 'cuModuleLoad')", GOOD)
+    own_mounts = ["unshare", "--mount", "sh", "-c", '"$@"; echo; cat', "sh"]
+    with agent.start(*TRAIN).paused():
+        child = inside(agent.cgroup / "child", brief) if survivor == "parent" else []
+        container = agent.spawn([*own_mounts, *child])
+        container.stdout.readline()
+        if survivor == "neighbour":
+            enter = ["nsenter", f"--target={container.pid}", "--mount", "--wd"]
+            agent.run([*enter, *brief]).succeeded()
+    assert [event["verdict"] for event in agent.wait_for(1)] == ["known"]
+    agent.warden.finish(container).succeeded()
 
 
 def test_a_file_is_opened_before_its_turn(agent):

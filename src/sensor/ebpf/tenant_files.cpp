@@ -14,6 +14,7 @@ namespace {
 
 // The lookup gives up if anything on the machine is renamed while it passes "..".
 constexpr int kMaxOpenAttempts = 64;
+constexpr size_t kMaxNeighboursTried = 64;
 
 Error cannot_open(int number = errno) {
   return system_error(fault_text(CW_FAULT_NO_FILE), number);
@@ -132,12 +133,21 @@ std::shared_ptr<const TenantFiles::Root> TenantFiles::root_of(const HostProcess&
   };
   if (auto root = use(nullptr)) return root;
   // A process of the host has the root folder of the first process, or the agent's.
-  for (const pid_t pid : {place.pid, 1, getpid()}) {
+  if (auto root = find_root(process.root, {place.pid, 1, getpid()})) return use(std::move(root));
+  // A brief process may have ended by now, while its container goes on.
+  std::vector<pid_t> others = cgroups_.processes_in(place.cgroup);
+  others.resize(std::min(others.size(), kMaxNeighboursTried));
+  for (const Ancestor& parent : place.parents) others.push_back(parent.pid);
+  return use(find_root(process.root, others));
+}
+
+std::shared_ptr<const TenantFiles::Root> TenantFiles::find_root(const RootId& id,
+                                                                const std::vector<pid_t>& pids) {
+  for (const pid_t pid : pids) {
     auto folder = open_file(proc_path(pid, "root"), O_PATH);
     auto mounts = open_file(proc_path(pid, "ns/mnt"), O_RDONLY);
-    if (folder && mounts && is_root(*folder, process.root)) {
-      return use(std::make_shared<const Root>(Root{std::move(*folder), std::move(*mounts)}));
-    }
+    if (folder && mounts && is_root(*folder, id))
+      return std::make_shared<const Root>(Root{std::move(*folder), std::move(*mounts)});
   }
   return nullptr;
 }

@@ -7,6 +7,7 @@
 
 #include "base/buffer.h"
 #include "base/file.h"
+#include "identity/cgroup_tree.h"
 #include "sensor/ebpf/seen.h"
 
 namespace cuwarden {
@@ -41,8 +42,10 @@ class TenantFiles {
   };
 
   std::shared_ptr<const Root> root_of(const HostProcess& process);
+  static std::shared_ptr<const Root> find_root(const RootId& id, const std::vector<pid_t>& pids);
   bool has_queued_loads(const RootId& root);
 
+  const CgroupTree cgroups_;
   std::mutex mutex_;
   std::map<RootId, Held> held_;
   std::mutex queued_mutex_;
