@@ -1,5 +1,5 @@
 # Paths are relative to the prefix, so that the installed tree can be moved.
-install(TARGETS cuwarden DESTINATION bin)
+install(TARGETS cuwarden cuwarden-fleet DESTINATION bin)
 install(FILES cuwarden.service DESTINATION lib/systemd/system)
 install(PROGRAMS criu-action hand-over slurm-prolog DESTINATION libexec/cuwarden)
 install(FILES agent.yaml ../LICENSE ../README.md DESTINATION share/doc/cuwarden)

@@ -24,7 +24,7 @@ find_package(Threads REQUIRED)
 
 file(GLOB core_sources CONFIGURE_DEPENDS */*.cpp gpucode/mining/*.cpp
   sensor/inprocess/*.cpp sensor/ebpf/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "/cli/[^/]+$")
+list(FILTER core_sources EXCLUDE REGEX "/(cli|fleet)/[^/]+$")
 add_library(cuwarden-core STATIC ${core_sources})
 target_include_directories(cuwarden-core PUBLIC .)
 target_link_libraries(cuwarden-core PUBLIC ${libraries} Threads::Threads)
@@ -67,9 +67,13 @@ set_source_files_properties(sensor/ebpf/probe_image.cpp PROPERTIES
   OBJECT_DEPENDS ${probes_file})
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
-add_executable(cuwarden ${cli_sources})
-target_link_libraries(cuwarden PRIVATE cuwarden-core)
-target_compile_definitions(cuwarden PRIVATE CUWARDEN_VERSION="${PROJECT_VERSION}")
+list(FILTER cli_sources EXCLUDE REGEX "/without_fleet.cpp$")
+add_library(cuwarden-cli OBJECT ${cli_sources})
+target_link_libraries(cuwarden-cli PUBLIC cuwarden-core)
+target_compile_definitions(cuwarden-cli PRIVATE CUWARDEN_VERSION="${PROJECT_VERSION}")
+
+add_executable(cuwarden cli/without_fleet.cpp)
+target_link_libraries(cuwarden PRIVATE cuwarden-cli)
 set_target_properties(cuwarden PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 if(CUWARDEN_STATIC)
   target_sources(cuwarden PRIVATE static_link.c)
@@ -77,3 +81,5 @@ if(CUWARDEN_STATIC)
     -static-pie LINKER:--wrap=dlopen,--wrap=getaddrinfo,--wrap=gethostbyname
     LINKER:--wrap=getprotobynumber,--wrap=getservbyname)
 endif()
+
+add_subdirectory(fleet)

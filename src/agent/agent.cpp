@@ -32,6 +32,7 @@ Agent::Agent(AgentSetup setup)
       must_take_over_(setup.must_take_over),
       post_{config_.state, config_.cgroup},
       duty_(post_),
+      status_record_(post_),
       baselines_(config_, notifier()),
       store_(config_.state, config_.alerts,
              [this](const std::string& folder) {
@@ -86,6 +87,7 @@ Status Agent::start() {
                                              pipeline_));
   begin_duty(*sensor, std::move(ended));
   sensor_ = sensor;
+  if (is_on_duty_) record_status(*sensor);
   if (const Status reached = check_host_root(); !reached)
     notify({"agent", "no_host_root", reached.error().message, "", "", is_in_cluster});
   warn_of_settings(config_.workloads);
@@ -152,6 +154,7 @@ void Agent::tick() {
   if (ticks_ == 0) post(kIndex, [this] { baselines_.judges().index_closed_baselines(); });
   follow_predecessor();
   if (is_on_duty_ && is_healthy()) post(kDuty, [this] { duty_.renew(); });
+  if (is_on_duty_) post(kStatus, [this, sensor = sensor_.load()] { record_status(*sensor); });
   post(kReload, [this, sensor = sensor_.load()] { reload(*sensor); });
   if (config_.workloads.kubernetes) post(kSandboxes, [this] { report_sandboxed_pods(); });
   if (running_.has_any_due()) post(kRecheck, [this] { pipeline_.recheck_running_processes(); });

@@ -4,6 +4,7 @@
 #include "agent/config_watch.h"
 #include "agent/duty_record.h"
 #include "agent/enforcer.h"
+#include "agent/status_record.h"
 #include "inventory/inventory_writer.h"
 #include "output/metrics.h"
 #include "output/queued_sink.h"
@@ -48,6 +49,7 @@ class Agent {
     kInventory,
     kTidy,
     kDuty,
+    kStatus,
     kSandboxes,
     kTaskCount
   };
@@ -72,6 +74,7 @@ class Agent {
   void remember_open_baselines();
   std::vector<std::string> shared_paths();
   AgentState state();
+  void record_status(HostSensor& sensor);
   std::function<void(Notice)> notifier();
 
   ConfigWatch config_watch_;
@@ -81,6 +84,7 @@ class Agent {
   const bool must_take_over_;
   const Post post_;
   const DutyRecord duty_;
+  StatusRecord status_record_;
   std::optional<Predecessor> predecessor_;  // Until it has finished.
   SuccessorWatch successors_;
   bool is_on_duty_ = false;                      // Not beside another agent at the same post.

@@ -65,6 +65,19 @@ void Agent::report_absence(HostSensor& sensor, const std::vector<Process>& ended
   }
 }
 
+void Agent::record_status(HostSensor& sensor) {
+  AgentStatus status{std::string(version_), sensor.condition().drivers.size(),
+                     baselines_.fault_count()};
+  const auto settings = declarations_->settings();
+  for (const auto& baseline : baselines_.in_use()) {
+    const BaselineHeader& header = baseline->header();
+    status.baselines.push_back({baseline->digest(), header.workload, header.release,
+                                header.serial.value_or(0), header.is_deny_list(),
+                                std::ranges::count(settings->shared, header.workload) != 0});
+  }
+  status_record_.update(status);
+}
+
 void Agent::follow_predecessor() {
   if (predecessor_ && predecessor_->has_finished()) {
     predecessor_.reset();

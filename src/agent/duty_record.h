@@ -5,11 +5,14 @@
 
 namespace cuwarden {
 
+inline constexpr std::string_view kDutyFile = "on-duty";
+
 // A file in the state folder, from which the next agent learns when this one last watched.
 class DutyRecord {
  public:
   explicit DutyRecord(const Post& post)
-      : path_(post.state_folder + "/" + post.name_of("on-duty")) {}
+      : path_(post.state_folder + "/" + post.name_of(kDutyFile)) {}
+  explicit DutyRecord(std::string path) : path_(std::move(path)) {}
 
   struct Absence {
     Outage outage;

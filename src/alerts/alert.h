@@ -38,6 +38,19 @@ struct Acknowledgement {
   std::string note;
 };
 
+// How widely a fleet has seen a module.
+struct Rarity {
+  uint64_t hosts = 0;
+  uint64_t fleet_size = 0;
+  uint64_t container_images = 0;
+  Time first_seen;
+};
+
+// A week, so that whoever reads a weekly report sees each new module marked once.
+inline bool is_new_to_fleet(Time first_seen) {
+  return first_seen > now() - std::chrono::days(7);
+}
+
 struct Alert {
   uint64_t id = 0;
   std::string workload;
@@ -58,7 +71,12 @@ struct Alert {
   bool is_low = false;
   std::string fingerprint;  // Of its first finding.
   std::optional<Acknowledgement> acknowledged;
+  // Only a fleet's alerts have these three.
+  uint64_t host_count = 0;
+  std::vector<std::string> hosts;   // The first few by name.
+  std::optional<Time> newest_code;  // When the fleet first saw the newest of its modules.
 
+  bool has_new_code() const { return newest_code && is_new_to_fleet(*newest_code); }
   Severity severity() const {
     return is_low ? Severity::kLow : severity_of(kind, has_mining_traits);
   }

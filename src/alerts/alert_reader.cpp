@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "alerts/facts.h"
+#include "base/text.h"
 
 namespace cuwarden {
 namespace {
@@ -42,11 +43,16 @@ Result<SeenModule> module_of(Row row) {
 
 }  // namespace
 
-Result<AlertReader> AlertReader::open(const std::string& folder) {
+Result<AlertReader> AlertReader::open(const std::string& folder, bool is_default) {
   AlertReader reader;
+  reader.is_default_ = is_default;
   reader.folder_ = folder;
   reader.state_ = TRY(StateFolder::open(folder));
   return reader;
+}
+
+Addressing AlertReader::addressing() const {
+  return {.flags = is_default_ || folder_.empty() ? "" : " --state " + shell_word(folder_)};
 }
 
 Status AlertReader::for_each(const char* sql, Database::Values values,
@@ -132,7 +138,8 @@ Result<std::optional<SeenProcess>> AlertReader::process_of(uint64_t alert,
   return process;
 }
 
-Result<std::vector<RememberedBaseline>> AlertReader::baselines() {
+Result<std::vector<RememberedBaseline>> AlertReader::baselines(
+    std::span<const uint64_t> /*alerts*/) {
   std::vector<RememberedBaseline> baselines;
   TRY(for_each("SELECT digest, path FROM baselines ORDER BY last_seen DESC, rowid DESC", {},
                [&](Row row) -> Status {
@@ -151,12 +158,19 @@ Result<uint64_t> AlertReader::dropped() {
   return state_->database.number("SELECT value FROM counters WHERE name = 'dropped'");
 }
 
-std::string AlertReader::evidence_path(const Digest& digest) const {
+Result<std::vector<std::string>> AlertReader::warnings() {
+  const uint64_t count = TRY(dropped());
+  if (count == 0) return std::vector<std::string>();
+  return std::vector{fmt::format("the store was full, and has dropped {}; see --max-alerts",
+                                 counted(count, "open alert"))};
+}
+
+std::string AlertReader::evidence_path(const Digest& digest) {
   const std::string path = state_ ? state_->evidence.path_of(digest) : "";
   return access(path.c_str(), F_OK) == 0 ? path : "";
 }
 
-Result<std::string> AlertReader::evidence(const Digest& digest) const {
+Result<std::string> AlertReader::evidence(const Digest& digest) {
   if (!state_ || evidence_path(digest).empty()) return fail("its bytes were not kept");
   return state_->evidence.read(digest);
 }
@@ -174,6 +188,36 @@ Status AlertReader::acknowledge(const std::vector<uint64_t>& ids,
     }
     return Ok{};
   });
+}
+
+Result<std::optional<AlertReader::WholeAlert>> AlertReader::whole_alert(uint64_t id) {
+  std::optional<WholeAlert> whole;
+  if (!state_) return whole;
+  TRY(state_->database.snapshot([&]() -> Status {
+    std::vector<Alert> found = TRY(alerts_between(id, id));
+    if (found.empty()) return Ok{};
+    WholeAlert& read =
+        whole.emplace(WholeAlert{std::move(found.front()), TRY(modules_of(id, kMaxListedModules))});
+    return for_each("SELECT key, facts FROM processes WHERE alert = ? ORDER BY rowid", {id},
+                    [&](Row row) -> Status {
+                      std::string key = row.text();
+                      read.processes.emplace_back(std::move(key), TRY(decode_process(row.text())));
+                      return Ok{};
+                    });
+  }));
+  return whole;
+}
+
+Result<std::vector<AlertReader::Version>> AlertReader::versions() {
+  std::vector<Version> all;
+  TRY(for_each(
+      "SELECT id, first_seen, last_seen, count, is_low FROM alerts "
+      "LEFT JOIN alert_owners ON alert = id ORDER BY id",
+      {}, [&](Row row) -> Status {
+        all.push_back({row.number(), row.time(), row.time(), row.number(), row.number() != 0});
+        return Ok{};
+      }));
+  return all;
 }
 
 }  // namespace cuwarden

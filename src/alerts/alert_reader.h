@@ -1,48 +1,57 @@
 #pragma once
 
-#include "alerts/alert.h"
+#include "alerts/alert_source.h"
 #include "alerts/state_folder.h"
-#include "alerts/store_limits.h"
 
 namespace cuwarden {
 
-// A baseline that a run or the agent has used.
-struct RememberedBaseline {
-  Digest digest{};
-  std::string path;
-  std::string copy;  // Empty if there was no room for one.
-};
-
-// What people see of a state folder, and their acknowledgements.
-class AlertReader {
+// The alerts of a state folder.
+class AlertReader final : public AlertSource {
  public:
-  // A folder in which nothing was ever stored reads as empty.
-  static Result<AlertReader> open(const std::string& folder);
+  // A folder in which nothing was ever stored reads as empty. `is_default` says that suggested
+  // commands find it without --state.
+  static Result<AlertReader> open(const std::string& folder, bool is_default = false);
 
-  const std::string& folder() const { return folder_; }
-  bool exists() const { return state_.has_value(); }
+  std::string place() const override { return folder_; }
+  Addressing addressing() const override;
+  bool exists() const override { return state_.has_value(); }
 
-  // By number.
-  Result<std::vector<Alert>> alerts();
-  Result<Alert> alert(uint64_t id);
-  // These two give the first that were seen.
-  Result<std::vector<SeenModule>> modules_of(uint64_t alert, uint64_t limit = kMaxListedModules);
-  Result<std::vector<SeenProcess>> processes_of(uint64_t alert, uint64_t limit);
-  Result<std::optional<SeenProcess>> process_of(uint64_t alert, const SeenModule& module);
-  // Each module whose digest, as text, starts so, with its alert. The latest come first.
-  Result<std::vector<std::pair<uint64_t, SeenModule>>> sightings(const std::string& prefix);
+  Result<std::vector<Alert>> alerts() override;
+  Result<Alert> alert(uint64_t id) override;
+  Result<std::vector<SeenModule>> modules_of(uint64_t alert, uint64_t limit) override;
+  Result<std::vector<SeenProcess>> processes_of(uint64_t alert, uint64_t limit) override;
+  Result<std::optional<SeenProcess>> process_of(uint64_t alert, const SeenModule& module) override;
+  Result<std::vector<std::pair<uint64_t, SeenModule>>> sightings(
+      const std::string& prefix) override;
 
-  // The most recently used first.
-  Result<std::vector<RememberedBaseline>> baselines();
-  // How many open alerts have had to make way for newer ones.
-  Result<uint64_t> dropped();
+  Result<std::vector<RememberedBaseline>> baselines(std::span<const uint64_t> alerts) override;
+  Result<uint64_t> dropped() override;
+  Result<std::vector<std::string>> warnings() override;
 
-  // Empty if the bytes were not kept.
-  std::string evidence_path(const Digest& digest) const;
-  Result<std::string> evidence(const Digest& digest) const;
+  std::string evidence_path(const Digest& digest) override;
+  Result<std::string> evidence(const Digest& digest) override;
 
-  // For all of them or none. Without an acknowledgement they are open again.
-  Status acknowledge(const std::vector<uint64_t>& ids, const std::optional<Acknowledgement>& what);
+  Status acknowledge(const std::vector<uint64_t>& ids,
+                     const std::optional<Acknowledgement>& what) override;
+
+  // An alert with all that it lists, as it was at one moment.
+  struct WholeAlert {
+    Alert alert;
+    std::vector<SeenModule> modules;
+    std::vector<std::pair<std::string, SeenProcess>> processes;  // With their keys.
+  };
+  // Nothing if it is gone.
+  Result<std::optional<WholeAlert>> whole_alert(uint64_t id);
+
+  // Enough to tell whether an alert has changed, since every change raises its count.
+  struct Version {
+    uint64_t id = 0;
+    Time first_seen;  // Numbers start again in a store that replaces a damaged one.
+    Time last_seen;
+    uint64_t count = 0;
+    bool is_low = false;
+  };
+  Result<std::vector<Version>> versions();
 
  private:
   Status for_each(const char* sql, Database::Values values,
@@ -50,6 +59,7 @@ class AlertReader {
   Result<std::vector<Alert>> alerts_between(uint64_t first, uint64_t last);
 
   std::string folder_;
+  bool is_default_ = false;
   std::optional<StateFolder> state_;
 };
 

@@ -126,6 +126,13 @@ Result<std::vector<std::string>> Database::texts(const char* sql, Values values)
   return found;
 }
 
+Status Database::snapshot(const std::function<Status()>& work) {
+  TRY(run("BEGIN"));
+  Status done = work();
+  sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+  return done;
+}
+
 Status Database::transaction(const std::function<Status()>& work, Waiting waiting) {
   // An exclusive one meets a reader's lock at once, and not only when its work is done.
   const bool waits = waiting != Waiting::kNever;

@@ -67,6 +67,8 @@ class Database {
 
   // All of `work` takes effect, or none. Other writers wait meanwhile.
   Status transaction(const std::function<Status()>& work, Waiting waiting);
+  // All that `work` reads is of one moment. Writers wait meanwhile, so it must be brief.
+  Status snapshot(const std::function<Status()>& work);
   Status check_whole();
   // Whether the last fault came from the disk, as when it is full.
   bool disk_failed() const { return disk_failed_; }

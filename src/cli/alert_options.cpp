@@ -2,8 +2,10 @@
 
 #include <filesystem>
 
+#include "alerts/alert_reader.h"
 #include "base/tell.h"
 #include "base/text.h"
+#include "cli/fleet_commands.h"
 
 namespace cuwarden {
 namespace {
@@ -49,20 +51,28 @@ Result<std::string> parse_digest_option(const std::string& text) {
   return fail("--digest: \"{}\" is not {} or more digits of a digest", text, kShortestPrefix);
 }
 
-Result<AlertReader> open_alerts(const std::optional<std::string>& state) {
+Result<std::unique_ptr<AlertSource>> open_alerts(const Location& location) {
+  if (location.is_fleet) return fleet_commands()->open_alerts(location.database);
+  const auto& state = location.state;
   if (std::error_code error; state && !std::filesystem::is_directory(*state, error))
     return system_error("--state " + *state, error ? error.value() : ENOTDIR);
-  return AlertReader::open(state ? *state : TRY(default_state_folder()));
+  AlertReader reader = TRY(AlertReader::open(state ? *state : TRY(default_state_folder()), !state));
+  return std::unique_ptr<AlertSource>(std::make_unique<AlertReader>(std::move(reader)));
 }
 
-Result<AlertReader> open_alerts_if_readable(const std::optional<std::string>& state) {
-  auto opened = open_alerts(state);
-  if (opened || state) return opened;
+Result<std::unique_ptr<AlertSource>> open_alerts_if_readable(const Location& location) {
+  auto opened = open_alerts(location);
+  if (opened || location.state || location.is_fleet) return opened;
   tell("warning: going on without the alerts: " + opened.error().message);
-  return AlertReader();
+  return std::unique_ptr<AlertSource>(std::make_unique<AlertReader>());
 }
 
-Result<std::vector<Alert>> select_alerts(AlertReader& store, const AlertFilter& filter) {
+Status tell_warnings(AlertSource& store) {
+  for (const std::string& warning : TRY(store.warnings())) tell("warning: " + warning);
+  return Ok{};
+}
+
+Result<std::vector<Alert>> select_alerts(AlertSource& store, const AlertFilter& filter) {
   const Time since = filter.since ? TRY(parse_since(*filter.since)) : Time::min();
   const size_t lowest = filter.severity
                             ? TRY(index_among({kSeverityNames.begin(), kSeverityNames.end()},
@@ -74,15 +84,17 @@ Result<std::vector<Alert>> select_alerts(AlertReader& store, const AlertFilter& 
     const std::string prefix = TRY(parse_digest_option(*filter.digest));
     for (const auto& [alert, module] : TRY(store.sightings(prefix))) with_digest.insert(alert);
   }
-  std::vector<Alert> alerts = TRY(store.alerts());
+  std::vector<Alert> alerts = TRY(filter.node ? store.alerts_on(*filter.node) : store.alerts());
   std::erase_if(alerts, [&](const Alert& alert) {
     return alert.last_seen < since || static_cast<size_t>(alert.severity()) < lowest ||
            (filter.kind && alert.kind != *filter.kind) ||
            (filter.workload && alert.workload != *filter.workload) ||
+           (filter.fingerprint && alert.fingerprint != *filter.fingerprint) ||
            (filter.digest && !with_digest.contains(alert.id));
   });
   const auto urgency = [](const Alert& alert) {
-    return std::tuple(!alert.acknowledged, alert.severity(), alert.last_seen, alert.id);
+    return std::tuple(!alert.acknowledged, alert.severity(), alert.newest_code, alert.last_seen,
+                      alert.id);
   };
   std::sort(alerts.begin(), alerts.end(),
             [&](const Alert& left, const Alert& right) { return urgency(left) > urgency(right); });
@@ -95,6 +107,8 @@ std::string describe(const AlertFilter& filter) {
   if (filter.kind) parts.push_back("kind " + *filter.kind);
   if (filter.severity) parts.push_back("severity " + *filter.severity + " or above");
   if (filter.digest) parts.push_back("module " + *filter.digest);
+  if (filter.fingerprint) parts.push_back("fingerprint " + *filter.fingerprint);
+  if (filter.node) parts.push_back("node " + *filter.node);
   if (filter.since) parts.push_back("findings since " + *filter.since);
   return join(parts, ", ");
 }
@@ -110,14 +124,10 @@ std::optional<std::string> parse_digest_prefix(std::string_view text) {
   return "sha256:" + digits;
 }
 
-Result<uint64_t> parse_alert_number(std::string_view text) {
-  consume(text, "alert:");
+Result<uint64_t> parse_alert_number(std::string_view text, const AlertSource& store) {
+  consume(text, store.addressing().target());
   if (const auto number = parse_number<uint64_t>(text)) return *number;
   return fail("\"{}\" is not the number of an alert", text);
-}
-
-ExplainerOptions explainer_options(const std::optional<std::string>& state) {
-  return {.state_flag = state ? " --state " + shell_word(*state) : ""};
 }
 
 }  // namespace cuwarden

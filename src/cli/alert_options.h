@@ -8,12 +8,15 @@
 namespace cuwarden {
 
 // A folder that --state names must exist, so that a slip of the hand does not read as "no alerts".
-Result<AlertReader> open_alerts(const std::optional<std::string>& state);
+Result<std::unique_ptr<AlertSource>> open_alerts(const Location& location);
 // For work that needs no store. The default one may be another user's, and then reads as empty.
-Result<AlertReader> open_alerts_if_readable(const std::optional<std::string>& state);
+Result<std::unique_ptr<AlertSource>> open_alerts_if_readable(const Location& location);
+// Tells why there may be more alerts than were shown.
+Status tell_warnings(AlertSource& store);
 
-// In order of urgency: open ones first, then by severity, then the latest.
-Result<std::vector<Alert>> select_alerts(AlertReader& store, const AlertFilter& filter);
+// In order of urgency: open ones first, then by severity, then those whose code is newest to the
+// fleet, then the latest.
+Result<std::vector<Alert>> select_alerts(AlertSource& store, const AlertFilter& filter);
 // "workload train, severity high", or "" if it leaves nothing out.
 std::string describe(const AlertFilter& filter);
 
@@ -21,9 +24,7 @@ Result<Time> parse_since(const std::string& text);
 Result<std::string> parse_digest_option(const std::string& text);
 // "sha256:ab12" from that or from "ab12".
 std::optional<std::string> parse_digest_prefix(std::string_view text);
-// 7 from "7" or "alert:7".
-Result<uint64_t> parse_alert_number(std::string_view text);
-
-ExplainerOptions explainer_options(const std::optional<std::string>& state);
+// 7 from "7" or "alert:7", or in a fleet from "fleet:7".
+Result<uint64_t> parse_alert_number(std::string_view text, const AlertSource& store);
 
 }  // namespace cuwarden

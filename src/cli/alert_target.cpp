@@ -25,18 +25,19 @@ Result<std::vector<SeenModule>> choose(std::vector<SeenModule> modules, const Al
               alert.id);
 }
 
-Error must_name_modules(const Alert& alert, std::string_view why) {
+Error must_name_modules(const Alert& alert, const Addressing& addressing, std::string_view why) {
   return fail(
-      "alert {0} {1}; review its modules with `cuwarden explain {0} --all`, and name each as "
-      "alert:{0}:DIGEST",
-      alert.id, why);
+      "alert {0} {1}; review its modules with `{2} explain {0} --all`, and name each as "
+      "{3}{0}:DIGEST",
+      alert.id, why, addressing.program(), addressing.target());
 }
 
-Status check_approvable(const Alert& alert, bool names_module, const Baseline& baseline) {
+Status check_approvable(const Alert& alert, const Addressing& addressing, bool names_module,
+                        const Baseline& baseline) {
   if (alert.kind == name_of(VerdictKind::kUnreadable))
     return fail("alert {} is about unreadable code, which no approval can clear", alert.id);
   if (alert.has_mining_traits && !names_module)
-    return must_name_modules(alert, "has mining traits");
+    return must_name_modules(alert, addressing, "has mining traits");
   if (!alert.workload.empty() && alert.workload != baseline.header.workload) {
     tell(fmt::format("warning: alert {} is about the workload {}, and this baseline belongs to {}",
                      alert.id, alert.workload, baseline.header.workload));
@@ -46,7 +47,7 @@ Status check_approvable(const Alert& alert, bool names_module, const Baseline& b
 
 // From the evidence, or else from its file. The digest shows that it is the same module.
 std::optional<ModuleRecord> record_for(const ModuleFacts& module, const Digest& digest,
-                                       const AlertReader& store, ModuleFiles& files) {
+                                       AlertSource& store, ModuleFiles& files) {
   auto bytes = store.evidence(digest);
   if (!bytes) {
     auto found = files.find(module.path, digest, module.size);
@@ -88,20 +89,21 @@ void spare_trusted_images(const Digest& digest, ModuleRecord& record, const Base
 
 Result<Baseline> modules_of_alert(const std::string& target, const ReviewOptions& options,
                                   const Baseline& baseline, const Source& source) {
-  const size_t colon = target.find(':', kAlertTarget.size());
+  const size_t colon = target.find(':', target.find(':') + 1);
   std::optional<std::string_view> digits;
   if (colon != std::string::npos) digits = std::string_view(target).substr(colon + 1);
-  AlertReader store = TRY(open_alerts(options.state));
-  const Alert alert = TRY(store.alert(TRY(parse_alert_number(target.substr(0, colon)))));
+  const auto opened = TRY(open_alerts({options.state, is_fleet_target(target), options.database}));
+  AlertSource& store = *opened;
+  const Alert alert = TRY(store.alert(TRY(parse_alert_number(target.substr(0, colon), store))));
   const std::vector<SeenModule> modules =
-      TRY(choose(TRY(store.modules_of(alert.id)), alert, digits));
+      TRY(choose(TRY(store.modules_of(alert.id, kMaxListedModules)), alert, digits));
   if (options.is_approval && !options.undo)
-    TRY(check_approvable(alert, digits.has_value(), baseline));
+    TRY(check_approvable(alert, store.addressing(), digits.has_value(), baseline));
   const bool revokes = !options.is_approval && !options.undo;
   if (revokes && alert.is_low && !digits)
-    return must_name_modules(alert,
+    return must_name_modules(alert, store.addressing(),
                              "is low, and can hold all that its owner loaded, stock code too");
-  const BaselineSet trusted(revokes ? TRY(KnownBaselines::of({}, store)).in_use()
+  const BaselineSet trusted(revokes ? TRY(KnownBaselines::of({}, store, {&alert.id, 1})).in_use()
                                     : std::vector<SharedBaseline>());
   if (alert.unlisted != 0 && !digits) {
     tell(fmt::format("warning: alert {} lists only its first {}", alert.id,

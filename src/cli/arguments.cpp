@@ -1,36 +1,17 @@
-// The only file that uses CLI11, which is slow to compile.
-
 #include "cli/arguments.h"
 
-#include <CLI/CLI.hpp>
-
 #include "agent/handover.h"
+#include "cli/alert_target.h"
+#include "cli/argument_tools.h"
 #include "cli/commands.h"
+#include "cli/fleet_commands.h"
 #include "cli/manuals.h"
 #include "cli/output.h"
 
 namespace cuwarden {
 namespace {
 
-using Action = std::function<Result<int>()>;
-
-// Makes `command` choose `entry` as the action, and returns the options that it will get.
-template <class Options>
-Options& bind(CLI::App& command, Action& action, Result<int> (*entry)(const Options&)) {
-  auto options = std::make_shared<Options>();
-  command.callback([&action, entry, options] { action = [=] { return entry(*options); }; });
-  return *options;
-}
-
-// Each use of the flag takes one value, so that it cannot swallow what follows.
-CLI::Option* add_repeatable(CLI::App& command, const std::string& name,
-                            std::vector<std::string>& values, const std::string& help) {
-  return command.add_option(name, values, help + " (can be repeated)")
-      ->type_name("FILE")
-      ->allow_extra_args(false);
-}
-
-void add_inspect(CLI::App& app, Action& action) {
+void add_inspect(CLI::App& app, Invocation& action) {
   CLI::App& command =
       *app.add_subcommand("inspect", "List the GPU code in a file, with its digests");
   auto& options = bind(command, action, inspect);
@@ -85,15 +66,6 @@ void add_inputs(CLI::App& command, Inputs& inputs) {
       ->check(CLI::Range(1, 256));
 }
 
-void add_state_folder(CLI::App& command, std::optional<std::string>& folder) {
-  command
-      .add_option(
-          "--state", folder,
-          "The folder of alerts; by default $CUWARDEN_STATE, /var/lib/cuwarden for root, or "
-          "~/.local/state/cuwarden")
-      ->type_name("DIR");
-}
-
 void add_state(CLI::App& command, StateOptions& state) {
   add_state_folder(command, state.folder);
   StoreLimits& limits = state.limits;
@@ -105,15 +77,11 @@ void add_state(CLI::App& command, StateOptions& state) {
   command
       .add_option("--max-alerts", limits.max_alerts, "How many alerts are kept; 2000 by default")
       ->check(CLI::Range(1, 1000000));
-  command
-      .add_option("--evidence-quota", limits.evidence_bytes,
-                  "The room for flagged modules, as in 200M; 1G by default")
-      ->transform(CLI::AsSizeValue(false).description(""))
-      ->check(CLI::Range(0.0, 1e15).description(""))
-      ->type_name("SIZE");
+  add_size(command.add_option("--evidence-quota", limits.evidence_bytes,
+                              "The room for flagged modules, as in 200M; 1G by default"));
 }
 
-void add_learn(CLI::App& app, Action& action, const std::vector<std::string>& workload_command) {
+void add_learn(CLI::App& app, Invocation& action, const std::vector<std::string>& workload_command) {
   CLI::App& command =
       *app.add_subcommand("learn", "Run a command, and record what it loads as a baseline");
   command.footer("The command follows the options, after --.");
@@ -122,7 +90,7 @@ void add_learn(CLI::App& app, Action& action, const std::vector<std::string>& wo
   add_destination(command, options.destination);
 }
 
-void add_run(CLI::App& app, Action& action, const std::vector<std::string>& workload_command) {
+void add_run(CLI::App& app, Invocation& action, const std::vector<std::string>& workload_command) {
   CLI::App& command =
       *app.add_subcommand("run", "Run a command, and check what it loads against a baseline");
   command.footer("The command follows the options, after --.");
@@ -162,7 +130,7 @@ void add_agent_options(CLI::App& command, AgentOptions& options) {
       ->type_name("ADDRESS");
 }
 
-void add_agent(CLI::App& app, Action& action) {
+void add_agent(CLI::App& app, Invocation& action) {
   CLI::App& watching = *app.add_subcommand("agent", "Check what every process and container loads");
   watching.footer(
       "It needs no option. Without --config or --baselines, it reads /etc/cuwarden/agent.yaml if "
@@ -180,7 +148,7 @@ void add_agent(CLI::App& app, Action& action) {
                     "Check with this shell's rights, and not under those of cuwarden.service");
 }
 
-void add_clean_checkpoint(CLI::App& app, Action& action) {
+void add_clean_checkpoint(CLI::App& app, Invocation& action) {
   CLI::App& command = *app.add_subcommand(
       "clean-checkpoint", "Make a checkpoint of CRIU's safe to restore without an agent");
   auto& options = bind(command, action, clean_checkpoint);
@@ -190,7 +158,7 @@ void add_clean_checkpoint(CLI::App& app, Action& action) {
   add_repeatable(command, "--driver", options.drivers, "Their libcuda, if it is not found");
 }
 
-void add_scan(CLI::App& app, Action& action) {
+void add_scan(CLI::App& app, Invocation& action) {
   CLI::App& command = *app.add_subcommand("scan", "Make a baseline from the GPU code in files");
   auto& options = bind(command, action, scan);
   add_inputs(command, options.inputs);
@@ -212,7 +180,7 @@ void add_scan(CLI::App& app, Action& action) {
                    "are not approved");
 }
 
-void add_verify(CLI::App& app, Action& action) {
+void add_verify(CLI::App& app, Invocation& action) {
   CLI::App& command =
       *app.add_subcommand("verify", "Check the GPU code in files against a baseline");
   auto& options = bind(command, action, verify);
@@ -241,88 +209,7 @@ void add_verify(CLI::App& app, Action& action) {
   command.get_option("--state")->needs(events);
 }
 
-void add_filter(CLI::App& command, AlertFilter& filter) {
-  command.add_option("--workload", filter.workload, "Only this workload's alerts")
-      ->type_name("NAME");
-  command.add_option("--kind", filter.kind, "Only this verdict, or this kind of gap")
-      ->type_name("NAME");
-  command.add_option("--severity", filter.severity, "At least low, medium, high or critical")
-      ->type_name("NAME");
-  command
-      .add_option("--since", filter.since,
-                  "With findings since a date, or an age as 30m, 12h or 7d")
-      ->type_name("WHEN");
-  command.add_option("--digest", filter.digest, "With a module whose digest starts so")
-      ->type_name("HEX");
-}
-
-void add_alerts(CLI::App& app, Action& action) {
-  CLI::App& command = *app.add_subcommand("alerts", "List alerts, or acknowledge them");
-  auto options = std::make_shared<AlertsOptions>();
-  add_state_folder(command, options->state);
-  add_filter(command, options->filter);
-  command.add_flag("--all", options->all, "List acknowledged alerts too");
-  command.add_flag("--json", options->json, "Write JSON Lines, one for each alert");
-
-  CLI::App& ack = *command.add_subcommand("ack", "Close alerts, until they get another finding");
-  ack.alias("acknowledge");
-  auto closing = std::make_shared<AcknowledgeOptions>();
-  ack.add_option("ALERT", closing->alerts, "Their numbers")->required();
-  ack.add_option("--note", closing->note, "What was found out");
-  ack.add_option("--by", closing->by, "Who looked; by default, the user's login name");
-  ack.add_flag("--undo", closing->undo, "Open them again");
-  add_state_folder(ack, closing->state);
-  command.callback([&action, &ack, options, closing] {
-    if (!closing->state) closing->state = options->state;
-    action = [=, acknowledges = ack.parsed()] {
-      return acknowledges ? acknowledge_alerts(*closing) : list_alerts(*options);
-    };
-  });
-}
-
-void add_inventory(CLI::App& app, Action& action) {
-  CLI::App& command =
-      *app.add_subcommand("inventory", "Show who has loaded which modules on this machine");
-  auto& options = bind(command, action, inventory);
-  add_state_folder(command, options.state);
-  command
-      .add_option("--digest", options.digest,
-                  "List the owners of the module whose digest starts so, in place of a summary")
-      ->type_name("HEX");
-  command
-      .add_option("--since", options.since,
-                  "What still runs, or was loaded since a date or an age as 30m, 12h or 7d")
-      ->type_name("WHEN");
-  command.add_flag("--json", options.json, "Write JSON Lines, one for each owner");
-}
-
-void add_explain(CLI::App& app, Action& action) {
-  CLI::App& command = *app.add_subcommand(
-      "explain", "Give a finding's likely cause, the evidence, and what to run next");
-  auto& options = bind(command, action, explain);
-  command.add_option("WHAT", options.target, "An alert's number, a digest or its start, or a file")
-      ->required();
-  add_state_folder(command, options.state);
-  add_repeatable(command, "--baseline", options.baselines,
-                 "A baseline to look in; a file is checked against it");
-  add_repeatable(command, "--original", options.originals,
-                 "A file with the baseline's module, to find the changed bytes");
-  command.add_flag("--all", options.all,
-                   "Explain every module, not just the three that matter most");
-  command.add_flag("--json", options.json, "Write JSON Lines");
-}
-
-void add_report(CLI::App& app, Action& action) {
-  CLI::App& command = *app.add_subcommand("report", "Write the alerts as one HTML page");
-  auto& options = bind(command, action, report);
-  command.add_option("-o,--output", options.output, "The page; by default, standard output")
-      ->type_name("FILE");
-  add_state_folder(command, options.state);
-  add_filter(command, options.filter);
-  add_repeatable(command, "--baseline", options.baselines, "Another baseline to look in");
-}
-
-void add_baseline_diff(CLI::App& baseline, Action& action) {
+void add_baseline_diff(CLI::App& baseline, Invocation& action) {
   CLI::App& command = *baseline.add_subcommand("diff", "Compare two baselines, package by package");
   auto& options = bind(command, action, diff_baseline);
   command.add_option("OLD", options.before, "The earlier baseline")->required();
@@ -332,7 +219,7 @@ void add_baseline_diff(CLI::App& baseline, Action& action) {
   command.add_flag("--exit-code", options.exit_code, "Exit with 1 if they trust different modules");
 }
 
-void add_baseline_merge(CLI::App& baseline, Action& action) {
+void add_baseline_merge(CLI::App& baseline, Invocation& action) {
   CLI::App& command =
       *baseline.add_subcommand("merge", "Combine baselines, with all their revocations");
   auto& options = bind(command, action, merge_baselines);
@@ -348,7 +235,7 @@ void add_review(CLI::App& command, ReviewOptions& options) {
   command.add_option("BASELINE", options.baseline, "The baseline to change")->required();
   command
       .add_option("MODULE", options.targets,
-                  "Files with GPU code, digests as sha256:HEX, or alerts as alert:N")
+                  "Files with GPU code, digests as sha256:HEX, or alerts as alert:N or fleet:N")
       ->required();
   command.add_option("--reason", options.reason, "Why");
   command.add_option("--by", options.by, "Who decided; by default, the user's login name");
@@ -358,10 +245,11 @@ void add_review(CLI::App& command, ReviewOptions& options) {
                   "The baseline's workload; with this, a baseline that is missing is made")
       ->type_name("NAME");
   add_state_folder(command, options.state);
+  add_database(command, options.database);
   add_labels(command, options.labels);
 }
 
-void add_baseline_decisions(CLI::App& baseline, Action& action) {
+void add_baseline_decisions(CLI::App& baseline, Invocation& action) {
   CLI::App& approve =
       *baseline.add_subcommand("approve", "Add modules, and record who did so and why");
   auto& approval = bind(approve, action, approve_modules);
@@ -379,7 +267,7 @@ void add_baseline_decisions(CLI::App& baseline, Action& action) {
   add_review(revoke, revocation);
 }
 
-void add_baseline_signing(CLI::App& baseline, Action& action) {
+void add_baseline_signing(CLI::App& baseline, Invocation& action) {
   CLI::App& generate = *baseline.add_subcommand("keygen", "Make an ECDSA P-256 key pair");
   auto& pair = bind(generate, action, keygen);
   generate.add_option("KEY,-o,--key", pair.key, "Where to write the private key")
@@ -404,7 +292,7 @@ void add_baseline_signing(CLI::App& baseline, Action& action) {
   add_repeatable(checking, "--trust,--key", check.trusted_keys, "A public key, in PEM")->required();
 }
 
-void add_baseline_show(CLI::App& baseline, Action& action) {
+void add_baseline_show(CLI::App& baseline, Invocation& action) {
   CLI::App& command = *baseline.add_subcommand("show", "Say what a baseline holds");
   auto& options = bind(command, action, show_baseline);
   command.add_option("BASELINE", options.baseline, "The baseline")->required();
@@ -423,6 +311,13 @@ std::vector<std::string> take_workload_command(std::vector<std::string>& argumen
   return command;
 }
 
+bool names_fleet_alert(const CLI::App& baseline) {
+  return std::ranges::any_of(baseline.get_subcommands(), [](const CLI::App* command) {
+    const CLI::Option* targets = command->get_option_no_throw("MODULE");
+    return targets != nullptr && std::ranges::any_of(targets->results(), is_fleet_target);
+  });
+}
+
 std::string name_of_deepest(const CLI::App& app) {
   std::string name = app.get_name();
   for (auto below = app.get_subcommands(); !below.empty();
@@ -432,7 +327,7 @@ std::string name_of_deepest(const CLI::App& app) {
   return name;
 }
 
-Action printing(std::string text) {
+Invocation printing(std::string text) {
   return [text = std::move(text)]() -> Result<int> {
     TRY(print(text));
     return kExitClean;
@@ -460,7 +355,7 @@ void describe_commands(const CLI::App& app, const std::string& path,
   }
 }
 
-void add_generate(CLI::App& app, Action& action) {
+void add_generate(CLI::App& app, Invocation& action) {
   CLI::App& command =
       *app.add_subcommand("generate", "Write the man page, or a shell's completions");
   const auto choose = [&app, &action](const std::string& kind) {
@@ -475,10 +370,10 @@ void add_generate(CLI::App& app, Action& action) {
 
 }  // namespace
 
-Result<Action> parse_arguments(std::vector<std::string> arguments) {
+Result<Invocation> parse_arguments(std::vector<std::string> arguments) {
   const bool needs_command = !arguments.empty() && runs_a_workload(arguments.front());
   const std::vector<std::string> workload_command = take_workload_command(arguments);
-  Action action;
+  Invocation action;
   CLI::App app("cuwarden checks the GPU code that programs load against a baseline.", "cuwarden");
   app.set_version_flag("--version", "cuwarden " CUWARDEN_VERSION);
   app.require_subcommand(0, 1);
@@ -489,10 +384,8 @@ Result<Action> parse_arguments(std::vector<std::string> arguments) {
   add_clean_checkpoint(app, action);
   add_scan(app, action);
   add_verify(app, action);
-  add_alerts(app, action);
-  add_inventory(app, action);
-  add_explain(app, action);
-  add_report(app, action);
+  add_reading_commands(app, action);
+  const CLI::App& fleet = add_fleet(app, action);
   CLI::App& baseline = *app.add_subcommand("baseline", "Work with baselines");
   baseline.require_subcommand(0, 1);
   add_baseline_show(baseline, action);
@@ -502,9 +395,8 @@ Result<Action> parse_arguments(std::vector<std::string> arguments) {
   add_baseline_signing(baseline, action);
   add_generate(app, action);
 
-  std::reverse(arguments.begin(), arguments.end());
   try {
-    app.parse(arguments);
+    app.parse(std::vector(arguments.rbegin(), arguments.rend()));
   } catch (const CLI::CallForHelp&) {
     return printing(app.help());
   } catch (const CLI::CallForVersion& version) {
@@ -523,6 +415,8 @@ Result<Action> parse_arguments(std::vector<std::string> arguments) {
   if (needs_command && workload_command.empty()) {
     return fail("the command to run is missing: end with `-- COMMAND...`");
   }
+  if (fleet_commands() == nullptr && (fleet.parsed() || names_fleet_alert(baseline)))
+    return Invocation([arguments]() -> Result<int> { return start_fleet_program(arguments); });
   return action;
 }
 

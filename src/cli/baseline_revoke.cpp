@@ -19,11 +19,10 @@ std::string release_for_deny_list(const std::string& path, const Baseline& targe
 
 // A deny list has no modules to compare with, and only an alert comes with its node's baselines.
 void warn_of_unseen_sharers(const ReviewOptions& options, const Baseline& targets) {
-  const auto is_alert = [](const std::string& target) { return target.starts_with(kAlertTarget); };
   const auto has_several = [](const auto& module) {
     return module.second.code_digests().size() > 1;
   };
-  if (std::ranges::all_of(options.targets, is_alert) ||
+  if (std::ranges::all_of(options.targets, is_alert_target) ||
       std::ranges::none_of(targets.modules, has_several))
     return;
   tell(

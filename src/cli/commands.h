@@ -117,16 +117,25 @@ struct VerifyOptions {
 };
 Result<int> verify(const VerifyOptions& options);
 
+// Whose alerts and inventory a command reads.
+struct Location {
+  std::optional<std::string> state;  // Without one, the default folder.
+  bool is_fleet = false;
+  std::string database;  // Without one, libpq goes by its environment.
+};
+
 struct AlertFilter {
   std::optional<std::string> workload;
   std::optional<std::string> kind;
   std::optional<std::string> severity;
   std::optional<std::string> since;
   std::optional<std::string> digest;
+  std::optional<std::string> fingerprint;
+  std::optional<std::string> node;  // In a fleet.
 };
 
 struct AlertsOptions {
-  std::optional<std::string> state;
+  Location location;
   AlertFilter filter;
   bool all = false;
   bool json = false;
@@ -134,7 +143,7 @@ struct AlertsOptions {
 Result<int> list_alerts(const AlertsOptions& options);
 
 struct AcknowledgeOptions {
-  std::optional<std::string> state;
+  Location location;
   std::vector<std::string> alerts;
   std::string by;
   std::string note;
@@ -143,15 +152,16 @@ struct AcknowledgeOptions {
 Result<int> acknowledge_alerts(const AcknowledgeOptions& options);
 
 struct InventoryOptions {
-  std::optional<std::string> state;
+  Location location;
   std::optional<std::string> digest;
   std::optional<std::string> since;
+  std::string owner;
   bool json = false;
 };
 Result<int> inventory(const InventoryOptions& options);
 
 struct ExplainOptions {
-  std::optional<std::string> state;
+  Location location;
   std::string target;
   std::vector<std::string> baselines;
   std::vector<std::string> originals;
@@ -161,7 +171,7 @@ struct ExplainOptions {
 Result<int> explain(const ExplainOptions& options);
 
 struct ReportOptions {
-  std::optional<std::string> state;
+  Location location;
   AlertFilter filter;
   std::vector<std::string> baselines;
   std::string output = "-";
@@ -192,7 +202,8 @@ struct ReviewOptions {
   bool generator = false;            // For `approve`: the targets are generator libraries.
   bool is_approval = false;
   bool undo = false;
-  std::optional<std::string> state;  // For targets that are alerts.
+  std::optional<std::string> state;  // For targets that are a node's alerts.
+  std::string database;              // For those that are a fleet's.
   std::string workload;              // With one, a baseline that is missing is made.
   Labels labels;
 

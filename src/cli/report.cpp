@@ -2,6 +2,7 @@
 #include "base/tell.h"
 #include "base/text.h"
 #include "cli/alert_options.h"
+#include "cli/fleet_commands.h"
 #include "cli/output.h"
 #include "explain/report_page.h"
 
@@ -24,13 +25,23 @@ Status check_replaceable(const std::string& path) {
 Result<int> report(const ReportOptions& options) {
   const bool to_file = options.output != "-";
   if (to_file) TRY(check_replaceable(options.output));
-  AlertReader store = TRY(open_alerts(options.state));
+  const auto opened = TRY(open_alerts(options.location));
+  AlertSource& store = *opened;
+  Report page{.time = now(), .place = store.place(), .filter = describe(options.filter)};
+  std::vector<Alert> alerts = TRY(select_alerts(store, options.filter));
+  if (options.location.is_fleet) {
+    page.overview = TRY(fleet_commands()->overview(options.location.database));
+    // A fleet can have more alerts than a browser can show.
+    const size_t shown = std::min(alerts.size(), kMaxExplainedAlerts);
+    page.left_out.assign(alerts.begin() + static_cast<ptrdiff_t>(shown), alerts.end());
+    alerts.resize(shown);
+  }
+  std::vector<uint64_t> ids(alerts.size());
+  std::ranges::transform(alerts, ids.begin(), &Alert::id);
   KnownBaselines baselines =
-      TRY(KnownBaselines::of(TRY(open_baselines(options.baselines, {})), store));
-  Explainer explainer(store, baselines, explainer_options(options.state));
-
-  Report page{.time = now(), .folder = store.folder(), .filter = describe(options.filter)};
-  for (const Alert& alert : TRY(select_alerts(store, options.filter))) {
+      TRY(KnownBaselines::of(TRY(open_baselines(options.baselines, {})), store, ids));
+  Explainer explainer(store, baselines, {.finds_rarity_when_low = false});
+  for (const Alert& alert : alerts) {
     Analysis& analysis = page.analyses.emplace_back(TRY(explainer.triage(alert)));
     if (page.analyses.size() > kMaxExplainedAlerts) analysis.explanations.clear();
   }
@@ -38,7 +49,7 @@ Result<int> report(const ReportOptions& options) {
   const auto place = [](const Analysis& analysis) {
     const Alert alert = analysis.alert.value_or(Alert());
     return std::tuple(alert.acknowledged.has_value(), -static_cast<int>(alert.severity()),
-                      analysis.cause());
+                      !alert.has_new_code(), analysis.cause());
   };
   std::stable_sort(
       page.analyses.begin(), page.analyses.end(),
@@ -48,7 +59,8 @@ Result<int> report(const ReportOptions& options) {
 
   const std::string html = report_page(page);
   TRY(to_file ? write_atomically(options.output, html, 0600) : print(html));
-  tell(fmt::format("reported on {} of {}{}", counted(page.analyses.size(), "alert"), store.folder(),
+  tell(fmt::format("reported on {} of {}{}",
+                   counted(page.analyses.size() + page.left_out.size(), "alert"), store.place(),
                    to_file ? " in " + options.output : ""));
   return kExitClean;
 }

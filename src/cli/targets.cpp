@@ -50,6 +50,8 @@ std::string approval_command(const ReviewOptions& options, const std::vector<std
   add("--until", options.until);
   add("--workload", options.workload);
   add("--state", options.state);
+  // It may hold a password.
+  if (!options.database.empty()) add("--database", "URL");
   add("--release", options.labels.release);
   add("--serial", options.labels.serial);
   add("--expires", options.labels.expires);
@@ -121,7 +123,7 @@ Result<Baseline> resolve_targets(const ReviewOptions& options, const Baseline& b
   Baseline of_files;
   Baseline named;
   for (const std::string& target : options.targets) {
-    if (target.starts_with(kAlertTarget)) {
+    if (is_alert_target(target)) {
       named.absorb(TRY(modules_of_alert(target, options, baseline, source)));
     } else if (!is_digest(target)) {
       of_files.absorb(TRY(modules_of_file(target, source, approves)));

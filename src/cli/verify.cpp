@@ -45,7 +45,8 @@ Result<int> replay(const VerifyOptions& options, const BaselineSet& baselines, O
     return fail("there is no event of the workload {} to replay{}", join(workloads, " or "),
                 recorded.of_others == 0 ? "" : "; choose another with --workload");
   }
-  AlertReader store = TRY(open_alerts_if_readable(options.state));
+  const auto alerts = TRY(open_alerts_if_readable({options.state}));
+  AlertSource& store = *alerts;
   std::vector<SharedBaseline> previous;
   previous.reserve(options.previous.size());
   for (const std::string& path : options.previous) previous.push_back(TRY(open_signed(path, {})));

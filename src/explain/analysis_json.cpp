@@ -52,6 +52,14 @@ std::string explanation_line(const Explanation& explanation) {
   line.values_unless_empty("revoked", explanation.revokers);
   if (explanation.nearest)
     line.object("nearest", [&] { write_nearest(line, *explanation.nearest); });
+  if (const auto& rarity = explanation.rarity) {
+    line.object("rarity", [&] {
+      line.field("host_count", rarity->hosts).field("fleet_size", rarity->fleet_size);
+      line.field("container_image_count", rarity->container_images);
+      line.field("first_seen", time_text(rarity->first_seen));
+      line.flag("is_new", is_new_to_fleet(rarity->first_seen));
+    });
+  }
   if (explanation.was_read) {
     line.values("kernels", explanation.kernels).values("images", explanation.images);
     line.values("toolchains", explanation.toolchains);
@@ -78,6 +86,9 @@ void write_alert(JsonLine& line, const Alert& alert) {
   line.field("count", alert.count).field("denied", alert.denied).field("killed", alert.killed);
   line.field("module_count", alert.module_count).field("unlisted", alert.unlisted);
   line.field("process_count", alert.process_count);
+  if (alert.host_count != 0)
+    line.field("host_count", alert.host_count).values("hosts", alert.hosts);
+  if (alert.newest_code) line.flag("has_new_code", alert.has_new_code());
   if (!alert.acknowledged) return;
   line.object("acknowledged", [&] {
     line.field("time", time_text(alert.acknowledged->time)).field("by", alert.acknowledged->by);

@@ -54,7 +54,7 @@ std::vector<std::string> differing_images(const ModuleRecord& module, const Modu
 
 Result<Analysis> Explainer::triage(const Alert& alert) {
   std::vector<Subject> subjects;
-  for (SeenModule& seen : TRY(store_.modules_of(alert.id)))
+  for (SeenModule& seen : TRY(store_.modules_of(alert.id, kMaxListedModules)))
     subjects.push_back({std::move(seen), alert.kind, alert.workload, alert.id, alert.is_low});
   Analysis analysis = TRY(triage(std::move(subjects)));
   analysis.alert = alert;
@@ -82,6 +82,9 @@ Result<Analysis> Explainer::triage(std::vector<Subject> subjects) {
   for (Explanation& explanation : analysis.explanations) {
     if (explanation.alert != 0)
       explanation.process = TRY(store_.process_of(explanation.alert, explanation.seen));
+    const auto& digest = explanation.seen.module.digest;
+    if (digest && (!explanation.is_low || options_.finds_rarity_when_low))
+      explanation.rarity = TRY(store_.rarity_of(*digest));
   }
   return analysis;
 }
@@ -193,7 +196,7 @@ void Explainer::look_closely(std::span<Analysis> analyses) {
     std::stable_sort(analysis.explanations.begin(), analysis.explanations.end(),
                      [](const auto& left, const auto& right) { return left.cause < right.cause; });
     analysis.package = find_new_package(analysis);
-    suggest_steps(analysis, options_.state_flag);
+    suggest_steps(analysis, store_.addressing());
   }
 }
 

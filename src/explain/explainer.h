@@ -12,13 +12,14 @@ inline constexpr size_t kAllModules = SIZE_MAX;
 struct ExplainerOptions {
   size_t modules = 3;                  // How many of an analysis are explained in full.
   std::vector<std::string> originals;  // Trusted files that may hold the baseline's modules.
-  std::string state_flag;              // What suggested commands need to find the same store.
+  // Stock code is on every node, and counting those takes long.
+  bool finds_rarity_when_low = true;
 };
 
 // Works in two steps, so that a report reads through each baseline once and not for every alert.
 class Explainer {
  public:
-  Explainer(AlertReader& store, KnownBaselines& baselines, ExplainerOptions options)
+  Explainer(AlertSource& store, KnownBaselines& baselines, ExplainerOptions options)
       : store_(store), baselines_(baselines), options_(std::move(options)) {}
 
   // These give every module a cause by its digest, and keep those that matter most.
@@ -41,7 +42,7 @@ class Explainer {
   void look_at_files(Explanation& explanation, Nearest& nearest, const ModuleRecord& original);
   void look_at_own_file(const Explanation& explanation, Nearest& nearest, uint64_t original_size);
 
-  AlertReader& store_;
+  AlertSource& store_;
   KnownBaselines& baselines_;
   ExplainerOptions options_;
   ModuleFiles files_;

@@ -69,7 +69,7 @@ std::optional<NewPackage> Explainer::find_new_package(const Analysis& analysis) 
   const auto path = path_from_here(first, first.seen.module.path);
   if (first.seen.module.path.empty() || !path) return std::nullopt;
   auto package = installed_package_of(*path);
-  const auto modules = package ? store_.modules_of(alert->id) : Error{};
+  const auto modules = package ? store_.modules_of(alert->id, kMaxListedModules) : Error{};
   if (!package || !modules) return std::nullopt;
   // A package must not excuse a patch that was made in memory, nor what nobody could look into.
   for (const SeenModule& seen : *modules) {

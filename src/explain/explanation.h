@@ -70,6 +70,7 @@ struct Explanation : Subject {
   std::vector<std::string> revokers;  // Baselines that forbid it, in words.
   bool has_run_out = false;           // Its own baseline has it, by an approval that has ended.
   std::optional<Nearest> nearest;
+  std::optional<Rarity> rarity;
 
   bool was_read = false;  // If not, only the few kernels in `seen` are known.
   std::vector<std::string> kernels;

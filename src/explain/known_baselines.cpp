@@ -6,10 +6,14 @@ namespace {
 // A baseline takes about ten times its size once it is open. Past this they are opened each time.
 constexpr uint64_t kMaxKeptBytes = 128 << 20;
 
+std::string not_searched(const std::string& path, const std::string& why) {
+  return fmt::format("the baseline that was at {} was not searched: {}", path, why);
+}
+
 }  // namespace
 
 Result<KnownBaselines> KnownBaselines::of(const std::vector<SharedBaseline>& named,
-                                          AlertReader& store) {
+                                          AlertSource& store, std::span<const uint64_t> alerts) {
   KnownBaselines known;
   std::set<Digest> digests;
   for (const SharedBaseline& file : named) {
@@ -21,8 +25,12 @@ Result<KnownBaselines> KnownBaselines::of(const std::vector<SharedBaseline>& nam
                               .file = file,
                               .header = header});
   }
-  for (const RememberedBaseline& remembered : TRY(store.baselines())) {
+  for (const RememberedBaseline& remembered : TRY(store.baselines(alerts))) {
     if (!digests.insert(remembered.digest).second) continue;
+    if (!remembered.fault.empty()) {
+      known.faults_.insert(not_searched(remembered.path, remembered.fault));
+      continue;
+    }
     known.entries_.push_back({{remembered.digest, remembered.path,
                                remembered.copy.empty() ? remembered.path : remembered.copy}});
   }
@@ -34,8 +42,8 @@ SharedBaseline KnownBaselines::open(Entry& entry) {
   auto opened = BaselineFile::open(entry.name.file);
   if (!opened || opened->digest() != entry.name.digest) {
     entry.is_broken = true;
-    faults_.insert(fmt::format("the baseline that was at {} was not searched: {}", entry.name.path,
-                               opened ? "it has been replaced" : opened.error().message));
+    faults_.insert(
+        not_searched(entry.name.path, opened ? "it has been replaced" : opened.error().message));
     return nullptr;
   }
   auto file = std::make_shared<const BaselineFile>(std::move(*opened));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "alerts/alert_reader.h"
+#include "alerts/alert_source.h"
 #include "baseline/baseline_set.h"
 #include "explain/explanation.h"
 
@@ -14,7 +14,9 @@ class KnownBaselines {
   using Visitor =
       std::function<void(const NamedBaseline&, const BaselineFile&, const BaselineSet&)>;
 
-  static Result<KnownBaselines> of(const std::vector<SharedBaseline>& named, AlertReader& store);
+  // `alerts` are those that will be looked into.
+  static Result<KnownBaselines> of(const std::vector<SharedBaseline>& named, AlertSource& store,
+                                   std::span<const uint64_t> alerts = {});
 
   void for_each(const Visitor& visit);
   // Null if it is not at hand.

@@ -53,6 +53,15 @@ i { width: 14px; height: 14px; border-radius: 2px; color: #fff; text-align: cent
   font: bold 12px/14px sans-serif; }
 .same { background: var(--rule); } .gone { background: #6b7280; } .added { background: #2563c9; }
 .changed { background: #c9480c; } .mining { background: #b01557; }
+.checked { background: #1f8a70; } .undeclared { background: #e0b13c; } .unchecked { background: #b01557; }
+.chart { display: grid; grid-template-columns: auto minmax(0, 1fr); gap: .2rem .5rem; font-size: 13px;
+  margin: .3rem 0 .5rem; }
+.scale, .axis { display: flex; justify-content: space-between; white-space: nowrap; }
+.scale { flex-direction: column; text-align: right; line-height: 1; }
+.columns { display: flex; gap: 3px; height: 9rem; }
+.columns div { flex: 1; display: flex; flex-direction: column-reverse; background: var(--page); }
+.bar { display: flex; height: 1.1rem; margin: .2rem 0 .4rem; print-color-adjust: exact; }
+.columns span, .bar span { flex-basis: 2px; } .gauge { width: 30%; min-width: 5rem; }
 </style></head>
 )";
 

@@ -62,17 +62,27 @@ Html list_of(const std::vector<Step>& steps) {
   return steps.empty() ? Html() : folded("What to run next", list);
 }
 
+std::vector<const Alert*> all_alerts(const Report& report) {
+  std::vector<const Alert*> all;
+  all.reserve(report.analyses.size() + report.left_out.size());
+  for (const Analysis& analysis : report.analyses) all.push_back(&alert_of(analysis));
+  for (const Alert& alert : report.left_out) all.push_back(&alert);
+  return all;
+}
+
 Html summary(const Report& report) {
+  const std::vector<const Alert*> all = all_alerts(report);
   std::array<uint64_t, kSeverityNames.size()> by_severity{};
   std::map<Cause, uint64_t> by_cause;
   uint64_t open = 0;
   uint64_t gaps = 0;
-  for (const Analysis& analysis : report.analyses) {
-    const Alert& alert = alert_of(analysis);
-    if (alert.acknowledged) continue;
+  for (const Alert* alert : all) {
+    if (alert->acknowledged) continue;
     ++open;
-    ++by_cause[analysis.cause()];
-    ++(alert.is_blind_spot() ? gaps : by_severity.at(static_cast<size_t>(alert.severity())));
+    ++(alert->is_blind_spot() ? gaps : by_severity.at(static_cast<size_t>(alert->severity())));
+  }
+  for (const Analysis& analysis : report.analyses) {
+    if (!alert_of(analysis).acknowledged) ++by_cause[analysis.cause()];
   }
   const uint64_t urgent = open - by_severity.at(static_cast<size_t>(Severity::kLow));
   const std::string headline =
@@ -87,7 +97,7 @@ Html summary(const Report& report) {
        {Severity::kCritical, Severity::kHigh, Severity::kMedium, Severity::kLow})
     add_tile(by_severity.at(static_cast<size_t>(severity)), name_of(severity), name_of(severity));
   add_tile(gaps, "medium", gaps == 1 ? "coverage gap" : "coverage gaps");
-  add_tile(report.analyses.size() - open, "faint", "acknowledged");
+  add_tile(all.size() - open, "faint", "acknowledged");
   Html causes;
   for (const auto& [cause, count] : by_cause) {
     const CauseWords& words = words_for(cause);
@@ -95,13 +105,19 @@ Html summary(const Report& report) {
         "li", tag("b", fmt::format("{} ({}). ", capitalised(words.title), count)) + words.meaning);
   }
   return tag("div", "faint",
-             fmt::format("cuwarden report on {}, {}{}", report.folder, clock_text(report.time),
+             fmt::format("cuwarden report on {}, {}{}", report.place, clock_text(report.time),
                          report.filter.empty() ? "" : ". Only alerts with " + report.filter)) +
          tag("h1", headline) +
          tag("p",
              "cuwarden compares the code that jobs load onto GPUs with a list of what they "
              "should load, their baseline. An alert is a reason to look, not a proof of malice.") +
-         tag("div", "tiles", tiles) + tag("ul", causes);
+         tag("div", "tiles", tiles) +
+         (report.left_out.empty()
+              ? Html()
+              : tag("p", fmt::format("The causes and the alerts below are those of the {} most "
+                                     "urgent. A filter shows the other {}.",
+                                     report.analyses.size(), report.left_out.size()))) +
+         tag("ul", causes);
 }
 
 Html coverage(const Report& report) {
@@ -109,10 +125,14 @@ Html coverage(const Report& report) {
   Html further_items;
   size_t gaps = 0;
   uint64_t undeclared = 0;
+  const auto is_unchecked = [](const Alert& alert) {
+    return alert.is_blind_spot() || alert.kind == name_of(VerdictKind::kUnreadable);
+  };
+  for (const Alert* alert : all_alerts(report))
+    undeclared += alert->is_gap() && !alert->is_blind_spot() ? 1 : 0;
   for (const Analysis& analysis : report.analyses) {
     const Alert& alert = alert_of(analysis);
-    undeclared += alert.is_gap() && !alert.is_blind_spot() ? 1 : 0;
-    if (!alert.is_blind_spot() && alert.kind != name_of(VerdictKind::kUnreadable)) continue;
+    if (!is_unchecked(alert)) continue;
     (++gaps > kMaxShownLines + 1 ? further_items : items) +=
         tag("li", link_to(alert, fmt::format("Alert {}", alert.id)) +
                       fmt::format(", {}, {}{}: {}", alert.kind, counted(alert.count, "time"),
@@ -122,15 +142,18 @@ Html coverage(const Report& report) {
     items += tag(
         "li", folded(fmt::format("{} more", gaps - kMaxShownLines - 1), tag("ul", further_items)));
   }
+  if (const auto unshown = std::ranges::count_if(report.left_out, is_unchecked); unshown != 0)
+    items +=
+        tag("li", fmt::format("This page leaves out {} about gaps.", counted(unshown, "alert")));
   if (undeclared != 0) {
     items += tag("li", fmt::format("Jobs without a baseline have {}. Their code was examined, but "
                                    "had nothing to be checked against.",
                                    counted(undeclared, "alert")));
   }
   if (report.dropped != 0) {
-    items += tag(
-        "li", fmt::format("The alert store was full, and dropped {} that nobody had acknowledged.",
-                          counted(report.dropped, "alert")));
+    items += tag("li", fmt::format("{} was full, and dropped {} that nobody had acknowledged.",
+                                   report.overview ? "A node's alert store" : "The alert store",
+                                   counted(report.dropped, "alert")));
   }
   for (const std::string& fault : report.baseline_faults) items += tag("li", capitalised(fault));
   return tag("h2", "Coverage gaps") +
@@ -153,13 +176,16 @@ Html row_of(const Analysis& analysis) {
   const Alert& alert = alert_of(analysis);
   const SeenProcess first = analysis.processes.empty() ? SeenProcess() : analysis.processes.front();
   const std::string owner = alert.owner.empty() ? owner_of(first.process).text() : alert.owner;
-  return tag("tr", tag("td", link_to(alert, std::to_string(alert.id))) +
-                       tag("td", severity_mark(alert)) + tag("td", first.host) +
-                       tag("td", "wraps", owner) + tag("td", alert.workload) +
-                       tag("td", "wraps", file_of(analysis)) +
-                       tag("td", capitalised(words_for(analysis.cause()).title)) +
-                       tag("td", std::to_string(alert.count)) +
-                       tag("td", clock_text(alert.last_seen).substr(0, 16)));
+  return tag(
+      "tr",
+      tag("td", link_to(alert, std::to_string(alert.id))) + tag("td", severity_mark(alert)) +
+          tag("td", alert.host_count > 1 ? counted(alert.host_count, "node") : first.host) +
+          tag("td", "wraps", owner) + tag("td", alert.workload) +
+          tag("td", "wraps", file_of(analysis)) +
+          tag("td", Html(capitalised(words_for(analysis.cause()).title)) +
+                        (alert.has_new_code() ? tag("div", "faint", "new to the fleet") : Html())) +
+          tag("td", std::to_string(alert.count)) +
+          tag("td", clock_text(alert.last_seen).substr(0, 16)));
 }
 
 Html table_of(std::span<const Analysis> analyses) {
@@ -219,7 +245,7 @@ Html card(const Analysis& analysis) {
 }  // namespace
 
 std::string report_page(const Report& report) {
-  Html body = summary(report) + coverage(report);
+  Html body = summary(report) + report.overview.value_or(Html()) + coverage(report);
   if (!report.analyses.empty()) body += table_of_alerts(report);
   Html low_cards;
   for (const Analysis& analysis : report.analyses)

@@ -14,24 +14,29 @@ std::string file_word(const std::string& path) {
   return shell_word(path.starts_with('-') ? "./" + path : path);
 }
 
+std::string command(const Addressing& addressing, std::string_view words) {
+  return fmt::format("{} {}{}", addressing.program(), words, addressing.flags);
+}
+
 class Adviser {
  public:
-  Adviser(const Explanation& explanation, const std::string& state_flag)
+  Adviser(const Explanation& explanation, const Addressing& addressing)
       : it_(explanation),
-        state_(state_flag),
+        addressing_(addressing),
         digest_(digest_text(it_.seen.module.digest.value_or(Digest{}))),
-        baseline_(it_.baseline ? file_word(it_.baseline->path) : "BASELINE"),
-        is_signed_(it_.baseline && access((it_.baseline->path + ".sig").c_str(), F_OK) == 0),
+        baseline_(has_baseline_here() ? file_word(it_.baseline->path) : "BASELINE"),
+        is_signed_(has_baseline_here() && access((it_.baseline->path + ".sig").c_str(), F_OK) == 0),
         to_edit_(is_signed_ ? "COPY --serial NEXT" : baseline_) {}
 
   std::vector<Step> advise() && {
+    if (addressing_.is_fleet && it_.seen.module.digest && it_.cause != Cause::kKnown)
+      add("see every job that has loaded the module", inventory_of_module());
     switch (it_.cause) {
       case Cause::kMiningTraits:
         find_process();
         inspect();
-        if (it_.seen.module.provenance)
-          add("see who else has loaded the module on this node",
-              fmt::format("cuwarden inventory --digest {}{}", digest_, state_));
+        if (it_.seen.module.provenance && !addressing_.is_fleet)
+          add("see who else has loaded the module on this node", inventory_of_module());
         decide("if nobody can account for the module, revoke it", "revoke");
         break;
       case Cause::kRevoked:
@@ -57,7 +62,7 @@ class Adviser {
       case Cause::kUndeclared:
         if (!it_.is_low) inspect();
         add("see what else the owner loads, and the command that would make its baseline",
-            "cuwarden inventory" + state_);
+            command(addressing_, "inventory"));
         break;
       default:
         break;
@@ -81,6 +86,13 @@ class Adviser {
     steps_.push_back({std::move(purpose), std::move(command)});
   }
 
+  // The path of a fleet's baseline is one of a node, unless the user has named the file.
+  bool has_baseline_here() const {
+    return it_.baseline && (!addressing_.is_fleet || it_.baseline->path == it_.baseline->file);
+  }
+  std::string inventory_of_module() const {
+    return command(addressing_, "inventory --digest " + digest_);
+  }
   std::string workload() const { return it_.workload.empty() ? "NAME" : shell_word(it_.workload); }
   std::string target() const { return it_.alert != 0 ? digest_ : file_word(it_.seen.module.path); }
 
@@ -92,17 +104,19 @@ class Adviser {
   }
 
   void inspect() {
-    const std::string& file = it_.evidence.empty() ? it_.seen.module.path : it_.evidence;
+    const bool is_path_here = !addressing_.is_fleet || it_.alert == 0;
+    const std::string& file =
+        it_.evidence.empty() && is_path_here ? it_.seen.module.path : it_.evidence;
     if (!file.empty())
       add("list the module's images and kernels", "cuwarden inspect --kernels " + file_word(file));
   }
 
   void decide(const std::string& purpose, std::string_view verb) {
     const std::string module =
-        it_.alert == 0
-            ? target()
-            : fmt::format("alert:{}:{}{}", it_.alert,
-                          digest_.substr(kSha256Scheme.size() + 1, kPinnedDigits), state_);
+        it_.alert == 0 ? target()
+                       : fmt::format("{}{}:{}{}", addressing_.target(), it_.alert,
+                                     digest_.substr(kSha256Scheme.size() + 1, kPinnedDigits),
+                                     addressing_.flags);
     // An undeclared job has no baseline, but a shared deny list reaches it.
     const bool needs_deny_list = verb == "revoke" && it_.kind == name_of(GapKind::kUndeclared);
     add(needs_deny_list ? purpose + " in a deny list, and share that" : purpose,
@@ -140,8 +154,8 @@ class Adviser {
       add("see what else differs in the file",
           fmt::format("cuwarden verify {} --baseline {}", file_word(path), baseline_));
     }
-    const std::string again = fmt::format("cuwarden explain {}{}{}", target(), state_,
-                                          it_.alert == 0 ? " --baseline " + baseline_ : "");
+    const std::string again = command(addressing_, "explain " + target()) +
+                              (it_.alert == 0 ? " --baseline " + baseline_ : "");
     if (it_.nearest && it_.nearest->original.empty() && it_.was_read)
       add("find the changed bytes, with a copy of the original file", again + " --original FILE");
     add("if this may be an upgrade, scan a trusted copy of the new release, and explain again",
@@ -171,7 +185,7 @@ class Adviser {
   }
 
   const Explanation& it_;
-  const std::string& state_;
+  const Addressing& addressing_;
   const std::string digest_;
   const std::string baseline_;
   // Changing a signed baseline where it lies would make agents refuse it.
@@ -182,14 +196,14 @@ class Adviser {
 
 }  // namespace
 
-void suggest_steps(Analysis& analysis, const std::string& state_flag) {
+void suggest_steps(Analysis& analysis, const Addressing& addressing) {
   for (Explanation& explanation : analysis.explanations)
-    explanation.steps = Adviser(explanation, state_flag).advise();
+    explanation.steps = Adviser(explanation, addressing).advise();
   if (!analysis.alert) return;
   const Alert& alert = *analysis.alert;
   if (analysis.package) {
     analysis.steps.push_back(
-        Adviser(analysis.explanations.front(), state_flag).advise_on(*analysis.package));
+        Adviser(analysis.explanations.front(), addressing).advise_on(*analysis.package));
   }
   if (analysis.explanations.empty() && !analysis.processes.empty() &&
       !analysis.processes.front().process.is_whole_pod()) {
@@ -199,12 +213,12 @@ void suggest_steps(Analysis& analysis, const std::string& state_flag) {
   }
   if (analysis.explanations.size() < alert.module_count) {
     analysis.steps.push_back(
-        {"explain every module", fmt::format("cuwarden explain {} --all{}", alert.id, state_flag)});
+        {"explain every module", command(addressing, fmt::format("explain {} --all", alert.id))});
   }
   if (!alert.acknowledged) {
     analysis.steps.push_back(
         {"once the alert is dealt with, acknowledge it",
-         fmt::format("cuwarden alerts ack {} --note NOTE{}", alert.id, state_flag)});
+         command(addressing, fmt::format("alerts ack {} --note NOTE", alert.id))});
   }
 }
 

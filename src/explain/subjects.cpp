@@ -9,7 +9,7 @@
 namespace cuwarden {
 namespace {
 
-Result<std::vector<Subject>> subjects_in_store(const std::string& prefix, AlertReader& store) {
+Result<std::vector<Subject>> subjects_in_store(const std::string& prefix, AlertSource& store) {
   std::vector<Subject> subjects;
   for (auto& [id, seen] : TRY(store.sightings(prefix))) {
     const Alert alert = TRY(store.alert(id));
@@ -41,7 +41,7 @@ Subject subject_of_listed(const Digest& digest, const ModuleFacts& module,
 
 }  // namespace
 
-Result<std::vector<Subject>> subjects_of_digest(const std::string& prefix, AlertReader& store,
+Result<std::vector<Subject>> subjects_of_digest(const std::string& prefix, AlertSource& store,
                                                 KnownBaselines& baselines) {
   std::vector<Subject> subjects = TRY(subjects_in_store(prefix, store));
   std::map<Digest, ModuleFacts> matches;
@@ -60,9 +60,11 @@ Result<std::vector<Subject>> subjects_of_digest(const std::string& prefix, Alert
   if (subjects.empty()) baselines.for_each(add_matches);
   if (matches.empty()) {
     return fail(
-        "no alert in {} has the module {}, nor has any known baseline; name its store with "
-        "--state, or give the file that holds it",
-        store.folder(), prefix);
+        "no alert in {} has the module {}, nor has any known baseline; {}, or give the file that "
+        "holds it",
+        store.place(), prefix,
+        store.addressing().is_fleet ? "try `cuwarden fleet inventory --digest`"
+                                    : "name its store with --state");
   }
   if (matches.size() > 1) {
     return fail("{} digests start with {}, such as {} and {}; give more digits", matches.size(),
@@ -75,7 +77,7 @@ Result<std::vector<Subject>> subjects_of_digest(const std::string& prefix, Alert
 }
 
 Result<std::vector<Subject>> subjects_of_file(const std::string& path, bool prefers_alerts,
-                                              AlertReader& store, KnownBaselines& baselines) {
+                                              AlertSource& store, KnownBaselines& baselines) {
   const std::vector<SharedBaseline> in_use = baselines.in_use();
   // Against an empty baseline, a scan still reads each module and looks for traits.
   const Judge judge(in_use.empty() ? std::vector{TRY(as_file({{.workload = "none"}}))} : in_use);

@@ -7,10 +7,10 @@
 namespace cuwarden {
 
 // `prefix` is the start of a digest's text.
-Result<std::vector<Subject>> subjects_of_digest(const std::string& prefix, AlertReader& store,
+Result<std::vector<Subject>> subjects_of_digest(const std::string& prefix, AlertSource& store,
                                                 KnownBaselines& baselines);
 // With `prefers_alerts`, what was recorded of a load stands for a module, as it says more.
 Result<std::vector<Subject>> subjects_of_file(const std::string& path, bool prefers_alerts,
-                                              AlertReader& store, KnownBaselines& baselines);
+                                              AlertSource& store, KnownBaselines& baselines);
 
 }  // namespace cuwarden

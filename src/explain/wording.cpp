@@ -98,6 +98,16 @@ void add_process(Facts& facts, const SeenProcess& seen) {
   if (process.slurm) facts.add("slurm", slurm_text(*process.slurm));
 }
 
+std::string rarity_text(const Rarity& rarity) {
+  return fmt::format("{}on {} of {}, in {}, since {}",
+                     is_new_to_fleet(rarity.first_seen) ? "new to the fleet: " : "", rarity.hosts,
+                     counted(rarity.fleet_size, "node"),
+                     rarity.container_images == 0
+                         ? "no container image"
+                         : counted(rarity.container_images, "container image"),
+                     clock_text(rarity.first_seen));
+}
+
 std::string change_text(const ByteChange& change) {
   if (change.section.empty()) return fmt::format("{}: {}", change.image, change.what);
   // A message that names its section is about all of that section, so it needs no offset.
@@ -158,6 +168,12 @@ std::string clock_text(Time time) {
   return text.substr(0, 10) + " " + text.substr(11, 8) + " UTC";
 }
 
+std::string hosts_text(uint64_t count, const std::vector<std::string>& first) {
+  const uint64_t more = count - std::min<uint64_t>(count, first.size());
+  return fmt::format("{}: {}{}", count, shorten(join(first, ", "), kMaxListSize),
+                     more == 0 ? "" : fmt::format(", and {} more", more));
+}
+
 std::string kernel_text(std::string_view mangled) {
   std::string name = demangle(mangled);
   // What tells one instance of a template from another comes late in its name.
@@ -173,6 +189,7 @@ std::vector<Fact> facts_of(const Analysis& analysis) {
   for (const auto& [cause, count] : analysis.causes) modules += count;
   if (const auto& alert = analysis.alert) {
     facts.add("owner", alert->owner);
+    if (alert->host_count != 0) facts.add("nodes", hosts_text(alert->host_count, alert->hosts));
     if (analysis.explanations.empty())
       facts.add("reason", (alert->path.empty() ? "" : alert->path + ": ") + alert->reason);
     std::string counts = counted(alert->count, "finding");
@@ -252,6 +269,7 @@ std::vector<Fact> facts_of(const Explanation& explanation) {
                                     name_of(module.format), counted(module.size, "byte")));
   }
   if (!explanation.kind.empty()) facts.add("verdict", explanation.kind + ": " + seen.reason);
+  if (explanation.rarity) facts.add("rarity", rarity_text(*explanation.rarity));
   if (explanation.baseline) facts.add("baseline", baseline_text(*explanation.baseline));
   facts.list("revoked", explanation.revokers, [](const std::string& words) { return words; });
   facts.list("known in", explanation.holders, [](const Holder& holder) {

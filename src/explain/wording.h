@@ -16,6 +16,8 @@ std::vector<Fact> facts_of(const Explanation& explanation);
 
 // "2026-01-02 03:04:05 UTC"
 std::string clock_text(Time time);
+// "200: gpu-1, gpu-2, and 198 more"
+std::string hosts_text(uint64_t count, const std::vector<std::string>& first);
 std::string kernel_text(std::string_view mangled);
 
 // A command line can hold secrets, so a page that will be passed around leaves out this fact.

@@ -80,6 +80,8 @@ void write_owner(JsonLine& line, const OwnerEntry& entry) {
   line.field_unless_empty("job", owner.job).field_unless_empty("user", owner.user);
   line.field_unless_empty("workload", entry.workload).values("running", entry.running);
   write_slurm_job(line, entry.slurm_steps);
+  if (entry.host_count != 0)
+    line.field("host_count", entry.host_count).values("hosts", entry.hosts);
 }
 
 void write_group(JsonLine& line, const LoadedGroup& group) {
@@ -133,6 +135,7 @@ std::string summary_text(const OwnerEntry& entry, const std::string& command) {
     if (!line.empty()) text += fmt::format("  {:<9} {}\n", label, printable(line));
   };
   add("workload", entry.workload);
+  if (entry.host_count != 0) add("nodes", hosts_text(entry.host_count, entry.hosts));
   add("seen", clock_text(totals.first_seen) + " to " + clock_text(totals.last_seen));
   add("running", entry.running.empty() ? "" : "pid " + pids_text(entry.running));
   std::vector<std::string> counts;
@@ -171,11 +174,14 @@ std::string summary_json(const OwnerEntry& entry, const std::string& command) {
 std::vector<std::vector<std::string>> module_rows(const std::vector<OwnerEntry>& entries) {
   std::vector<std::vector<std::string>> rows = {
       {"OWNER", "WORKLOAD", "STATUS", "FIRST SEEN", "LAST SEEN", "RUNNING", "FROM"}};
+  const bool is_of_fleet = !entries.empty() && !entries.front().hosts.empty();
+  if (is_of_fleet) rows.back().insert(rows.back().begin(), "NODE");
   for (const OwnerEntry& entry : entries) {
     const LoadedGroup& group = entry.groups.front();
     rows.push_back({entry.owner.text(), entry.workload, std::string(name_of(group.status)),
                     clock_text(group.first_seen), clock_text(group.last_seen),
                     pids_text(entry.running), place_text(group)});
+    if (is_of_fleet) rows.back().insert(rows.back().begin(), entry.hosts.front());
   }
   return rows;
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "inventory/inventory_reader.h"
+#include "inventory/inventory_source.h"
 
 namespace cuwarden {
 

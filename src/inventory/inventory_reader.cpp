@@ -5,25 +5,33 @@
 
 namespace cuwarden {
 
+Result<std::vector<SlurmJob>> slurm_steps_of(Database& inventory, uint64_t owner) {
+  std::vector<SlurmJob> steps;
+  TRY(inventory.for_each(
+      "SELECT job, step, user, account, partition FROM slurm_steps WHERE owner = ? "
+      "ORDER BY rowid LIMIT 64",
+      {owner}, [&](Row row) {
+        steps.push_back({row.text(), row.text(), row.text(), row.text(), row.text()});
+      }));
+  return steps;
+}
+
 Result<InventoryReader> InventoryReader::open(const std::string& state_folder) {
   std::optional<Database> database = TRY(open_inventory(state_folder));
   if (!database) {
     return fail("no agent has kept an inventory in {}; the agent's needs sudo, or --state",
                 state_folder);
   }
-  return InventoryReader(std::move(*database));
+  return InventoryReader(state_folder, std::move(*database));
 }
 
-Result<std::vector<OwnerEntry>> InventoryReader::owners(Time since) {
-  return read("", since);
+Result<std::vector<OwnerEntry>> InventoryReader::owners(const Filter& filter) {
+  // An empty digest stands for all.
+  return owners_of("", filter);
 }
 
 Result<std::vector<OwnerEntry>> InventoryReader::owners_of(const std::string& hex_digest,
-                                                           Time since) {
-  return read(hex_digest, since);
-}
-
-Result<std::vector<OwnerEntry>> InventoryReader::read(const std::string& hex_digest, Time since) {
+                                                           const Filter& filter) {
   std::vector<std::pair<uint64_t, OwnerEntry>> all;
   TRY(database_.for_each(
       "SELECT id, image, container, pod, job, user, workload, forgotten FROM owners "
@@ -41,6 +49,7 @@ Result<std::vector<OwnerEntry>> InventoryReader::read(const std::string& hex_dig
   std::vector<OwnerEntry> entries;
   for (auto& [id, listed] : all) {
     OwnerEntry entry = std::move(listed);
+    if (entry.owner.text().find(filter.owner) == std::string::npos) continue;
     TRY(database_.for_each(
         "SELECT pid, start_ticks FROM processes WHERE owner = ? AND boot = ? AND EXISTS "
         "(SELECT 1 FROM process_modules WHERE process = id AND digest BETWEEN ? AND ?) ORDER BY "
@@ -54,17 +63,12 @@ Result<std::vector<OwnerEntry>> InventoryReader::read(const std::string& hex_dig
         "max(last_seen) FROM loads JOIN sources ON id = source "
         "WHERE owner = ? AND digest BETWEEN ? AND ? AND last_seen >= ? "
         "GROUP BY source, status ORDER BY count(*) DESC, path",
-        {id, hex_digest, last, entry.running.empty() ? since : Time::min()}, [&](Row row) {
+        {id, hex_digest, last, entry.running.empty() ? filter.since : Time::min()}, [&](Row row) {
           entry.groups.push_back({row.text(), parse_provenance(row.text()), row.text(), row.text(),
                                   parse_module_status(row.text()), row.number(), row.time(),
                                   row.time()});
         }));
-    TRY(database_.for_each(
-        "SELECT job, step, user, account, partition FROM slurm_steps WHERE owner = ? "
-        "ORDER BY rowid LIMIT 64",
-        {id}, [&](Row row) {
-          entry.slurm_steps.push_back({row.text(), row.text(), row.text(), row.text(), row.text()});
-        }));
+    entry.slurm_steps = TRY(slurm_steps_of(database_, id));
     if (!entry.groups.empty()) entries.push_back(std::move(entry));
   }
   return entries;

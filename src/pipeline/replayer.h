@@ -11,7 +11,7 @@ namespace cuwarden {
 // digest, so the contents come from the evidence, from a baseline or from the module's file.
 class Replayer {
  public:
-  Replayer(const Judge& judge, const AlertReader& store, KnownBaselines& earlier)
+  Replayer(const Judge& judge, AlertSource& store, KnownBaselines& earlier)
       : judge_(judge), store_(store), earlier_(earlier) {}
 
   // Replaces each verdict. Gives how many are findings only for want of their contents.
@@ -27,7 +27,7 @@ class Replayer {
   bool keeps_all_of(const Digest& baseline);
 
   const Judge& judge_;
-  const AlertReader& store_;
+  AlertSource& store_;
   KnownBaselines& earlier_;
   const Time time_ = now();
   std::map<Digest, Contents> records_;

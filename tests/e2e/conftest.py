@@ -1,5 +1,6 @@
 """Finds the program and the real things that it is tested against."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -13,6 +14,7 @@ from agents import Agent, own_cgroup
 from frameworks import ENVIRONMENT
 from harness import CLIENT, GOOD, HERE, INPUTS, PROGRAM, ROOT, STANDIN, Warden, need, need_root
 from nvrtc import compile_source
+from postgres import Fleet, PgBouncer, PostgreSQL
 
 DRIVER_VERSIONS = ["575", "590", "595"]
 
@@ -149,3 +151,36 @@ def agent(real, cgroup):
     # The agent cannot end while a probe waits for a job's page.
     (cgroup / "cgroup.kill").write_text("1")
     agent.close()
+
+
+@pytest.fixture(scope="module")
+def postgres(tmp_path_factory):
+    with PostgreSQL(tmp_path_factory.mktemp("postgres")) as server:
+        yield server
+
+
+@pytest.fixture
+def fleet(real, postgres, tmp_path_factory):
+    """Its schema is made, and every command reaches it through PgBouncer."""
+    with (
+        PgBouncer(tmp_path_factory.mktemp("pooler"), postgres) as pooler,
+        Fleet(real, postgres, pooler) as made,
+    ):
+        yield made.init()
+
+
+@pytest.fixture
+def nodes(tmp_path, driver):
+    """Makes agents that are not yet started, each with a folder, a cgroup and a `name` of its own."""
+    with contextlib.ExitStack() as stack:
+
+        def make(name):
+            (tmp_path / name).mkdir()
+            node = Agent(Warden(tmp_path / name, driver), stack.enter_context(own_cgroup()))
+            node.name = name
+            node.allow("train", GOOD)
+            stack.callback(node.close)
+            stack.callback((node.cgroup / "cgroup.kill").write_text, "1")
+            return node
+
+        yield make

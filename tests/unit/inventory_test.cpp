@@ -24,7 +24,7 @@ class Inventory : public ::testing::Test {
   std::vector<std::string> owners_of(const std::string& module) {
     std::vector<std::string> users;
     auto reader = must(InventoryReader::open(folder / "."));
-    for (const auto& entry : must(reader.owners_of(to_hex(bytes_of(sha256(module))), Time::min())))
+    for (const auto& entry : must(reader.owners_of(to_hex(bytes_of(sha256(module))), {})))
       users.push_back(entry.owner.user);
     return users;
   }

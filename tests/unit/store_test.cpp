@@ -53,10 +53,10 @@ TEST_F(Store, CountsEveryFindingOfManyThreads) {
   for (const Alert& alert : alerts) {
     EXPECT_EQ(alert.count, 2 * kEach);
     EXPECT_EQ(alert.module_count, 50);
-    for (const SeenModule& seen : must(read.modules_of(alert.id)))
+    for (const SeenModule& seen : must(read.modules_of(alert.id, kMaxListedModules)))
       EXPECT_TRUE(read.evidence(must(seen.module.digest)));
   }
-  EXPECT_EQ(must(read.baselines()).size(), 1);
+  EXPECT_EQ(must(read.baselines({})).size(), 1);
 }
 
 TEST_F(Store, KeepsWorkloadsApartAndTheirEvidenceOnce) {

@@ -1,0 +1,330 @@
+"""What the fleet's commands show, and what they decide."""
+
+import os
+import re
+import shutil
+import signal
+
+from browser import Page
+from formats import fatbin_entries, flip_bit, make_fatbin
+from harness import CLIENT, FIXTURES, FOREIGN, GOOD, ROOT, Warden, digest_of, json_lines, loading, python
+from runtimes import IMAGE, Podman, briefly, eventually
+from test_report import ATTRIBUTES, HOSTILE, SHOWN, TAGS
+
+DEMO = ROOT / "demo/modules"
+MODEL, PTX = DEMO / "model.fatbin", DEMO / "scanner-style.ptx"
+TAMPERED = DEMO / "model-tampered.fatbin"
+
+
+def runs(fleet, name, *files, trusted=GOOD, flags=()):
+    """A node without an agent, on which `run` has loaded the files. It has sent its findings."""
+    (fleet.warden.folder / name).mkdir()
+    node = Warden(fleet.warden.folder / name, fleet.warden.driver).trust(trusted)
+    for file in files:
+        node.run(loading(file)).succeeded()
+    node.said = fleet.send(node.state, name, *flags).succeeded().err
+    return node
+
+
+def grow_old(fleet, days):
+    columns = fleet.sql("""SELECT table_name, column_name FROM information_schema.columns
+        WHERE table_schema = 'cuwarden' AND column_name IN ('first_seen', 'last_seen', 'day')""")
+    for table, column in (line.split("|") for line in columns.split()):
+        fleet.sql(f"UPDATE cuwarden.{table} SET {column} = {column} - interval '{days} days'")
+
+
+def open_report(fleet, *flags):
+    fleet("report", "-o", "report.html", *flags).succeeded()
+    page = Page(fleet.warden.folder / "report.html")
+    assert {tag for tag, _ in page.elements} <= TAGS
+    assert {name for _, values in page.elements for name in values} <= ATTRIBUTES | {"style"}
+    assert all(re.fullmatch(r"flex-grow: \d+", style) for style in page.values_of("style"))
+    assert set(page.values_of("href")) == {"#" + name for name in page.values_of("id")}
+    return page
+
+
+def test_an_alert_reads_as_on_its_node(fleet):
+    node = runs(fleet, "a", FOREIGN, PTX, PTX)
+    ours = {alert["fingerprint"]: alert for alert in fleet.alerts()}
+    for own in node.alerts():
+        alert = ours.pop(own["fingerprint"])
+        assert alert.items() >= {**own, "id": alert["id"], "host_count": 1}.items()
+    assert not ours
+    assert len(fleet.alerts("--severity", "critical")) == 1
+    assert len(fleet.alerts("--digest", digest_of(PTX)[7:12])) == 1
+    assert fleet.alerts("--workload", "other") == []
+    fingerprint = node.alerts()[0]["fingerprint"]
+    assert [a["fingerprint"] for a in fleet.alerts("--fingerprint", fingerprint)] == [fingerprint]
+    assert len(fleet.alerts("--node", os.uname().nodename)) == 2
+    fleet("alerts", "--node", "absent").refused(2, "no node")
+    fleet("explain", 99).refused(2, "has no alert 99")
+
+
+def test_a_state_folder_of_format_1_is_sent_whole(fleet):
+    state = shutil.copytree(FIXTURES / "format-1/state", fleet.warden.folder / "old")
+    own = json_lines(fleet.warden("alerts", "--all", "--json", "--state", state).out)
+    fleet.send(state, "old").succeeded()
+    sent = fleet.alerts("--all")
+    for field in "count", "kind", "acknowledged":
+        assert sorted(str(a.get(field)) for a in sent) == sorted(str(a.get(field)) for a in own)
+
+
+def test_acknowledging_lasts_until_the_next_finding(fleet):
+    node = runs(fleet, "a", FOREIGN)
+    fleet("alerts", "ack", 1, 2).refused(2, "has no alert 2")
+    assert fleet("alerts").status == 1
+    fleet("alerts", "ack", "fleet:1", "--by", "kim", "--note", "a drill").succeeded()
+    fleet.send(node.state, "a").succeeded()
+    assert fleet("alerts").status == 0
+    assert fleet.alerts("--all")[0]["acknowledged"]["note"] == "a drill"
+    assert fleet.sql("SELECT acknowledged_login FROM cuwarden.alerts") == "oncall"
+    node = runs(fleet, "b", FOREIGN)
+    assert [alert["count"] for alert in fleet.alerts()] == [2]
+
+    # A node has no say in what is open for others.
+    node.run(loading(FOREIGN)).succeeded()
+    node("alerts", "ack", 1).succeeded()
+    fleet.send(node.state, "b").succeeded()
+    assert [alert["count"] for alert in fleet.alerts()] == [3]
+
+
+def test_a_laptop_explains_and_decides_without_the_node(fleet):
+    tampered = fleet.warden.write("tampered", TAMPERED.read_bytes())
+    node = runs(fleet, "a", tampered, trusted=MODEL)
+    own = node.explain(1)[1]
+    shutil.rmtree(node.state), shutil.rmtree(node.folder), tampered.unlink()
+
+    explanation = fleet.lines("explain", 1)[1]
+    for field in "cause", "kernels", "images", "toolchains", "module", "baseline":
+        assert explanation[field] == own[field]
+    assert explanation["nearest"]["changed"] == own["nearest"]["changed"] != []
+    assert fleet.lines("explain", own["module"]["digest"])[1]["nearest"] == explanation["nearest"]
+
+    laptop, env = fleet.warden, fleet.env("reader")
+    laptop.scan(MODEL).succeeded()
+    assert laptop.verify(TAMPERED).verdicts == ["modified"]
+    (step,) = [step["command"] for step in explanation["next"] if "approve" in step["command"]]
+    assert " BASELINE fleet:1:" in step
+    laptop(*step.replace("BASELINE", "train.baseline").split()[1:], env=env).succeeded()
+    assert laptop.verify(TAMPERED).verdicts == ["known"]
+
+
+def test_revoking_a_tampered_module_spares_its_original(fleet):
+    entries = fatbin_entries(TAMPERED.read_bytes())[0], fatbin_entries(MODEL.read_bytes())[1]
+    tampered = fleet.warden.write("tampered", make_fatbin(entries))
+    runs(fleet, "a", tampered, trusted=MODEL)
+    laptop = fleet.warden
+    laptop.scan(MODEL).succeeded()
+    revoke = ["baseline", "revoke", "train.baseline", "fleet:1", "--reason", "an incident"]
+    laptop(*revoke, "--database", fleet.url("reader"), env=fleet.env("nobody")).succeeded()
+    assert laptop.verify(MODEL).verdicts + laptop.verify(tampered).verdicts == ["known", "revoked"]
+
+
+def test_evidence_is_stored_once_checked_and_within_its_quota(fleet):
+    def stored():
+        return fleet.sql("SELECT 'sha256:' || encode(digest, 'hex') FROM cuwarden.evidence").split()
+
+    node = runs(fleet, "a", FOREIGN, flags=["--no-evidence"])
+    assert stored() == []
+    assert "the fleet does not have its bytes" in fleet("explain", 1).succeeded().out
+
+    fleet.init("--evidence-quota", 1000)
+    assert "no room for 2 files" in fleet.send(node.state, "a").succeeded().err
+    assert stored() == []
+
+    fleet.init("--evidence-quota", "1M")
+    (node.state / "evidence" / digest_of(FOREIGN)[7:]).write_bytes(b"torn")
+    assert "damaged" in fleet.send(node.state, "a").succeeded().err
+    assert digest_of(FOREIGN) not in stored()
+    for name in "b", "c":
+        runs(fleet, name, FOREIGN)
+    assert stored().count(digest_of(FOREIGN)) == 1
+    assert fleet.sql("SELECT evidence_bytes FROM cuwarden.nodes WHERE name = 'c'") == "0"
+
+    fleet.sql("""ALTER TABLE cuwarden.evidence DROP CONSTRAINT evidence_has_its_digest;
+        UPDATE cuwarden.evidence SET bytes = 'rotten'""")
+    assert "copy of it is damaged" in fleet("explain", 1).succeeded().out
+
+
+def test_command_lines_are_opt_in(fleet):
+    node = fleet.warden.trust(GOOD)
+    for secret, flags in ("hunter2", []), ("hunter3", ["--command-lines"]):
+        shutil.rmtree(node.state, ignore_errors=True)
+        node.run(python("load(read(sys.argv[1]))", FOREIGN, f"--token={secret}")).succeeded()
+        fleet.send(node.state, "a", *flags).succeeded()
+    stored = fleet.sql("SELECT facts FROM cuwarden.alert_processes")
+    assert "hunter3" in stored and "hunter2" not in stored
+    assert "hunter3" not in fleet("alerts", "--json").out + fleet("report").out
+
+
+def test_rarity_counts_nodes_and_container_images_and_new_code_comes_first(fleet, nodes):
+    a, b, c = (nodes(name).start("--default-workload", "train") for name in "abc")
+    a.run(loading(PTX)).succeeded()
+    with Podman(b.cgroup, b.warden.driver) as podman:
+        podman.run(briefly(loading(PTX)))
+    eventually(lambda: a.inventory() and b.inventory(), "the inventories")
+    for node in a, b, c:
+        fleet.send(node.state, node.name).succeeded()
+    grow_old(fleet, 20)
+    rarity = fleet.lines("explain", digest_of(PTX))[1]["rarity"]
+    assert rarity.items() >= {"host_count": 2, "fleet_size": 3, "container_image_count": 1}.items()
+    assert not rarity["is_new"]
+    assert [owner["hosts"] for owner in fleet.lines("inventory", "--owner", IMAGE)] == [["b"]]
+
+    # The old module's alerts are the latest.
+    c.run([CLIENT, MODEL])
+    eventually(c.alerts, "the alert")
+    a.run(loading(PTX)).succeeded()
+    eventually(lambda: a.alerts()[0]["count"] == 2, "the finding")
+    for node in a, c:
+        fleet.send(node.state, node.name).succeeded()
+    alerts = fleet.alerts()
+    assert [(alert["hosts"], alert["has_new_code"]) for alert in alerts] == [
+        (["c"], True),
+        (["a"], False),
+        (["b"], False),
+    ]
+    page = open_report(fleet)
+    assert page.values_of("id")[0] == f"alert-{alerts[0]['id']}"
+    assert "on 2 of 3 nodes, in 1 container image, since" in page.text
+
+
+def test_the_inventory_has_each_owner_once(fleet, nodes):
+    for name, files in ("a", [GOOD, PTX]), ("b", [GOOD, FOREIGN]):
+        node = nodes(name).start("--default-workload", "train")
+        node.run(loading(*files)).succeeded()
+        node.stop()
+        fleet.send(node.state, name).succeeded()
+    (owner,) = fleet.lines("inventory")
+    assert (owner["hosts"], owner["modules"], owner["listed"]) == (["a", "b"], 3, 1)
+    (own,) = node.inventory("--digest", digest_of(FOREIGN))
+    assert fleet.lines("inventory", "--digest", digest_of(FOREIGN)[7:12]) == [
+        {**own, "host_count": 1, "hosts": ["b"]}
+    ]
+    absent = fleet("inventory", "--digest", digest_of(MODEL)).succeeded()
+    assert "0 owners" in absent.summary and "2 of 2 nodes, silent or blind" in absent.err
+    grow_old(fleet, 3)
+    assert fleet.lines("inventory", "--since", "2d") == []
+    assert len(fleet.lines("inventory", "--since", "4d")) == 1
+
+
+def test_nodes_that_are_silent_blind_or_behind(fleet, nodes):
+    nobody = fleet("nodes")
+    assert nobody.status == 1 and "no agent reports" in nobody.summary
+    assert "no node reports" in fleet("alerts").err
+
+    names = "well", "behind", "stopped", "killed", "silent"
+    agents = {name: nodes(name) for name in names}
+    for name, node in agents.items():
+        node.allow("train", GOOD, flags=["--serial", 1 if name == "behind" else 2])
+        fleet.send(node.start().state, name).succeeded()
+    agents["stopped"].stop()
+    agents["killed"].close()
+    for record in agents["killed"].state.glob("on-duty*"):
+        os.utime(record, (record.stat().st_mtime - 60,) * 2)
+    (fleet.warden.folder / "empty").mkdir()
+    fleet.send("empty", "never").succeeded()
+    for name in "stopped", "killed":
+        fleet.send(agents[name].state, name).succeeded()
+    runs(fleet, "login", FOREIGN)
+    fleet.sql("UPDATE cuwarden.nodes SET last_seen = now() - interval '4 min' WHERE name IN ('silent', 'login')")
+
+    found = fleet.nodes()
+    assert {name: node["condition"] for name, node in found.items()} == {
+        **{"silent": "silent", "stopped": "blind", "killed": "blind", "never": "blind"},
+        **{"behind": "behind", "well": "ok", "login": "runs_only"},
+    }
+    assert found["behind"]["problems"] == ["it has serial 1 of the baseline train, not 2"]
+    assert fleet.nodes("--silent-after", "5m")["silent"]["condition"] == "ok"
+    fleet("nodes", "--silent-after", "5").refused(2, "--silent-after")
+    assert "well" not in fleet("nodes").out
+    page = open_report(fleet)
+    assert "1 of 6 nodes is well" in page.texts and "may be missing for 4 nodes" in page.text
+
+    fleet("retire", "never", "absent").refused(2, 'no node "absent"')
+    fleet("retire", "never", *names[1:]).succeeded()
+    assert fleet("nodes").status == 0
+    fleet.send(agents["behind"].state, "behind").succeeded()
+    assert fleet("nodes").status == 1
+
+
+def test_a_gap_makes_a_node_blind_and_its_job_unchecked(fleet, nodes):
+    node = nodes("a")
+    early = node.spawn(python("load(read(sys.argv[1])); print(flush=True); input()", GOOD))
+    early.stdout.readline()
+    node.start()
+    with Podman(node.cgroup, node.warden.driver) as podman:
+        podman.run(briefly(loading(PTX)))
+    eventually(lambda: len(node.alerts()) == 2 and node.inventory(), "the alerts")
+    sender = fleet.start_sender(node.state, "a")
+    eventually(lambda: len(fleet.alerts()) == 2 and fleet.lines("inventory"), "the fleet")
+    (gap,) = fleet.alerts("--kind", "uncovered")
+    problem = f"code went unchecked in the last hour, see alert {gap['id']}"
+    eventually(lambda: fleet.nodes()["a"]["problems"] == [problem], "the heartbeat")
+    page = open_report(fleet)
+    assert "0% of GPU jobs were checked in the last 7 days" in page.texts
+    assert "0 were checked, 1 had no baseline, and 1 had loads that were missed" in page.text
+    assert f"container image {IMAGE}" in page.texts
+    fleet("alerts", "ack", gap["id"]).succeeded()
+    assert fleet("nodes").status == 0
+    sender.send_signal(signal.SIGTERM)
+    assert sender.wait(60) == 0
+
+
+def test_prune_applies_the_retention_and_nothing_comes_back(fleet, nodes):
+    node = nodes("a").start("--default-workload", "train")
+    node.run(loading(FOREIGN)).succeeded()
+    node.stop()
+    fleet.send(node.state, "a").succeeded()
+    assert "0 alerts, 0 evidence files, 0 owners, 0 nodes" in fleet("prune").succeeded().summary
+    grow_old(fleet, 91)
+    runs(fleet, "b", PTX, trusted=MODEL)
+    assert "1 alert, 2 evidence files, 1 owner, 1 node" in fleet("prune").succeeded().summary
+    assert [alert["modules"][0]["digest"] for alert in fleet.alerts()] == [digest_of(PTX)]
+    for table, count in ("loads", 0), ("sources", 0), ("modules", 1), ("job_days", 1), ("statuses", 0):
+        assert fleet.sql(f"SELECT count(*) FROM cuwarden.{table}") == str(count)
+    assert fleet.sql("SELECT sum(size) FROM cuwarden.evidence") == fleet.sql(
+        "SELECT evidence_bytes FROM cuwarden.settings"
+    )
+
+    # As if the node's records were as old as the fleet's were.
+    fleet.sql("UPDATE cuwarden.settings SET pruned_before = now()")
+    fleet.send(node.state, "a").succeeded()
+    assert len(fleet.alerts()) == 1 and fleet.lines("inventory") == []
+
+
+def test_hostile_text_stays_text(fleet, nodes):
+    sql = "'); DROP SCHEMA cuwarden CASCADE; -- $$ {a,\"b\"} \\u0000 %s $1"
+    text = os.fsdecode(HOSTILE) + sql
+    kernel = b"\x1b\n<'\xff"
+    cubin = (FIXTURES / "sm_90.cubin").read_bytes()
+    node = nodes("a")
+    trusted = node.warden.write(f"{text}/old", cubin.replace(b"scale", kernel))
+    changed = node.warden.write(f"{text}/new", flip_bit(cubin, ".text.scale").replace(b"scale", kernel))
+    node.allow("train", trusted, flags=["--release", text, "--serial", 1])
+    node.start("--default-workload", "train")
+    job = python("load(os.fsencode(sys.argv[1]), 'cuModuleLoad'); print(flush=True); input()", changed)
+    process = node.spawn(job, group="<b>'; --\x1b[2J.service")
+    node.wait_for(1)
+    node.warden.finish(process, "\n").succeeded()
+    with Podman(node.cgroup, node.warden.driver) as podman:
+        podman.run(briefly(loading(PTX)), workload=sql + "<img src=x>\x1b[2J")
+    node.stop()
+    fleet.send(node.state, text, "--command-lines").succeeded()
+    (alert,) = fleet.alerts("--kind", "modified")
+    fleet("alerts", "ack", alert["id"], "--by", text, "--note", text).succeeded()
+
+    stored = HOSTILE.decode(errors="replace") + sql
+    assert alert["hosts"] == [stored] and alert["path"].endswith(stored + "/new")
+    assert list(fleet.nodes()) == [stored]
+    assert fleet.lines("explain", alert["id"])[1]["nearest"]["changed"] == [kernel.decode(errors="replace")]
+    commands = [["alerts", "--all"], ["explain", alert["id"]], ["nodes"], ["inventory"]]
+    for command in [*commands, ["inventory", "--digest", digest_of(changed)]]:
+        output = fleet(*command).out
+        assert not re.search("[\0-\t\v-\x1f\x7f-\x9f\u202e]|^forged", output, re.MULTILINE)
+        assert "\\x1b[2J" in output
+        assert "\x1b" not in fleet(*command, "--json").out
+    assert fleet.lines("inventory", "--owner", sql) == []
+    page = open_report(fleet)
+    assert SHOWN + sql in page.texts and f"acknowledged by {SHOWN}" in page.text
+    assert "\\x1b\\x0a<'\ufffd" in page.values_of("title")
