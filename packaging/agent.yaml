@@ -12,6 +12,12 @@ trust:
 events: /var/log/cuwarden/events.jsonl
 state: /var/lib/cuwarden
 
+# How events are written: cuwarden or ocsf. See docs/siem.md.
+#events_format: cuwarden
+
+# Which loads get an event: all, the first of each module in a process, or only findings.
+#events_level: all
+
 # Watch only this cgroup and those below it.
 #cgroup: /sys/fs/cgroup/machine.slice
 

@@ -2,7 +2,9 @@
 
 #include <malloc.h>
 
+#include "model/event_codec.h"
 #include "output/json_sink.h"
+#include "output/ocsf_encoder.h"
 #include "output/pod_events.h"
 #include "output/status_server.h"
 #include "output/terminal.h"
@@ -21,6 +23,11 @@ constexpr std::chrono::minutes kTerminalPeriod(10);
 // The sensor has waited for these too.
 constexpr std::chrono::seconds kExplanationLimit(1);
 constexpr std::chrono::seconds kInventoryLimit(3);
+
+JsonSink::Encoder encoder_for(EventFormat format, std::string_view version) {
+  if (format == EventFormat::kCuwarden) return encode_event;
+  return [version](const Event& event) { return encode_ocsf(event, version); };
+}
 
 }  // namespace
 
@@ -104,12 +111,13 @@ Status Agent::open_outputs() {
   outputs_.add(TRY(QueuedSink::start(std::make_shared<TerminalSink>(mangled, kTerminalPeriod),
                                      [](const Error&) {})));
   if (!config_.events.empty()) {
-    json_ = TRY(QueuedSink::start(TRY(JsonSink::open(config_.events, JsonSink::Rotation::kFollow)),
-                                  [this](const Error& error) {
-                                    outputs_.publish(fault("events_failed", error.message),
-                                                     json_.get());
-                                  }));
-    outputs_.add(json_);
+    const auto file = TRY(JsonSink::open(
+        config_.events, encoder_for(config_.events_format, version_), JsonSink::Rotation::kFollow));
+    json_ = TRY(QueuedSink::start(file, [this](const Error& error) {
+      outputs_.publish(fault("events_failed", error.message), level_filter_.get());
+    }));
+    level_filter_ = std::make_shared<LevelFilter>(json_, config_.events_level);
+    outputs_.add(level_filter_);
   }
   if (const auto& cluster = config_.workloads.kubernetes; cluster && cluster->posts_events)
     outputs_.add(TRY(PodEvents::start(cluster->access, cluster->node_name, notifier())));

@@ -5,6 +5,7 @@
 #include "agent/duty_record.h"
 #include "agent/enforcer.h"
 #include "inventory/inventory_writer.h"
+#include "output/level_filter.h"
 #include "output/metrics.h"
 #include "output/queued_sink.h"
 #include "pipeline/pipeline.h"
@@ -89,6 +90,7 @@ class Agent {
   Outputs outputs_;
   const std::shared_ptr<Metrics> metrics_ = std::make_shared<Metrics>();
   std::shared_ptr<QueuedSink> json_;
+  std::shared_ptr<LevelFilter> level_filter_;  // In front of `json_`.
   BaselineFolder baselines_;
   ContentReader contents_;
   AlertStore store_;

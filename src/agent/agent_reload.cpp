@@ -35,6 +35,7 @@ bool Agent::reload_config(bool is_asked_for) {
   // First, so that no new rule meets the old baselines.
   baselines_.refresh();
   declarations_->replace_settings(next->workloads);
+  if (level_filter_) level_filter_->set_level(next->events_level);
   warn_of_settings(next->workloads);
   return true;
 }

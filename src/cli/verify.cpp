@@ -41,6 +41,13 @@ Result<int> replay(const VerifyOptions& options, const BaselineSet& baselines, O
   const std::set<std::string> workloads =
       options.workload ? std::set{*options.workload} : baselines.workloads();
   RecordedEvents recorded = TRY(read_recorded_events(options.events, workloads));
+  if (recorded.lacks_trusted_loads) {
+    constexpr std::string_view kReason =
+        "the log was written with events_level: findings, so it lacks the loads that were trusted "
+        "then; record with events_level: first to replay those";
+    if (recorded.count + recorded.of_others == 0) return fail("{}", kReason);
+    recorded.gaps.push_back({.reason = std::string(kReason)});
+  }
   if (recorded.count == 0) {
     return fail("there is no event of the workload {} to replay{}", join(workloads, " or "),
                 recorded.of_others == 0 ? "" : "; choose another with --workload");

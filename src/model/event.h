@@ -102,12 +102,22 @@ struct Notice {
 
 using EventBody = std::variant<LoadEvent, FileEvent, Gap, Notice>;
 
+// Which events the agent's log holds. docs/siem.md describes each level.
+enum class EventLevel { kAll, kFirst, kFindings };
+
+inline constexpr std::array<std::string_view, 3> kEventLevelNames = {"all", "first", "findings"};
+
+inline std::string_view name_of(EventLevel level) {
+  return kEventLevelNames.at(static_cast<size_t>(level));
+}
+
 struct Event {
   std::string host;
   std::string run_id;
   uint64_t seq = 0;
   Time time;
   EventBody body;
+  EventLevel level = EventLevel::kAll;  // On each event, since any one may begin a rotated log.
 };
 
 }  // namespace cuwarden

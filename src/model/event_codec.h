@@ -12,6 +12,8 @@ inline constexpr uint64_t kEventSchema = 1;
 
 // With its newline.
 std::string encode_event(const Event& event);
+// For a format that carries the event inside an object of its own.
+void write_event(JsonLine& line, const Event& event);
 // Encoding the result gives the same line again. The document's `check` tells whether the line was
 // whole. An event of a type that only a later release has gives nothing.
 std::optional<Event> decode_event(const JsonObject& line);

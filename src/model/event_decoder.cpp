@@ -93,6 +93,13 @@ std::optional<Outage> read_outage(const JsonObject& line) {
                 parse_time(outage.text("end")).value_or(Time())};
 }
 
+EventLevel read_level(const JsonObject& line) {
+  if (!line.has("events_level")) return EventLevel::kAll;
+  // A level of a later release may leave out any trusted load.
+  return value_named<EventLevel>(line.text("events_level"), kEventLevelNames)
+      .value_or(EventLevel::kFindings);
+}
+
 std::optional<EventBody> read_body(const JsonObject& line) {
   const std::string_view type = line.text("type");
   const Action action =
@@ -179,8 +186,9 @@ std::vector<MiningTrait> read_traits(const JsonObject& holder) {
 std::optional<Event> decode_event(const JsonObject& line) {
   auto body = read_body(line);
   if (!body) return std::nullopt;
-  return Event{text_in(line, "host"), text_in(line, "run_id"), number_in(line, "seq"),
-               parse_time(line.optional_text("time")).value_or(Time()), std::move(*body)};
+  return Event{text_in(line, "host"),  text_in(line, "run_id"),
+               number_in(line, "seq"), parse_time(line.optional_text("time")).value_or(Time()),
+               std::move(*body),       read_level(line)};
 }
 
 }  // namespace cuwarden

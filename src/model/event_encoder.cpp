@@ -170,11 +170,16 @@ void write_holder(JsonLine& line, const std::optional<Holding>& holder) {
   });
 }
 
-std::string encode_event(const Event& event) {
-  JsonLine line;
+void write_event(JsonLine& line, const Event& event) {
   line.field("schema", kEventSchema).field("host", event.host).field("run_id", event.run_id);
   line.field("seq", event.seq).field("time", time_text(event.time));
   std::visit([&](const auto& body) { write_body(line, body); }, event.body);
+  if (event.level != EventLevel::kAll) line.field("events_level", name_of(event.level));
+}
+
+std::string encode_event(const Event& event) {
+  JsonLine line;
+  write_event(line, event);
   return line.finish();
 }
 

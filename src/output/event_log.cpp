@@ -14,6 +14,12 @@ Status take_line(JsonDocument& document, std::string_view line, const std::strin
                  const std::function<void(Result<Event>)>& visit) {
   if (line.find_first_not_of(" \r") == std::string_view::npos) return Ok{};
   const auto object = document.parse(line);
+  if (object && object->has("class_uid")) {
+    return fail(
+        "{}: it is OCSF, as from events_format: ocsf; take cuwarden's own events out of "
+        "the log with `jq -c '.unmapped // .'`",
+        place);
+  }
   if (const uint64_t schema = object ? object->number("schema") : 0; schema > kEventSchema) {
     return fail("{}: it has schema {}, and this cuwarden reads up to {}; upgrade cuwarden", place,
                 schema, kEventSchema);

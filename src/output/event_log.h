@@ -6,7 +6,8 @@
 
 namespace cuwarden {
 
-// Reads back what JsonSink wrote. "-" is standard input. `visit` gets an error for a damaged line.
+// Reads a log in cuwarden's own format. "-" is standard input. `visit` gets an error for a damaged
+// line.
 Status read_event_log(const std::string& path, const std::function<void(Result<Event>)>& visit);
 
 }  // namespace cuwarden

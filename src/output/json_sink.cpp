@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include "model/event_codec.h"
-
 namespace cuwarden {
 namespace {
 
@@ -15,7 +13,8 @@ Result<FileDescriptor> open_for_appending(const std::string& path) {
 
 }  // namespace
 
-Result<std::shared_ptr<Sink>> JsonSink::open(const std::string& path, Rotation rotation) {
+Result<std::shared_ptr<Sink>> JsonSink::open(const std::string& path, Encoder encode,
+                                             Rotation rotation) {
   // A stream is shared, not opened anew, so that the command's output and ours keep their places.
   const int stream = path == "-" || path == "/dev/stdout" ? STDOUT_FILENO
                      : path == "/dev/stderr"              ? STDERR_FILENO
@@ -23,12 +22,14 @@ Result<std::shared_ptr<Sink>> JsonSink::open(const std::string& path, Rotation r
   if (stream >= 0) {
     FileDescriptor shared(fcntl(stream, F_DUPFD_CLOEXEC, 3));
     if (!shared) return system_error(path);
-    return {std::make_shared<JsonSink>(std::move(shared), path, Rotation::kIgnore)};
+    return {
+        std::make_shared<JsonSink>(std::move(shared), path, std::move(encode), Rotation::kIgnore)};
   }
   auto file = open_for_appending(path);
   // One that follows rotation makes the file once there is room.
   if (!file && !(rotation == Rotation::kFollow && is_disk_full(file.error()))) return file.error();
-  return {std::make_shared<JsonSink>(file ? std::move(*file) : FileDescriptor(), path, rotation)};
+  return {std::make_shared<JsonSink>(file ? std::move(*file) : FileDescriptor(), path,
+                                     std::move(encode), rotation)};
 }
 
 void JsonSink::follow_rotation() {
@@ -52,7 +53,7 @@ Status JsonSink::write(const Event& event) {
   if (rotation_ == Rotation::kFollow) follow_rotation();
   if (!file_) return system_error("cannot write events to " + name_, ENOSPC);
   // After a full disk, the next event must not be glued to half of the last.
-  const std::string line = (line_cut_short_ ? "\n" : "") + encode_event(event);
+  const std::string line = (line_cut_short_ ? "\n" : "") + encode_(event);
   Status written = write_all(file_.get(), line);
   line_cut_short_ = !written;
   return std::move(written).about("cannot write events to " + name_);

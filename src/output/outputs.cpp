@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "gpucode/demangle.h"
+#include "model/event_codec.h"
 #include "output/json_sink.h"
 #include "output/queued_sink.h"
 #include "output/terminal.h"
@@ -49,7 +50,7 @@ Status Outputs::add_for_command(const std::optional<std::string>& events_path, W
   if (writing == Writing::kQueued)
     terminal_ = TRY(QueuedSink::start(terminal_, [](const Error&) {}));
   if (events_path) {
-    std::shared_ptr<Sink> json = TRY(JsonSink::open(*events_path));
+    std::shared_ptr<Sink> json = TRY(JsonSink::open(*events_path, encode_event));
     const auto complain = [terminal = terminal_](const Error& fault) {
       say(*terminal, fault.message);
     };

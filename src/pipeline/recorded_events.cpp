@@ -13,6 +13,7 @@ class Collector {
   explicit Collector(const std::set<std::string>& workloads) : workloads_(workloads) {}
 
   void take(Result<Event> event) {
+    if (event && event->level == EventLevel::kFindings) recorded.lacks_trusted_loads = true;
     if (!event) {
       if (++recorded.damaged <= kMaxToldFaults) tell(event.error().message);
     } else if (auto* load = std::get_if<LoadEvent>(&event->body)) {

@@ -13,7 +13,8 @@ struct RecordedEvents {
   std::vector<Gap> gaps;
   uint64_t count = 0;
   uint64_t of_others = 0;
-  uint64_t damaged = 0;  // Lines. The first few are told.
+  uint64_t damaged = 0;              // Lines. The first few are told.
+  bool lacks_trusted_loads = false;  // Some part was written with `events_level: findings`.
 };
 
 Result<RecordedEvents> read_recorded_events(const std::vector<std::string>& paths,

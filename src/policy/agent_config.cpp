@@ -2,13 +2,17 @@
 
 #include <array>
 #include <bit>
+#include <span>
 
+#include "base/text.h"
 #include "base/yaml_reader.h"
 #include "baseline/baseline.h"
 #include "output/status_server.h"
 
 namespace cuwarden {
 namespace {
+
+constexpr std::array<std::string_view, 2> kEventFormatNames = {"cuwarden", "ocsf"};
 
 Status check_workload_glob(std::string_view glob) {
   if (is_pattern(glob)) return Ok{};
@@ -35,6 +39,23 @@ Status check_slurm_glob(std::string_view glob) {
 Status check_server(std::string_view url) {
   if (url.starts_with("https://")) return Ok{};
   return fail("the server's address must start with https://");
+}
+
+// `names` are in the order of the enumeration.
+template <class Enum>
+void read_choice(YamlMap& map, std::string_view key, std::span<const std::string_view> names,
+                 Enum& choice) {
+  std::string name;
+  map.text(key, name);
+  if (name.empty()) return;
+  const auto found = std::ranges::find(names, name);
+  if (found != names.end()) {
+    choice = static_cast<Enum>(found - names.begin());
+  } else {
+    map.reject(key,
+               fmt::format("takes {} or {}, not \"{}\"", join(names.first(names.size() - 1), ", "),
+                           names.back(), printable(name)));
+  }
 }
 
 // Gives whether the map has the key.
@@ -169,6 +190,8 @@ Result<AgentConfig> read_agent_config(const std::string& path) {
     map.paths("trust", config.trust);
     map.flag("allow_unsigned", config.allow_unsigned);
     map.path("events", config.events);
+    read_choice(map, "events_format", kEventFormatNames, config.events_format);
+    read_choice(map, "events_level", kEventLevelNames, config.events_level);
     map.path("state", config.state);
     map.path("cgroup", config.cgroup);
     map.paths("drivers", config.drivers);

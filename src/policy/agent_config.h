@@ -5,9 +5,12 @@
 
 #include "alerts/store_limits.h"
 #include "base/result.h"
+#include "model/event.h"
 #include "policy/settings.h"
 
 namespace cuwarden {
+
+enum class EventFormat { kCuwarden, kOcsf };
 
 // A new key needs a field here and a line in `read_agent_config`.
 struct AgentConfig {
@@ -15,6 +18,8 @@ struct AgentConfig {
   std::vector<std::string> trust;
   bool allow_unsigned = false;
   std::string events;
+  EventFormat events_format = EventFormat::kCuwarden;
+  EventLevel events_level = EventLevel::kAll;
   std::string state;
   std::string cgroup;
   std::vector<std::string> drivers;

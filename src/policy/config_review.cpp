@@ -17,6 +17,7 @@ RestartNeed restart_needed_for(const AgentConfig& running, const AgentConfig& ne
   compare("kubernetes", cluster.has_value(), next_cluster.has_value());
   need.holds_back_all = !need.keys.empty();
   compare("events", running.events, next.events);
+  compare("events_format", running.events_format, next.events_format);
   compare("state", running.state, next.state);
   compare("cgroup", running.cgroup, next.cgroup);
   compare("drivers", running.drivers, next.drivers);

@@ -63,7 +63,7 @@ TEST(EventCodec, LosesNoFieldOfAnyType) {
                               .outage = Outage{Time(), now()},
                               .is_node_software = true},
                               Notice{"baseline", "refused", "why", "/a", "train", true}}) {
-    const std::string line = encode_event({"node", "run", 5, now(), body});
+    const std::string line = encode_event({"node", "run", 5, now(), body, EventLevel::kFirst});
     EXPECT_EQ(encode_event(must(decoded(line))), line);
   }
 }

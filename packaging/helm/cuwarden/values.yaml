@@ -38,6 +38,9 @@ podEvents: false
 # More of the agent's configuration, such as shared, rules and enforce. See docs/configuration.md.
 config:
   ring_buffer: 512MiB
+  # For a SIEM. See docs/siem.md.
+  # events_format: ocsf
+  # events_level: findings
 
 # Keeps alerts and samples on each node.
 stateFolder: /var/lib/cuwarden

@@ -60,7 +60,7 @@ a new rule may rest on a baseline that only the new pods have.
 */}}
 {{- define "cuwarden.rollout" -}}
 {{- $config := include "cuwarden.settings" . | fromYaml -}}
-{{- $fixed := pick $config "baselines" "events" "state" "cgroup" "drivers" "ring_buffer" "listen" "alerts" -}}
+{{- $fixed := pick $config "baselines" "events" "events_format" "state" "cgroup" "drivers" "ring_buffer" "listen" "alerts" -}}
 {{- $access := omit $config.kubernetes "claims" "pod_wait" "sandboxes" -}}
 {{- list $fixed $access .Values.trust .Values.baselines | toJson | sha256sum | printf "chart-%.16s" -}}
 {{- end -}}
