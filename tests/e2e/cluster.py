@@ -6,7 +6,7 @@ import subprocess
 
 from harness import ROOT, TIMEOUT, json_lines
 from runtimes import IMAGE, LABEL
-from servers import Server, fetch, program
+from servers import Server, fetch, make_certificate, program
 
 NODE = "gpu-7"
 CHART = ROOT / "packaging/helm/cuwarden"
@@ -39,11 +39,7 @@ class ApiServer(Server):
         self.write("kubeconfig", config).chmod(0o600)
 
     def make_certificate(self, name):
-        key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
-        subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1,IP:10.0.0.1,DNS:localhost"
-        command = f"openssl req -x509 {key} {subject} -keyout {name}.key -out {name}.crt"
-        subprocess.run(command.split(), cwd=self.folder, check=True, capture_output=True)
-        return self.folder / f"{name}.crt"
+        return make_certificate(self.folder, name)
 
     def command(self):
         flags = {

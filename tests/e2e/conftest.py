@@ -13,6 +13,7 @@ from agents import Agent, own_cgroup
 from frameworks import ENVIRONMENT
 from harness import CLIENT, GOOD, HERE, INPUTS, PROGRAM, ROOT, STANDIN, Warden, need, need_root
 from nvrtc import compile_source
+from ocsf import OcsfAgent
 
 DRIVER_VERSIONS = ["575", "590", "595"]
 
@@ -140,12 +141,20 @@ def cgroup():
         yield folder
 
 
-@pytest.fixture
-def agent(real, cgroup):
+def prepared(agent):
     """Not yet started. Workload "train" may load GOOD."""
-    agent = Agent(real, cgroup)
     agent.allow("train", GOOD)
     yield agent
     # The agent cannot end while a probe waits for a job's page.
-    (cgroup / "cgroup.kill").write_text("1")
+    (agent.cgroup / "cgroup.kill").write_text("1")
     agent.close()
+
+
+@pytest.fixture
+def agent(real, cgroup):
+    yield from prepared(Agent(real, cgroup))
+
+
+@pytest.fixture
+def ocsf_agent(real, cgroup):
+    yield from prepared(OcsfAgent(real, cgroup))

@@ -21,6 +21,15 @@ def free_address():
         return f"127.0.0.1:{listener.getsockname()[1]}"
 
 
+def make_certificate(folder, name):
+    """It signs itself, and NAME.key lies beside it."""
+    key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
+    subject = "-subj /CN=test -addext subjectAltName=IP:127.0.0.1,IP:10.0.0.1,DNS:localhost"
+    command = f"openssl req -x509 {key} {subject} -keyout {name}.key -out {name}.crt"
+    subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return folder / f"{name}.crt"
+
+
 def fetch(url, ca_file=None, **request):
     """Goes through no proxy, whatever the environment says."""
     context = ssl.create_default_context(cafile=ca_file) if ca_file else None
@@ -111,14 +120,17 @@ class Registry(Server):
 
 
 class Alertmanager(Server):
+    def __init__(self, folder, config=None):
+        super().__init__(folder)
+        self.config = config or {"route": {"receiver": "nobody"}, "receivers": [{"name": "nobody"}]}
+
     def command(self):
-        config = {"route": {"receiver": "nobody"}, "receivers": [{"name": "nobody"}]}
         # Debian's build wants its templates in /usr/share, and the package is only unpacked.
         script = 'mount --bind "$0" /usr/share && exec "$@"'
         return [
             *("/usr/bin/unshare", "-m", "sh", "-c", script, INPUTS / "servers/usr/share"),
             program("prometheus-alertmanager"),
-            f"--config.file={self.write('config.yaml', config)}",
+            f"--config.file={self.write('config.yaml', self.config)}",
             f"--storage.path={self.folder}",
             f"--web.listen-address={self.address}",
             f"--web.external-url=http://{self.address}",

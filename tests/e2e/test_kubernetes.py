@@ -357,8 +357,12 @@ def test_only_what_needs_a_new_pod_starts_a_rollout(fleet):
         return in_pod
 
     first = rollout("config.enforce=false")
-    assert rollout("config.enforce=true") == first
-    for setting in ("baselines.volume.hostPath.path=/b", "config.ring_buffer=1GiB"):
+    assert rollout("config.enforce=true") == rollout("config.events_level=first") == first
+    for setting in (
+        "baselines.volume.hostPath.path=/b",
+        "config.ring_buffer=1GiB",
+        "config.events_format=ocsf",
+    ):
         assert rollout(setting) != first
 
 
