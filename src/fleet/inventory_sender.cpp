@@ -14,7 +14,7 @@ namespace {
 constexpr size_t kLoadsInBatch = 20'000;
 constexpr size_t kOwnersInBatch = 500;
 
-struct Load {
+struct LoadRow {
   uint64_t owner = 0;  // Its place in the batch, from 1.
   Digest digest{};
   uint64_t source = 0;
@@ -34,7 +34,7 @@ uint64_t id_of(const SourceTexts& source) {
   return abbreviate(hash.digest()) >> 1;
 }
 
-uint64_t part_of(const Load& load) {
+uint64_t part_of(const LoadRow& load) {
   return abbreviate(Sha256()
                         .add(bytes_of(load.digest))
                         .add(bytes_of(load.source))
@@ -58,7 +58,7 @@ struct InventorySender::Batch {
   };
   std::vector<Entry> owners;
   std::map<std::pair<uint64_t, uint64_t>, SourceTexts> sources;  // By owner and id.
-  std::vector<Load> loads;
+  std::vector<LoadRow> loads;
   JobDays days;
 };
 
@@ -121,7 +121,7 @@ Status InventorySender::add_to(Batch& batch, Database& database, DueOwner owner)
   const DueOwner& due = entry.due;
   const uint64_t place = batch.owners.size();
   std::map<uint64_t, std::pair<uint64_t, SourceTexts>> sources;
-  std::vector<Load> loads;
+  std::vector<LoadRow> loads;
   // The agent waits while this reads, so the rest of the work comes after it.
   TRY(database.snapshot([&]() -> Status {
     entry.steps = TRY(slurm_steps_of(database, due.id));
@@ -142,7 +142,7 @@ Status InventorySender::add_to(Batch& batch, Database& database, DueOwner owner)
                            row.time()});
         });
   }));
-  for (Load& load : loads) {
+  for (LoadRow& load : loads) {
     const auto& [id, texts] = sources[load.source];
     load.source = id;
     if (!parts_.lacks(due.key, part_of(load), entry.parts)) continue;
@@ -182,13 +182,13 @@ Result<bool> InventorySender::send_some() {
       line.field(kSourceFields.at(i), source.second.at(i));
   });
   batch.days.write(line);
-  const std::vector<Load>& loads = batch.loads;
+  const std::vector<LoadRow>& loads = batch.loads;
   TRY(uplink_->write(
       "node_add_inventory", line,
-      {PgValue::array(loads, &Load::owner), PgValue::array(loads, &Load::digest),
-       PgValue::array(loads, &Load::source),
-       PgValue::array(loads, [](const Load& load) { return name_of(load.status); }),
-       PgValue::array(loads, &Load::first_seen), PgValue::array(loads, &Load::last_seen)}));
+      {PgValue::array(loads, &LoadRow::owner), PgValue::array(loads, &LoadRow::digest),
+       PgValue::array(loads, &LoadRow::source),
+       PgValue::array(loads, [](const LoadRow& load) { return name_of(load.status); }),
+       PgValue::array(loads, &LoadRow::first_seen), PgValue::array(loads, &LoadRow::last_seen)}));
   for (Batch::Entry& entry : batch.owners) {
     stamps_[entry.due.key] = entry.due.stamp;
     parts_.keep(entry.due.key, std::move(entry.parts));
