@@ -26,9 +26,11 @@ void add_filter(CLI::App& command, AlertFilter& filter, bool is_fleet) {
       ->type_name("WHEN");
   command.add_option("--digest", filter.digest, "With a module whose digest starts so")
       ->type_name("HEX");
-  command.add_option("--fingerprint", filter.fingerprint, "With this fingerprint, as an event has it")
+  command
+      .add_option("--fingerprint", filter.fingerprint, "With this fingerprint, as an event has it")
       ->type_name("HEX");
-  if (is_fleet) command.add_option("--node", filter.node, "With a finding on this node")->type_name("NAME");
+  if (is_fleet)
+    command.add_option("--node", filter.node, "With a finding on this node")->type_name("NAME");
 }
 
 void add_alerts(CLI::App& app, Invocation& action, bool is_fleet) {
@@ -115,7 +117,8 @@ void add_readers(CLI::App& app, Invocation& action, bool is_fleet) {
 // Like `bind`, for an entry that only cuwarden-fleet has.
 template <auto kEntry, class Options>
 Options& bind_to_fleet(CLI::App& command, Invocation& action) {
-  Options& options = bind(command, action, +[](const Options& given) { return (fleet_commands()->*kEntry)(given); });
+  Options& options = bind(
+      command, action, +[](const Options& given) { return (fleet_commands()->*kEntry)(given); });
   add_database(command, options.database);
   return options;
 }

@@ -81,7 +81,8 @@ void add_state(CLI::App& command, StateOptions& state) {
                               "The room for flagged modules, as in 200M; 1G by default"));
 }
 
-void add_learn(CLI::App& app, Invocation& action, const std::vector<std::string>& workload_command) {
+void add_learn(CLI::App& app, Invocation& action,
+               const std::vector<std::string>& workload_command) {
   CLI::App& command =
       *app.add_subcommand("learn", "Run a command, and record what it loads as a baseline");
   command.footer("The command follows the options, after --.");

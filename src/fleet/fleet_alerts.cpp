@@ -105,10 +105,13 @@ class FleetAlerts final : public AlertSource {
   Result<std::vector<Alert>> alerts_on(const std::string& node) override {
     std::vector<Alert> found;
     TRY(postgres_.for_each(
-        fmt::format("{} WHERE id IN (SELECT alert FROM cuwarden.alert_hosts WHERE name = $1) ORDER BY id", kSelectAlerts),
+        fmt::format(
+            "{} WHERE id IN (SELECT alert FROM cuwarden.alert_hosts WHERE name = $1) ORDER BY id",
+            kSelectAlerts),
         {node}, [&](PgRow row) { found.push_back(alert_of(row)); }));
     // A slip of the hand must not read as "no alerts".
-    if (found.empty() && TRY(postgres_.number("SELECT 1 FROM cuwarden.nodes WHERE name = $1", {node})) == 0)
+    if (found.empty() &&
+        TRY(postgres_.number("SELECT 1 FROM cuwarden.nodes WHERE name = $1", {node})) == 0)
       return no_such_node(postgres_, node);
     return found;
   }

@@ -138,7 +138,8 @@ Result<std::vector<FleetNode>> read_nodes(Postgres& postgres, const NodeDemands&
 }
 
 Error no_such_node(const Postgres& postgres, const std::string& name) {
-  return fail("{} has no node \"{}\"; `cuwarden fleet nodes --all` lists them", postgres.place(), name);
+  return fail("{} has no node \"{}\"; `cuwarden fleet nodes --all` lists them", postgres.place(),
+              name);
 }
 
 Result<std::vector<std::string>> warnings_about_nodes(Postgres& postgres) {

@@ -9,7 +9,7 @@ namespace cuwarden {
 namespace {
 
 // The script at index N makes version N + 1 from version N.
-constexpr std::array<const char*, 1> kMigrations = {CUWARDEN_SQL_TABLES_1};
+constexpr std::array<const char*, 1> kMigrations = {sql::tables_1};
 constexpr uint64_t kVersion = kMigrations.size();
 
 Status check_not_later(const Postgres& postgres, uint64_t version) {
@@ -36,8 +36,7 @@ Result<uint64_t> migrate(Postgres& postgres, const FleetInitOptions& options) {
   TRY(check_not_later(postgres, found));
   for (uint64_t version = found; version < kVersion; ++version)
     TRY(postgres.run_script(kMigrations.at(version)));
-  for (const char* script :
-       {CUWARDEN_SQL_NODE_FUNCTIONS, CUWARDEN_SQL_RESPONDER_FUNCTIONS, CUWARDEN_SQL_ACCESS})
+  for (const char* script : {sql::node_functions, sql::responder_functions, sql::access})
     TRY(postgres.run_script(script));
   if (options.keep_days) {
     // With a longer retention, nodes send again what they still have.

@@ -14,8 +14,8 @@ from agents import Agent, own_cgroup
 from frameworks import ENVIRONMENT
 from harness import CLIENT, GOOD, HERE, INPUTS, PROGRAM, ROOT, STANDIN, Warden, need, need_root
 from nvrtc import compile_source
-from postgres import Fleet, PgBouncer, PostgreSQL
 from ocsf import OcsfAgent
+from postgres import Fleet, PgBouncer, PostgreSQL
 
 DRIVER_VERSIONS = ["575", "590", "595"]
 
@@ -170,7 +170,7 @@ def fleet(real, postgres, tmp_path_factory):
 
 @pytest.fixture
 def nodes(tmp_path, driver):
-    """Makes agents that are not yet started, each with a folder, a cgroup and a `name` of its own."""
+    """Makes agents that are not yet started, each with its own folder, cgroup and `name`."""
     with contextlib.ExitStack() as stack:
 
         def make(name):
@@ -183,6 +183,8 @@ def nodes(tmp_path, driver):
             return node
 
         yield make
+
+
 @pytest.fixture
 def agent(real, cgroup):
     yield from prepared(Agent(real, cgroup))

@@ -39,7 +39,16 @@ class PostgreSQL(Listener):
         super().__init__(folder)
         self.data = self.folder / "data"
         self.settings = {"listen_addresses": "127.0.0.1", "unix_socket_directories": "", **settings}
-        options = ["-U", "postgres", "-A", "scram-sha-256", "-E", "UTF8", "--no-locale", "--no-sync"]
+        options = [
+            "-U",
+            "postgres",
+            "-A",
+            "scram-sha-256",
+            "-E",
+            "UTF8",
+            "--no-locale",
+            "--no-sync",
+        ]
         password = self.write("password", PASSWORD)
         command = [*AS_USER, program("initdb"), *options, "--pwfile", password, self.data]
         subprocess.run(command, env={}, check=True, stdout=subprocess.DEVNULL)
@@ -102,7 +111,7 @@ server_login_retry = 1
 
 
 class Fleet:
-    """A new database of `postgres`, which commands reach through `door`. Its owner is no superuser."""
+    """A new database of `postgres`, reached through `door`. Its owner is no superuser."""
 
     def __init__(self, warden, postgres, door=None):
         self.warden, self.postgres, self.door = warden, postgres, door or postgres

@@ -53,7 +53,8 @@ def test_no_role_writes_to_a_table_and_a_node_reads_none(fleet, victim):
             has = f"SELECT has_table_privilege('{login}', 'cuwarden.{table}', '{rights}')"
             assert fleet.sql(has) == "f"
     for login, prefix in ("node", "node_"), ("reader", "none"), ("oncall", "responder_"):
-        allowed = fleet.sql(f"""SELECT proname FROM pg_proc WHERE pronamespace = 'cuwarden'::regnamespace
+        allowed = fleet.sql(f"""SELECT proname FROM pg_proc
+            WHERE pronamespace = 'cuwarden'::regnamespace
             AND has_function_privilege('{login}', oid, 'EXECUTE')""").split()
         assert [name for name in allowed if not name.startswith(prefix)] == ["schema_version"]
 
@@ -73,7 +74,8 @@ def test_a_node_can_neither_read_nor_change_the_records_of_another(fleet, victim
     for query in (
         "SELECT * FROM cuwarden.node_alert_counts({})",
         "SELECT * FROM cuwarden.node_owner_stamps({}, 'victim')",
-        f"SELECT * FROM cuwarden.node_offer_evidence({{}}, 'victim', ARRAY[{digest}::bytea], '{{{{1}}}}')",
+        "SELECT * FROM cuwarden.node_offer_evidence({}, 'victim', "
+        f"ARRAY[{digest}::bytea], ARRAY[1::bigint])",
     ):
         assert fleet.sql(query.format(own_key), "node")
         fleet.sql(as_intruder(fleet, "node_set_running", """'{"running": []}'"""), "node")
@@ -131,7 +133,9 @@ def test_init_can_be_repeated_and_a_later_schema_is_refused(real, postgres):
     with Fleet(real, postgres) as fleet:
         fleet("alerts", login="admin").refused(2, "cuwarden fleet init")
         with ThreadPoolExecutor() as pool:
-            said = [r.succeeded().err for r in pool.map(lambda _: fleet("init", login="admin"), "abc")]
+            said = [
+                r.succeeded().err for r in pool.map(lambda _: fleet("init", login="admin"), "abc")
+            ]
         assert sum("now has schema 1" in text for text in said) == 1
         fleet.init("--keep-days", 7).send(real.state, "a").succeeded()
         before = contents(fleet)

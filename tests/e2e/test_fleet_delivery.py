@@ -42,7 +42,8 @@ def own_totals(states):
 
 def fleet_totals(fleet):
     loads = fleet.sql("""SELECT encode(digest, 'hex'), status,
-        (extract(epoch FROM first_seen) * 1000)::bigint, (extract(epoch FROM last_seen) * 1000)::bigint
+        (extract(epoch FROM first_seen) * 1000)::bigint,
+        (extract(epoch FROM last_seen) * 1000)::bigint
         FROM cuwarden.loads""")
     evidence = """SELECT encode(digest, 'hex') FROM cuwarden.evidence
         WHERE digest NOT IN (SELECT digest FROM cuwarden.alert_baselines)"""
@@ -115,8 +116,8 @@ def test_crashes_of_the_database_and_kills_of_the_senders(real, nodes, tmp_path,
         with contextlib.suppress(AssertionError):
             eventually(lambda: fleet_totals(fleet) == expected, "the totals", 120, 0.5)
         assert fleet_totals(fleet) == expected
-        size = "SELECT sum(size) = (SELECT evidence_bytes FROM cuwarden.settings) FROM cuwarden.evidence"
-        assert fleet.sql(size) == "t"
+        counted = fleet.sql("SELECT evidence_bytes FROM cuwarden.settings")
+        assert fleet.sql("SELECT sum(size) FROM cuwarden.evidence") == counted
 
 
 def test_a_database_that_goes_back_in_time_gets_it_all_again(real, nodes, tmp_path):

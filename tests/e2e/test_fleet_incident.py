@@ -46,7 +46,9 @@ def test_from_the_page_to_the_proof(fleet, nodes, proof_of_work):
 
     listed = run(next(commands))
     assert listed.status == 1
-    assert re.search(r"^1 +critical +unknown +train +3 +2 .* new to the fleet, mining", listed.out, re.M)
+    assert re.search(
+        r"^1 +critical +unknown +train +3 +2 .* new to the fleet, mining", listed.out, re.M
+    )
 
     explained = run(next(commands)).succeeded().out
     assert "Likely cause: mining traits" in explained and "fused_layer_norm" in explained

@@ -7,7 +7,18 @@ import signal
 
 from browser import Page
 from formats import fatbin_entries, flip_bit, make_fatbin
-from harness import CLIENT, FIXTURES, FOREIGN, GOOD, ROOT, Warden, digest_of, json_lines, loading, python
+from harness import (
+    CLIENT,
+    FIXTURES,
+    FOREIGN,
+    GOOD,
+    ROOT,
+    Warden,
+    digest_of,
+    json_lines,
+    loading,
+    python,
+)
 from runtimes import IMAGE, Podman, briefly, eventually
 from test_report import ATTRIBUTES, HOSTILE, SHOWN, TAGS
 
@@ -227,7 +238,9 @@ def test_nodes_that_are_silent_blind_or_behind(fleet, nodes):
     for name in "stopped", "killed":
         fleet.send(agents[name].state, name).succeeded()
     runs(fleet, "login", FOREIGN)
-    fleet.sql("UPDATE cuwarden.nodes SET last_seen = now() - interval '4 min' WHERE name IN ('silent', 'login')")
+    fleet.sql(
+        "UPDATE cuwarden.nodes SET last_seen = now() - interval '4 min' WHERE name IN ('silent', 'login')"
+    )
 
     found = fleet.nodes()
     assert {name: node["condition"] for name, node in found.items()} == {
@@ -281,7 +294,13 @@ def test_prune_applies_the_retention_and_nothing_comes_back(fleet, nodes):
     runs(fleet, "b", PTX, trusted=MODEL)
     assert "1 alert, 2 evidence files, 1 owner, 1 node" in fleet("prune").succeeded().summary
     assert [alert["modules"][0]["digest"] for alert in fleet.alerts()] == [digest_of(PTX)]
-    for table, count in ("loads", 0), ("sources", 0), ("modules", 1), ("job_days", 1), ("statuses", 0):
+    for table, count in (
+        ("loads", 0),
+        ("sources", 0),
+        ("modules", 1),
+        ("job_days", 1),
+        ("statuses", 0),
+    ):
         assert fleet.sql(f"SELECT count(*) FROM cuwarden.{table}") == str(count)
     assert fleet.sql("SELECT sum(size) FROM cuwarden.evidence") == fleet.sql(
         "SELECT evidence_bytes FROM cuwarden.settings"
@@ -294,16 +313,20 @@ def test_prune_applies_the_retention_and_nothing_comes_back(fleet, nodes):
 
 
 def test_hostile_text_stays_text(fleet, nodes):
-    sql = "'); DROP SCHEMA cuwarden CASCADE; -- $$ {a,\"b\"} \\u0000 %s $1"
+    sql = '\'); DROP SCHEMA cuwarden CASCADE; -- $$ {a,"b"} \\u0000 %s $1'
     text = os.fsdecode(HOSTILE) + sql
     kernel = b"\x1b\n<'\xff"
     cubin = (FIXTURES / "sm_90.cubin").read_bytes()
     node = nodes("a")
     trusted = node.warden.write(f"{text}/old", cubin.replace(b"scale", kernel))
-    changed = node.warden.write(f"{text}/new", flip_bit(cubin, ".text.scale").replace(b"scale", kernel))
+    changed = node.warden.write(
+        f"{text}/new", flip_bit(cubin, ".text.scale").replace(b"scale", kernel)
+    )
     node.allow("train", trusted, flags=["--release", text, "--serial", 1])
     node.start("--default-workload", "train")
-    job = python("load(os.fsencode(sys.argv[1]), 'cuModuleLoad'); print(flush=True); input()", changed)
+    job = python(
+        "load(os.fsencode(sys.argv[1]), 'cuModuleLoad'); print(flush=True); input()", changed
+    )
     process = node.spawn(job, group="<b>'; --\x1b[2J.service")
     node.wait_for(1)
     node.warden.finish(process, "\n").succeeded()
@@ -317,7 +340,9 @@ def test_hostile_text_stays_text(fleet, nodes):
     stored = HOSTILE.decode(errors="replace") + sql
     assert alert["hosts"] == [stored] and alert["path"].endswith(stored + "/new")
     assert list(fleet.nodes()) == [stored]
-    assert fleet.lines("explain", alert["id"])[1]["nearest"]["changed"] == [kernel.decode(errors="replace")]
+    assert fleet.lines("explain", alert["id"])[1]["nearest"]["changed"] == [
+        kernel.decode(errors="replace")
+    ]
     commands = [["alerts", "--all"], ["explain", alert["id"]], ["nodes"], ["inventory"]]
     for command in [*commands, ["inventory", "--digest", digest_of(changed)]]:
         output = fleet(*command).out
