@@ -7,6 +7,7 @@ from pathlib import Path
 import agent
 import baselines
 import explanations
+import fleets
 import job
 import kills
 import loads
@@ -26,6 +27,7 @@ BENCHMARKS = {
     "traits": traits.measure,
     "explain": explanations.measure,
     "pods": pods.measure,
+    "fleet": fleets.measure,
 }
 
 

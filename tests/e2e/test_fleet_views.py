@@ -239,7 +239,8 @@ def test_nodes_that_are_silent_blind_or_behind(fleet, nodes):
         fleet.send(agents[name].state, name).succeeded()
     runs(fleet, "login", FOREIGN)
     fleet.sql(
-        "UPDATE cuwarden.nodes SET last_seen = now() - interval '4 min' WHERE name IN ('silent', 'login')"
+        "UPDATE cuwarden.nodes SET last_seen = now() - interval '4 min' "
+        "WHERE name IN ('silent', 'login')"
     )
 
     found = fleet.nodes()
