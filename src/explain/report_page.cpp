@@ -159,7 +159,7 @@ Html coverage(const Report& report) {
   return tag("h2", "Coverage gaps") +
          (items.markup().empty() ? tag("p", "No gap was recorded.") : tag("ul", items)) +
          tag("p", "faint",
-             "Only findings are stored, so this page says nothing of a job or a host that cuwarden "
+             report.overview ? "This page says nothing of a node that has never reported." : "Only findings are stored, so this page says nothing of a job or a host that cuwarden "
              "was not watching.");
 }
 

@@ -64,12 +64,13 @@ Result<std::vector<Day>> read_days(Postgres& postgres) {
   return days;
 }
 
-// One baseline serves all the jobs of a container image, and often all those of a Slurm user.
+// One baseline serves all the jobs of a container image, and often all those of a Slurm user. The
+// names are parts of owners' names, so that --owner takes them.
 Result<std::vector<Candidate>> read_candidates(Postgres& postgres) {
   std::vector<Candidate> all;
   TRY(postgres.for_each(
-      R"(SELECT CASE WHEN image <> '' THEN 'container image ' || image
-             WHEN job LIKE 'slurm/%' AND "user" <> '' THEN 'Slurm jobs of ' || "user" ELSE name END,
+      R"(SELECT CASE WHEN image <> '' THEN 'image ' || image
+             WHEN job LIKE 'slurm/%' AND "user" <> '' THEN 'user ' || "user" ELSE name END,
            count(DISTINCT (day, key)), count(DISTINCT d.node)
          FROM cuwarden.job_days d JOIN cuwarden.owners o ON o.node = d.node AND key = owner_key
          WHERE coverage = 'undeclared' AND day > (now() AT TIME ZONE 'UTC')::date - $1::int

@@ -125,7 +125,8 @@ def ingestion(fleet: Fleet, nodes: SimulatedNodes, folder: Path, owners: int) ->
         sending = seconds(
             command(fleet, "node", "send", "--once", "--state", state, "--node", name)
         )
-        own = f"""SELECT owner + (1::bigint << 40), source, l.first_seen, l.last_seen, digest, l.status
+        own = f"""
+            SELECT owner + (1::bigint << 40), source, l.first_seen, l.last_seen, digest, l.status
             FROM cuwarden.loads l JOIN cuwarden.owners o ON o.id = owner
             JOIN cuwarden.nodes n ON n.id = node WHERE n.name = '{name}' ORDER BY 1, 5"""
         run([*psql, f"\\copy ({' '.join(own.split())}) TO '{rows}' BINARY"])
@@ -208,7 +209,7 @@ def measure(folder: Path) -> Iterator[Row]:
         agent.allow("train", GOOD)
         agent.start("--default-workload", "train").run(loading(FOREIGN)).succeeded()
         agent.stop()
-        template = shutil.move(agent.state, folder / "template")
+        template = Path(agent.state.rename(folder / "template"))
         # The simulated agents are on duty.
         (duty,) = template.glob("on-duty*")
         duty.write_text(duty.read_text().replace("stopped", "on duty"))

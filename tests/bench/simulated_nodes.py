@@ -130,8 +130,8 @@ class SimulatedNodes:
             job.alert or "", []
         )
         alert = alerts.execute(
-            "INSERT INTO alerts(workload, kind, mining, reason, path, first_seen, last_seen, count) "
-            "VALUES(?, ?, 0, 'a made-up finding', '', ?, ?, ?)",
+            "INSERT INTO alerts(workload, kind, mining, reason, path, first_seen, last_seen, count)"
+            " VALUES(?, ?, 0, 'a made-up finding', '', ?, ?, ?)",
             (job.workload, job.alert, job.time, job.time, len(modules) or 1),
         ).lastrowid
         alerts.execute(
@@ -139,7 +139,7 @@ class SimulatedNodes:
             (alert, job.owner, job.alert == "undeclared", digest(job.name)[:24]),
         )
         alerts.executemany(
-            "INSERT INTO modules SELECT ?, 'sha256:' || ?, 1, '/opt/ops/libfused_ops.so', '', process, "
+            "INSERT INTO modules SELECT ?, 'sha256:' || ?, 1, '/opt/libfused.so', '', process, "
             "json_set(facts, '$.mining_traits', json('[]'), '$.time', '1970-01-01T00:00:00Z') "
             "FROM modules WHERE alert = 1",
             [(alert, module) for module in modules],

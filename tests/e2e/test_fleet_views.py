@@ -278,7 +278,7 @@ def test_a_gap_makes_a_node_blind_and_its_job_unchecked(fleet, nodes):
     page = open_report(fleet)
     assert "0% of GPU jobs were checked in the last 7 days" in page.texts
     assert "0 were checked, 1 had no baseline, and 1 had loads that were missed" in page.text
-    assert f"container image {IMAGE}" in page.texts
+    assert f"image {IMAGE}" in page.texts
     fleet("alerts", "ack", gap["id"]).succeeded()
     assert fleet("nodes").status == 0
     sender.send_signal(signal.SIGTERM)
