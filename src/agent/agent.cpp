@@ -74,6 +74,8 @@ Pipeline::Setup Agent::pipeline_setup() {
 Status Agent::start() {
   TRY(open_outputs());
   TRY(open_store());
+  // So that a fleet hears of an agent that gets no further. `record_status` tries again.
+  (void)node_key(config_.state);
   TRY(baselines_.load(BaselineFolder::Use::kKeepUpToDate));
   remember_open_baselines();
   TRY(find_predecessor());
@@ -161,7 +163,8 @@ void Agent::tick() {
   };
   if (ticks_ == 0) post(kIndex, [this] { baselines_.judges().index_closed_baselines(); });
   follow_predecessor();
-  if (is_on_duty_ && is_healthy()) post(kDuty, [this] { duty_.renew(); });
+  if (is_on_duty_ && is_healthy())
+    post(kDuty, [this] { duty_.renew(!store_.is_failing() && !inventory_.is_failing()); });
   if (is_on_duty_) post(kStatus, [this, sensor = sensor_.load()] { record_status(*sensor); });
   post(kReload, [this, sensor = sensor_.load()] { reload(*sensor); });
   if (config_.workloads.kubernetes) post(kSandboxes, [this] { report_sandboxed_pods(); });

@@ -7,6 +7,9 @@
 namespace cuwarden {
 namespace {
 
+// They have one size, so a change needs no room on a disk that has filled up since.
+constexpr std::string_view kOnDuty = "on duty\n";
+constexpr std::string_view kNotStoring = "failing\n";
 constexpr std::string_view kStopped = "stopped\n";
 constexpr std::chrono::minutes kLongestRestart(1);
 // In Kubernetes the agent comes only after the kubelet.
@@ -24,17 +27,30 @@ std::optional<DutyRecord::Absence> DutyRecord::absence() const {
   if (!text->starts_with(boot_id())) return Absence{{boot, end}, end - boot < kLongestBoot};
   const Time start = std::min(end, time_of(status.st_mtim));
   const bool has_stopped = text->ends_with(kStopped);
-  return Absence{{start, end}, has_stopped && end - start < kLongestRestart, !has_stopped};
+  return Absence{{start, end},
+                 has_stopped && end - start < kLongestRestart,
+                 !has_stopped,
+                 !text->ends_with(kNotStoring)};
 }
 
-Status DutyRecord::write(bool has_stopped) const {
-  const std::string text = boot_id().append(has_stopped ? kStopped : "on duty\n");
-  // Both texts have one size, so this needs no room on a disk that has filled up since.
-  return write_all(TRY(open_file(path_, O_WRONLY | O_CREAT | O_NOFOLLOW, 0600)).get(), text);
+Status DutyRecord::write(std::string_view state) const {
+  return write_all(TRY(open_file(path_, O_WRONLY | O_CREAT | O_NOFOLLOW, 0600)).get(),
+                   boot_id().append(state));
 }
 
-void DutyRecord::renew() const {
-  if (utimensat(AT_FDCWD, path_.c_str(), nullptr, 0) != 0) (void)begin();
+Status DutyRecord::begin() const {
+  return write(kOnDuty);
+}
+
+void DutyRecord::renew(bool is_storing) const {
+  const std::string_view state = is_storing ? kOnDuty : kNotStoring;
+  const auto text = read_file(path_, 4096);
+  if (!text || !text->ends_with(state) || utimensat(AT_FDCWD, path_.c_str(), nullptr, 0) != 0)
+    (void)write(state);
+}
+
+Status DutyRecord::end() const {
+  return write(kStopped);
 }
 
 std::string describe_outage(const DutyRecord::Absence& absence,

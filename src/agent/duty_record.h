@@ -19,17 +19,20 @@ class DutyRecord {
     // A short one, after a stop that somebody asked for or at a boot.
     bool is_routine = false;
     bool has_crashed = false;
+    bool was_storing = true;  // At its last renewal.
   };
   // The time without an agent until now. Nothing if none has ever been here.
   std::optional<Absence> absence() const;
 
   // They are not synced, as a power cut ends all jobs too.
-  Status begin() const { return write(false); }
-  void renew() const;
-  Status end() const { return write(true); }
+  Status begin() const;
+  // `is_storing` is false while alerts or the inventory cannot be written. Only here can a full
+  // disk be told of.
+  void renew(bool is_storing) const;
+  Status end() const;
 
  private:
-  Status write(bool has_stopped) const;
+  Status write(std::string_view state) const;
 
   const std::string path_;
 };

@@ -36,6 +36,7 @@ struct Acknowledgement {
   Time time;
   std::string by;
   std::string note;
+  std::string login;  // To a fleet's database. Unlike `by`, nobody chooses it.
 };
 
 // How widely a fleet has seen a module.

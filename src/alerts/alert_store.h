@@ -43,6 +43,8 @@ class AlertStore {
 
   // Writes what has been gathered.
   Status flush();
+  // Whether the last write has failed.
+  bool is_failing() const { return is_failing_; }
 
  private:
   using Clock = std::chrono::steady_clock;

@@ -26,9 +26,6 @@ void add_filter(CLI::App& command, AlertFilter& filter, bool is_fleet) {
       ->type_name("WHEN");
   command.add_option("--digest", filter.digest, "With a module whose digest starts so")
       ->type_name("HEX");
-  command
-      .add_option("--fingerprint", filter.fingerprint, "With this fingerprint, as an event has it")
-      ->type_name("HEX");
   if (is_fleet)
     command.add_option("--node", filter.node, "With a finding on this node")->type_name("NAME");
 }
@@ -176,7 +173,7 @@ void add_reading_commands(CLI::App& app, Invocation& action) {
 CLI::App& add_fleet(CLI::App& app, Invocation& action) {
   CLI::App& fleet = *app.add_subcommand("fleet", "Work with all nodes at once, through PostgreSQL");
   fleet.require_subcommand(0, 1);
-  fleet.footer("Its options, --database among them, follow the command.");
+  fleet.footer("Each command takes --database URL, before or after its name.");
   add_fleet_init(fleet, action);
   add_fleet_send(fleet, action);
   add_readers(fleet, action, true);

@@ -89,7 +89,7 @@ Result<std::vector<Alert>> select_alerts(AlertSource& store, const AlertFilter& 
     return alert.last_seen < since || static_cast<size_t>(alert.severity()) < lowest ||
            (filter.kind && alert.kind != *filter.kind) ||
            (filter.workload && alert.workload != *filter.workload) ||
-           (filter.fingerprint && alert.fingerprint != *filter.fingerprint) ||
+
            (filter.digest && !with_digest.contains(alert.id));
   });
   const auto urgency = [](const Alert& alert) {
@@ -107,7 +107,7 @@ std::string describe(const AlertFilter& filter) {
   if (filter.kind) parts.push_back("kind " + *filter.kind);
   if (filter.severity) parts.push_back("severity " + *filter.severity + " or above");
   if (filter.digest) parts.push_back("module " + *filter.digest);
-  if (filter.fingerprint) parts.push_back("fingerprint " + *filter.fingerprint);
+
   if (filter.node) parts.push_back("node " + *filter.node);
   if (filter.since) parts.push_back("findings since " + *filter.since);
   return join(parts, ", ");

@@ -110,6 +110,10 @@ Result<Baseline> modules_of_alert(const std::string& target, const ReviewOptions
                      counted(alert.module_count, "module")));
   }
 
+  if (store.addressing().is_fleet) {
+    tell(fmt::format("the fleet's alert {} is {}, {}, on {}, of {}", alert.id, alert.kind,
+                     name_of(alert.severity()), counted(alert.host_count, "node"), alert.owner));
+  }
   Baseline found;
   ModuleFiles files;
   for (const SeenModule& seen : modules) {

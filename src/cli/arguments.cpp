@@ -312,6 +312,14 @@ std::vector<std::string> take_workload_command(std::vector<std::string>& argumen
   return command;
 }
 
+// Each of the fleet's commands has that option, and people also write it before the command.
+void move_database_to_end(std::vector<std::string>& arguments) {
+  if (arguments.size() < 3 || arguments[0] != "fleet" || !arguments[1].starts_with("--database"))
+    return;
+  std::rotate(arguments.begin() + 1, arguments.begin() + (arguments[1] == "--database" ? 3 : 2),
+              arguments.end());
+}
+
 bool names_fleet_alert(const CLI::App& baseline) {
   return std::ranges::any_of(baseline.get_subcommands(), [](const CLI::App* command) {
     const CLI::Option* targets = command->get_option_no_throw("MODULE");
@@ -374,6 +382,7 @@ void add_generate(CLI::App& app, Invocation& action) {
 Result<Invocation> parse_arguments(std::vector<std::string> arguments) {
   const bool needs_command = !arguments.empty() && runs_a_workload(arguments.front());
   const std::vector<std::string> workload_command = take_workload_command(arguments);
+  move_database_to_end(arguments);
   Invocation action;
   CLI::App app("cuwarden checks the GPU code that programs load against a baseline.", "cuwarden");
   app.set_version_flag("--version", "cuwarden " CUWARDEN_VERSION);

@@ -130,7 +130,6 @@ struct AlertFilter {
   std::optional<std::string> severity;
   std::optional<std::string> since;
   std::optional<std::string> digest;
-  std::optional<std::string> fingerprint;
   std::optional<std::string> node;  // In a fleet.
 };
 

@@ -40,10 +40,13 @@ Result<size_t> show_module(InventorySource& inventory, const std::string& typed,
     return fail("--digest: both {0}{1} and {0}{2} start so; give more digits", scheme, digests[0],
                 digests[1]);
   }
+  const std::vector<std::string> elsewhere = TRY(inventory.loads_elsewhere(start));
+  for (const std::string& loads : elsewhere) tell("warning: " + loads);
   if (digests.empty()) {
-    tell(
-        "note: --digest takes a module's digest, as in events; that of one of its images matches "
-        "nothing");
+    if (elsewhere.empty())
+      tell(
+          "note: --digest takes a module's digest, as in events; that of one of its images matches "
+          "nothing");
     return size_t{0};
   }
   const std::vector<OwnerEntry> entries = TRY(inventory.owners_of(digests.front(), filter));

@@ -31,6 +31,7 @@ Result<int> report(const ReportOptions& options) {
   std::vector<Alert> alerts = TRY(select_alerts(store, options.filter));
   if (options.location.is_fleet) {
     page.overview = TRY(fleet_commands()->overview(options.location.database));
+    page.warnings = TRY(store.warnings());
     // A fleet can have more alerts than a browser can show.
     const size_t shown = std::min(alerts.size(), kMaxExplainedAlerts);
     page.left_out.assign(alerts.begin() + static_cast<ptrdiff_t>(shown), alerts.end());

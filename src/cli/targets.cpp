@@ -78,6 +78,17 @@ Status check_traits_are_named(const Baseline& of_files, const Baseline& named,
       example->sources.begin()->path, approval_command(options, unnamed));
 }
 
+// A node and the fleet give one number to different alerts.
+Status check_source_of_alerts(const ReviewOptions& options) {
+  const auto of_fleet = std::ranges::count_if(options.targets, is_fleet_target);
+  const auto of_node = std::ranges::count_if(options.targets, is_alert_target) - of_fleet;
+  if (!options.database.empty() && of_node != 0 && of_fleet == 0)
+    return fail("alert:N is an alert of a node; with --database, write fleet:N");
+  if (options.state && of_fleet != 0 && of_node == 0)
+    return fail("fleet:N is an alert of the fleet; with --state, write alert:N");
+  return Ok{};
+}
+
 }  // namespace
 
 Result<Digest> resolve_digest(const std::string& text, const Baseline& baseline,
@@ -120,6 +131,7 @@ Result<Source> review_of(const ReviewOptions& options) {
 Result<Baseline> resolve_targets(const ReviewOptions& options, const Baseline& baseline,
                                  const Source& source) {
   const bool approves = options.is_approval && !options.undo;
+  TRY(check_source_of_alerts(options));
   Baseline of_files;
   Baseline named;
   for (const std::string& target : options.targets) {

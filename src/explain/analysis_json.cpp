@@ -93,6 +93,7 @@ void write_alert(JsonLine& line, const Alert& alert) {
   line.object("acknowledged", [&] {
     line.field("time", time_text(alert.acknowledged->time)).field("by", alert.acknowledged->by);
     line.field_unless_empty("note", alert.acknowledged->note);
+    line.field_unless_empty("login", alert.acknowledged->login);
   });
 }
 

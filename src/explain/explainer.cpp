@@ -74,6 +74,10 @@ Result<Analysis> Explainer::triage(std::vector<Subject> subjects) {
         for (Explanation& explanation : all) look_up(name, baseline, set, nullptr, explanation);
       });
   Analysis analysis;
+  analysis.is_of_one_module = std::ranges::all_of(all, [&](const Explanation& explanation) {
+    return explanation.alert != 0 &&
+           explanation.seen.module.digest == all.front().seen.module.digest;
+  });
   for (Explanation& explanation : all) {
     explanation.cause = cause_of(explanation);
     ++analysis.causes[explanation.cause];

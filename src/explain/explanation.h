@@ -97,6 +97,7 @@ struct Analysis {
   std::vector<SeenProcess> processes;     // The alert's first few.
   std::map<Cause, uint64_t> causes;       // Of all its modules, or else of the gap.
   std::vector<Explanation> explanations;  // Of the few that matter most.
+  bool is_of_one_module = false;          // Then `causes` counts the alerts that have it.
   std::optional<NewPackage> package;
   std::vector<Step> steps;
 

@@ -98,6 +98,9 @@ Html summary(const Report& report) {
     add_tile(by_severity.at(static_cast<size_t>(severity)), name_of(severity), name_of(severity));
   add_tile(gaps, "medium", gaps == 1 ? "coverage gap" : "coverage gaps");
   add_tile(all.size() - open, "faint", "acknowledged");
+  Html warnings;
+  for (const std::string& warning : report.warnings)
+    warnings += tag("p", "high", capitalised(warning) + ".");
   Html causes;
   for (const auto& [cause, count] : by_cause) {
     const CauseWords& words = words_for(cause);
@@ -107,7 +110,7 @@ Html summary(const Report& report) {
   return tag("div", "faint",
              fmt::format("cuwarden report on {}, {}{}", report.place, clock_text(report.time),
                          report.filter.empty() ? "" : ". Only alerts with " + report.filter)) +
-         tag("h1", headline) +
+         tag("h1", headline) + warnings +
          tag("p",
              "cuwarden compares the code that jobs load onto GPUs with a list of what they "
              "should load, their baseline. An alert is a reason to look, not a proof of malice.") +
@@ -159,8 +162,10 @@ Html coverage(const Report& report) {
   return tag("h2", "Coverage gaps") +
          (items.markup().empty() ? tag("p", "No gap was recorded.") : tag("ul", items)) +
          tag("p", "faint",
-             report.overview ? "This page says nothing of a node that has never reported." : "Only findings are stored, so this page says nothing of a job or a host that cuwarden "
-             "was not watching.");
+             report.overview ? "This page says nothing of a node that has never reported."
+                             : "Only findings are stored, so this page says nothing of a job or a "
+                               "host that cuwarden "
+                               "was not watching.");
 }
 
 // Its name tells most, and the whole path is on the alert's card.
@@ -170,6 +175,15 @@ std::string file_of(const Analysis& analysis) {
   const bool is_from_memory = !analysis.explanations.empty() && !alert.is_low &&
                               analysis.explanations.front().seen.module.origin == Origin::kMemory;
   return is_from_memory ? "(memory)" : "";
+}
+
+Html remarks_on(const Analysis& analysis) {
+  const Alert& alert = alert_of(analysis);
+  Html remarks;
+  if (alert.has_mining_traits && analysis.cause() != Cause::kMiningTraits)
+    remarks += tag("div", "faint", "with mining traits");
+  if (alert.has_new_code()) remarks += tag("div", "faint", "new to the fleet");
+  return remarks;
 }
 
 Html row_of(const Analysis& analysis) {
@@ -182,8 +196,7 @@ Html row_of(const Analysis& analysis) {
           tag("td", alert.host_count > 1 ? counted(alert.host_count, "node") : first.host) +
           tag("td", "wraps", owner) + tag("td", alert.workload) +
           tag("td", "wraps", file_of(analysis)) +
-          tag("td", Html(capitalised(words_for(analysis.cause()).title)) +
-                        (alert.has_new_code() ? tag("div", "faint", "new to the fleet") : Html())) +
+          tag("td", Html(capitalised(words_for(analysis.cause()).title)) + remarks_on(analysis)) +
           tag("td", std::to_string(alert.count)) +
           tag("td", clock_text(alert.last_seen).substr(0, 16)));
 }

@@ -13,6 +13,7 @@ struct Report {
   std::vector<Alert> left_out;     // These are only counted.
   // Of a fleet: its coverage, its nodes and its owners.
   std::optional<Html> overview;
+  std::vector<std::string> warnings;  // Why the headline may say too little.
   uint64_t dropped = 0;
   std::vector<std::string> baseline_faults;
 };

@@ -215,9 +215,12 @@ std::vector<Fact> facts_of(const Analysis& analysis) {
     const std::string last = clock_text(alert->last_seen);
     facts.add("seen", first == last ? first : first + " to " + last);
     if (const auto& acknowledged = alert->acknowledged) {
-      facts.add("closed", fmt::format("acknowledged by {} at {}{}", acknowledged->by,
-                                      clock_text(acknowledged->time),
-                                      acknowledged->note.empty() ? "" : ": " + acknowledged->note));
+      facts.add(
+          "closed",
+          fmt::format("acknowledged by {}{} at {}{}", acknowledged->by,
+                      acknowledged->login.empty() ? "" : " (login " + acknowledged->login + ")",
+                      clock_text(acknowledged->time),
+                      acknowledged->note.empty() ? "" : ": " + acknowledged->note));
     }
   }
   if (const auto& package = analysis.package) {
@@ -240,7 +243,7 @@ std::vector<Fact> facts_of(const Analysis& analysis) {
   if (modules < 2 || analysis.package) return facts.all;
   for (const auto& [cause, count] : analysis.causes) {
     facts.add("causes",
-              fmt::format("{}: {}", counted(count, "module"),
+              fmt::format("{}: {}", counted(count, analysis.is_of_one_module ? "alert" : "module"),
                           cause == Cause::kKnown ? "in the baseline" : words_for(cause).title));
   }
   const auto is_known_by_code = [](const Explanation& explanation) {

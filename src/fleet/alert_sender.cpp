@@ -4,6 +4,7 @@
 
 #include "alerts/facts.h"
 #include "base/file.h"
+#include "fleet/heartbeat.h"
 #include "fleet/job_days.h"
 #include "model/owner.h"
 
@@ -33,7 +34,8 @@ void write_totals(JsonLine& line, const WholeAlert& whole) {
   line.field("likeness", likeness_of(whole)).field("fingerprint", alert.fingerprint);
   line.field("workload", alert.workload).field("kind", alert.kind).field("owner", alert.owner);
   line.flag("has_mining_traits", alert.has_mining_traits).flag("is_low", alert.is_low);
-  line.flag("is_blind_spot", alert.is_blind_spot() && !alert.is_low);
+  line.field("changed", alert.last_seen.time_since_epoch().count());
+  line.flag("is_blind_spot", alert.is_blind_spot() && !alert.is_low && !alert.acknowledged);
   line.field("reason", alert.reason).field("path", alert.path);
   line.field("first_seen", time_text(alert.first_seen))
       .field("last_seen", time_text(alert.last_seen));
@@ -83,9 +85,10 @@ Result<std::vector<RememberedBaseline>> baselines_of(const WholeAlert& whole, Al
 Result<AlertSender> AlertSender::start(Uplink& uplink, Options options) {
   AlertSender sender(uplink, std::move(options));
   TRY(uplink.postgres().for_each(
-      "SELECT * FROM cuwarden.node_alert_counts($1)", {Blob{uplink.key()}}, [&](PgRow row) {
+      "SELECT * FROM cuwarden.node_alert_counts($1, $2)", {Blob{uplink.key()}, uplink.name()},
+      [&](PgRow row) {
         const Key key{row.number(), Time(std::chrono::milliseconds(row.number()))};
-        sender.counts_[key] = row.number();
+        sender.sent_[key] = {row.number(), Time(std::chrono::milliseconds(row.number()))};
       }));
   return sender;
 }
@@ -104,15 +107,17 @@ Result<bool> AlertSender::send_some(bool has_agent) {
   dropped_ = TRY(store.dropped());
   std::vector<AlertReader::Version> due = TRY(store.versions());
   const auto sent_of = [&](const AlertReader::Version& alert) {
-    const auto known = counts_.find({alert.id, alert.first_seen});
-    return known == counts_.end() ? 0 : known->second;
+    const auto known = sent_.find({alert.id, alert.first_seen});
+    return known == sent_.end() ? Sent() : known->second;
   };
   std::erase_if(due, [&](const auto& alert) {
-    return alert.count <= sent_of(alert) || alert.last_seen < uplink_->pruned_before();
+    const Sent sent = sent_of(alert);
+    return (alert.count <= sent.count && alert.last_seen <= sent.last_seen) ||
+           alert.last_seen < uplink_->pruned_before();
   });
   // Neither a backlog nor alerts that keep growing may hold up a new one.
   std::ranges::sort(due, std::greater(), [&](const auto& alert) {
-    return std::tuple(!alert.is_low, sent_of(alert) == 0, alert.last_seen);
+    return std::tuple(!alert.is_low, sent_of(alert).count == 0, alert.last_seen);
   });
   bool has_sent = false;
   fault_.clear();
@@ -134,7 +139,7 @@ Status AlertSender::send(AlertReader& store, uint64_t id, bool has_agent) {
   WholeAlert& whole = *read;
   const Key key(id, whole.alert.first_seen);
   JsonLine line;
-  write_totals(line, whole);
+  write_totals(line.flag("has_agent", has_agent), whole);
   days_of(whole).write(line);
   line.objects("baselines", TRY(baselines_of(whole, store)),
                [&](const RememberedBaseline& baseline) {
@@ -143,7 +148,7 @@ Status AlertSender::send(AlertReader& store, uint64_t id, bool has_agent) {
   std::set<std::string> hosts;
   for (auto& [process_key, seen] : whole.processes) {
     // In a pod, the agent knows only the pod's name.
-    if (has_agent) seen.host = uplink_->name();
+    if (has_agent || seen.host == host_name()) seen.host = uplink_->name();
     if (!options_.sends_command_lines) seen.process.command.clear();
     hosts.insert(seen.host);
   }
@@ -167,7 +172,7 @@ Status AlertSender::send(AlertReader& store, uint64_t id, bool has_agent) {
     line.field("key", process.first).field("facts", encode_process(process.second));
   });
   TRY(uplink_->write("node_add_alert", line));
-  counts_[key] = whole.alert.count;
+  sent_[key] = {whole.alert.count, whole.alert.last_seen};
   parts_.keep(key, std::move(parts));
   return Ok{};
 }

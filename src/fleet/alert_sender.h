@@ -6,7 +6,7 @@
 
 namespace cuwarden {
 
-// Sends each alert whose count is higher than the database has it.
+// Sends each alert that has findings which the database lacks.
 class AlertSender {
  public:
   struct Options {
@@ -29,6 +29,10 @@ class AlertSender {
 
  private:
   using Key = std::pair<uint64_t, Time>;
+  struct Sent {
+    uint64_t count = 0;
+    Time last_seen;
+  };
 
   AlertSender(Uplink& uplink, Options options) : uplink_(&uplink), options_(std::move(options)) {}
 
@@ -36,7 +40,7 @@ class AlertSender {
 
   Uplink* uplink_;
   Options options_;
-  std::map<Key, uint64_t> counts_;
+  std::map<Key, Sent> sent_;
   SentParts<Key> parts_;
   std::string stamp_;  // Of the store's file, when all of it had been sent.
   std::string last_seen_stamp_;

@@ -17,7 +17,7 @@ constexpr uint64_t kMaxBaselines = 64;
 constexpr std::string_view kSelectAlerts = R"(
   SELECT id, workload, kind, has_mining_traits, reason, path, first_seen, last_seen, count, denied,
     killed, unlisted, module_count, process_count, owner, is_low, fingerprint,
-    acknowledged_at, acknowledged_by, note, host_count,
+    acknowledged_at, acknowledged_by, note, acknowledged_login, host_count,
     ARRAY(SELECT name FROM cuwarden.alert_hosts WHERE alert = id ORDER BY name LIMIT 16),
     CASE WHEN acknowledged_at IS NULL THEN (
       SELECT max((SELECT first_seen FROM cuwarden.modules m WHERE m.digest = own.digest))
@@ -43,7 +43,7 @@ Alert alert_of(PgRow row) {
               .owner = row.text(),
               .is_low = row.flag(),
               .fingerprint = row.text()};
-  Acknowledgement acknowledged{row.time(), row.text(), row.text()};
+  Acknowledgement acknowledged{row.time(), row.text(), row.text(), row.text()};
   if (acknowledged.time != Time()) alert.acknowledged = std::move(acknowledged);
   alert.host_count = row.number();
   alert.hosts = row.texts();
@@ -104,10 +104,12 @@ class FleetAlerts final : public AlertSource {
 
   Result<std::vector<Alert>> alerts_on(const std::string& node) override {
     std::vector<Alert> found;
+    // A node also sends the findings of other hosts that share its folder.
     TRY(postgres_.for_each(
-        fmt::format(
-            "{} WHERE id IN (SELECT alert FROM cuwarden.alert_hosts WHERE name = $1) ORDER BY id",
-            kSelectAlerts),
+        fmt::format(R"({} WHERE id IN (SELECT alert FROM cuwarden.alert_hosts WHERE name = $1 UNION
+            SELECT alert FROM cuwarden.node_alerts JOIN cuwarden.nodes n ON n.id = node WHERE name = $1)
+          ORDER BY id)",
+                    kSelectAlerts),
         {node}, [&](PgRow row) { found.push_back(alert_of(row)); }));
     // A slip of the hand must not read as "no alerts".
     if (found.empty() &&

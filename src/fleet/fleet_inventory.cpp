@@ -146,6 +146,21 @@ class FleetInventory final : public InventorySource {
     return all;
   }
 
+  Result<std::vector<std::string>> loads_elsewhere(const std::string& hex_start) override {
+    const auto [first, last] = digests_that_start(hex_start);
+    const uint64_t count =
+        TRY(postgres_.number("SELECT count(DISTINCT alert) FROM cuwarden.alert_modules JOIN "
+                             "cuwarden.node_alerts USING (alert) "
+                             "WHERE digest BETWEEN $1 AND $2 AND branch = 0",
+                             {first, last}));
+    if (count == 0) return std::vector<std::string>();
+    return std::vector{
+        fmt::format("`run` keeps no inventory, but has reported the module in {}; see `cuwarden "
+                    "fleet alerts --all "
+                    "--digest {}`",
+                    counted(count, "alert"), hex_start)};
+  }
+
  private:
   Postgres postgres_;
 };

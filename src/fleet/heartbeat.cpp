@@ -1,5 +1,7 @@
 #include "fleet/heartbeat.h"
 
+#include <sys/utsname.h>
+
 #include <filesystem>
 
 #include "agent/duty_record.h"
@@ -37,11 +39,20 @@ std::string blindness_of(const DutyRecord& duty) {
   if (!absence) return "its agent's record cannot be read";
   const Outage& outage = absence->outage;
   // While an agent is on duty, its record reads as if it had crashed just now.
-  if (absence->has_crashed && outage.end - outage.start < kLongestPause) return "";
+  if (absence->has_crashed && outage.end - outage.start < kLongestPause)
+    return absence->was_storing
+               ? ""
+               : "its agent cannot write to the state folder, so findings wait there; see its log";
   return "its agent has not watched since " + time_text(outage.start).substr(0, 16) + "Z";
 }
 
 }  // namespace
+
+std::string host_name() {
+  utsname names{};
+  uname(&names);
+  return names.nodename;
+}
 
 Heartbeat read_heartbeat(const std::string& state_folder) {
   const auto post = latest_post(state_folder);

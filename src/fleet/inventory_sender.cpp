@@ -55,6 +55,7 @@ struct InventorySender::Batch {
     DueOwner due;
     std::vector<SlurmJob> steps;
     SentParts<std::string>::Parts parts;
+    Time oldest_load = now();
   };
   std::vector<Entry> owners;
   std::map<std::pair<uint64_t, uint64_t>, SourceTexts> sources;  // By owner and id.
@@ -102,7 +103,8 @@ Status InventorySender::look() {
         DueOwner due{row.number(), owner_of(row), row.text(), row.time(), row.number()};
         due.key = key_of_owner(due.owner.text());
         due.stamp = fmt::format("{} {}", due.id, due.last_seen.time_since_epoch().count());
-        if (due.last_seen < uplink_->pruned_before() && !running.contains(due.key)) return;
+        if (!running.contains(due.key)) due.since = uplink_->pruned_before();
+        if (due.last_seen < due.since) return;
         const auto sent = stamps_.find(due.key);
         if (sent == stamps_.end() || sent->second != due.stamp) due_.push_back(std::move(due));
       }));
@@ -145,6 +147,8 @@ Status InventorySender::add_to(Batch& batch, Database& database, DueOwner owner)
   for (LoadRow& load : loads) {
     const auto& [id, texts] = sources[load.source];
     load.source = id;
+    if (load.last_seen < due.since) continue;
+    entry.oldest_load = std::min(entry.oldest_load, load.last_seen);
     if (!parts_.lacks(due.key, part_of(load), entry.parts)) continue;
     batch.sources.try_emplace({place, id}, texts);
     batch.loads.push_back(load);
@@ -175,6 +179,7 @@ Result<bool> InventorySender::send_some() {
     line.field("user", owner.user).field("workload", due.workload);
     line.field("slurm", encode_steps(entry.steps)).field("forgotten", due.forgotten);
     line.field("last_seen", time_text(due.last_seen)).field("stamp", due.stamp);
+    line.field("oldest_load", time_text(entry.oldest_load));
   });
   line.objects("sources", batch.sources, [&](const auto& source) {
     line.field("owner", source.first.first).field("id", source.first.second);

@@ -30,6 +30,7 @@ class InventorySender {
     uint64_t forgotten = 0;
     std::string key;
     std::string stamp;
+    Time since;  // What is older has been pruned.
   };
   struct Batch;
   using Running = std::map<std::string, std::vector<uint64_t>>;  // Pids, by the owner's key.

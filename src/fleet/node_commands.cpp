@@ -90,7 +90,7 @@ Result<int> retire_nodes(const FleetRetireOptions& options) {
       {PgValue::array(options.nodes)}, [&](PgRow row) { missing = row.text(); });
   if (!done) return with_role(done.error(), Role::kResponder);
   if (missing) return no_such_node(postgres, *missing);
-  tell(fmt::format("retired {}; one that still sends is back at its next heartbeat",
+  tell(fmt::format("retired {}; a name that had several entries keeps the one heard last",
                    counted(options.nodes.size(), "node")));
   return kExitClean;
 }

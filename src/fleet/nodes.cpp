@@ -69,17 +69,33 @@ std::vector<std::string> arrears_of(const AgentStatus* status, const NodeDemands
       if (wanted.is_deny_list || (own != serials.end() && own->second < wanted.serial))
         arrears.push_back(lack_of(wanted, *status));
     }
-    if (status->baseline_faults != 0)
-      arrears.push_back(counted(status->baseline_faults, "baseline") +
-                        " refused, expired or missing");
   }
   std::erase(arrears, "");
+  if (status->baseline_faults != 0 && (demands.baselines.empty() || !arrears.empty())) {
+    arrears.push_back(
+        counted(status->baseline_faults, "baseline") +
+        " refused, as without a signature, expired or missing; `cuwarden doctor` there says why");
+  }
   return arrears;
 }
 
 void note(FleetNode& node, NodeCondition condition, std::string problem) {
   node.condition = std::min(node.condition, condition);
   node.problems.push_back(std::move(problem));
+}
+
+// It stays listed, as anybody with a node's login can take a name.
+void note_replaced(std::vector<FleetNode>& nodes) {
+  std::map<std::string_view, Time> last_heard;
+  for (const FleetNode& node : nodes) {
+    if (node.condition <= NodeCondition::kWell)
+      last_heard[node.name] = std::max(last_heard[node.name], node.last_seen);
+  }
+  for (FleetNode& node : nodes) {
+    if (node.is_absent() && last_heard[node.name] > node.last_seen)
+      node.problems.emplace_back(
+          "another state folder has this name; if it is the new one, retire the name");
+  }
 }
 
 }  // namespace
@@ -93,8 +109,7 @@ Result<std::vector<FleetNode>> read_nodes(Postgres& postgres, const NodeDemands&
            (SELECT status FROM cuwarden.statuses WHERE hash = n.status) END,
          retired_at IS NOT NULL, has_agent, last_seen < now() - $1 * interval '1 ms', blindness,
          (SELECT max(alert) FROM cuwarden.node_alerts own JOIN cuwarden.alerts a ON a.id = alert
-          WHERE node = n.id AND is_blind_spot AND own.last_seen > now() - interval '1 hour'
-            AND acknowledged_at IS NULL)
+          WHERE node = n.id AND is_blind_spot AND received_at > last_closed_at)
        FROM cuwarden.nodes n WINDOW same AS (PARTITION BY n.status ORDER BY id) ORDER BY n.status, id)",
       {demands.silent_after.count()}, [&](PgRow row) {
         FleetNode& node = nodes.emplace_back(FleetNode{row.text(), row.time()});
@@ -119,8 +134,7 @@ Result<std::vector<FleetNode>> read_nodes(Postgres& postgres, const NodeDemands&
         if (status && status->drivers == 0)
           note(node, NodeCondition::kBlind, "its agent has found no NVIDIA driver");
         if (gap != 0)
-          note(node, NodeCondition::kBlind,
-               fmt::format("code went unchecked in the last hour, see alert {}", gap));
+          note(node, NodeCondition::kBlind, fmt::format("code went unchecked, see alert {}", gap));
       }));
   const auto latest = latest_editions(nodes);
   std::map<const AgentStatus*, std::vector<std::string>> arrears;
@@ -131,6 +145,7 @@ Result<std::vector<FleetNode>> read_nodes(Postgres& postgres, const NodeDemands&
     if (is_new) entry->second = arrears_of(node.status.get(), demands, latest);
     for (const std::string& problem : entry->second) note(node, NodeCondition::kBehind, problem);
   }
+  note_replaced(nodes);
   std::ranges::sort(nodes, {}, [](const FleetNode& node) {
     return std::tie(node.condition, node.name, node.last_seen);
   });
@@ -143,23 +158,16 @@ Error no_such_node(const Postgres& postgres, const std::string& name) {
 }
 
 Result<std::vector<std::string>> warnings_about_nodes(Postgres& postgres) {
-  std::vector<std::string> warnings;
-  TRY(postgres.for_each(
-      "SELECT count(*), count(*) FILTER (WHERE blindness <> '' OR "
-      "has_agent AND last_seen < now() - $1 * interval '1 minute') "
-      "FROM cuwarden.nodes WHERE retired_at IS NULL",
-      {kSilentAfter.count()}, [&](PgRow row) {
-        const uint64_t all = row.number();
-        if (all == 0)
-          warnings.emplace_back("no node reports to this database; see `cuwarden fleet send`");
-        if (const uint64_t absent = row.number(); absent != 0) {
-          warnings.push_back(
-              fmt::format("this may lack what happened on {} of {}, silent or blind; see `cuwarden "
-                          "fleet nodes`",
-                          absent, counted(all, "node")));
-        }
-      }));
-  return warnings;
+  std::vector<FleetNode> nodes = TRY(read_nodes(postgres));
+  std::erase_if(nodes,
+                [](const FleetNode& node) { return node.condition == NodeCondition::kRetired; });
+  if (nodes.empty())
+    return std::vector<std::string>{"no node reports to this database; see `cuwarden fleet send`"};
+  const auto absent = std::ranges::count_if(nodes, &FleetNode::is_absent);
+  if (absent == 0) return std::vector<std::string>();
+  return std::vector{fmt::format(
+      "this may lack what happened on {} of {}, silent or blind; see `cuwarden fleet nodes`",
+      absent, counted(nodes.size(), "node"))};
 }
 
 }  // namespace cuwarden

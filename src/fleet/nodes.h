@@ -5,9 +5,6 @@
 
 namespace cuwarden {
 
-// Six heartbeats.
-inline constexpr std::chrono::minutes kSilentAfter(3);
-
 // The worst first. A state folder that only `run` uses is never missed, and is `kRunsOnly`.
 enum class NodeCondition { kSilent, kBlind, kBehind, kWell, kRunsOnly, kRetired };
 inline constexpr std::array<std::string_view, 6> kNodeConditionNames = {
@@ -24,11 +21,12 @@ struct FleetNode {
   std::vector<std::string> problems;
   std::shared_ptr<const AgentStatus> status;  // Null if its agent has left none.
 
+  bool is_absent() const { return condition <= NodeCondition::kBlind; }
   bool needs_attention() const { return condition < NodeCondition::kWell; }
 };
 
 struct NodeDemands {
-  std::chrono::milliseconds silent_after = kSilentAfter;
+  std::chrono::milliseconds silent_after = std::chrono::minutes(3);  // Six heartbeats.
   // Without any, a node is compared with the others.
   std::vector<UsedBaseline> baselines;
 };

@@ -110,8 +110,10 @@ Html coverage(const std::vector<Day>& days, uint64_t absent_nodes) {
       recent.total() == 0 ? fmt::format("No GPU job was seen in the last {} days", kRecentDays)
                           : fmt::format("{} of GPU jobs were checked in the last {} days",
                                         percent(recent.jobs[0], recent.total()), kRecentDays);
-  const Html axis =
-      tag("div", "axis faint", tag("span", days.front().date) + tag("span", days.back().date));
+  const Html axis = tag("div", "axis faint",
+                        tag("span", days.front().date) +
+                            tag("span", fmt::format("each of the last {} days", kDays)) +
+                            tag("span", days.back().date));
   const Html scale =
       tag("div", "scale faint", tag("span", "100%") + tag("span", "50%") + tag("span", "0"));
   const std::string caveat = absent_nodes == 0
@@ -123,10 +125,11 @@ Html coverage(const std::vector<Day>& days, uint64_t absent_nodes) {
              tag("div", "chart", scale + tag("div", "columns", columns) + tag("div", {}) + axis) +
                  tag("figcaption", legend)) +
          tag("p", "faint",
-             fmt::format(
-                 "In those days {} were checked, {} had no baseline, and {} had loads that were "
-                 "missed. A job counts once for each day on which it loaded GPU code.{}",
-                 recent.jobs[0], recent.jobs[1], recent.jobs[2], caveat));
+             fmt::format("In the last {} days, {} were checked, {} had no baseline, and {} had "
+                         "loads that were "
+                         "missed. A job is one owner on one day, and is as well checked as on its "
+                         "worst node.{}",
+                         kRecentDays, recent.jobs[0], recent.jobs[1], recent.jobs[2], caveat));
 }
 
 Html table(std::initializer_list<const char*> names, const Html& rows) {
@@ -196,8 +199,7 @@ Result<Html> fleet_overview(const std::string& database) {
   Postgres postgres = TRY(open_fleet_to_read(database));
   const std::vector<Day> days = TRY(read_days(postgres));
   const std::vector<FleetNode> nodes = TRY(read_nodes(postgres));
-  const auto absent = std::ranges::count_if(
-      nodes, [](const FleetNode& node) { return node.condition <= NodeCondition::kBlind; });
+  const auto absent = std::ranges::count_if(nodes, &FleetNode::is_absent);
   return coverage(days, absent) + nodes_section(nodes) +
          candidates_section(TRY(read_candidates(postgres)), sum_of_recent(days).total());
 }

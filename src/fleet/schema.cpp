@@ -34,8 +34,10 @@ Result<uint64_t> migrate(Postgres& postgres, const FleetInitOptions& options) {
   TRY(postgres.run_script("BEGIN; SELECT pg_advisory_xact_lock(hashtext('cuwarden init'))"));
   const uint64_t found = TRY(version_before_init(postgres));
   TRY(check_not_later(postgres, found));
-  for (uint64_t version = found; version < kVersion; ++version)
+  for (uint64_t version = found; version < kVersion; ++version) {
     TRY(postgres.run_script(kMigrations.at(version)));
+    TRY(postgres.run("UPDATE cuwarden.settings SET version = $1", {version + 1}));
+  }
   for (const char* script : {sql::node_functions, sql::responder_functions, sql::access})
     TRY(postgres.run_script(script));
   if (options.keep_days) {
@@ -78,7 +80,9 @@ Result<int> init_fleet(const FleetInitOptions& options) {
 Status check_schema(Postgres& postgres) {
   const auto version = postgres.number("SELECT cuwarden.schema_version()");
   if (!version && version.error().number == kNoSuchObject) {
-    return Error{postgres.place() + " has no fleet yet; run `cuwarden fleet init`", kNoSuchObject};
+    return Error{
+        postgres.place() + " has no fleet; if it is the right database, run `cuwarden fleet init`",
+        kNoSuchObject};
   }
   if (!version && version.error().number == kNotAllowed) {
     return Error{

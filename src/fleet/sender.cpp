@@ -1,7 +1,5 @@
 #include "fleet/sender.h"
 
-#include <sys/utsname.h>
-
 #include <csignal>
 #include <filesystem>
 #include <random>
@@ -154,10 +152,19 @@ class Session {
 Status send_over_one_connection(const FleetSendOptions& options,
                                 const std::function<void(const std::string&)>& on_contact) {
   const std::string& state = *options.state;
-  if (std::error_code error; !std::filesystem::is_directory(state, error))
+  std::error_code error;
+  if (!std::filesystem::is_directory(state, error))
     return system_error("the state folder " + state, error ? error.value() : ENOTDIR);
+  if (!std::filesystem::exists(state + "/alerts.db", error) && !error)
+    return fail("{} has no alerts.db, so no agent and no `run --state` has used it yet", state);
   const std::string key = TRY(node_key(state));
   Uplink uplink = TRY(Uplink::join(TRY(open_fleet(options.database)), key, *options.node));
+  if (!uplink.other_name().empty()) {
+    tell(fmt::format(
+        "warning: this state folder has also reported as {0}; after a change of name, run "
+        "`cuwarden fleet retire {0}`, and keep state folders out of machine images",
+        uplink.other_name()));
+  }
   Session session(options, uplink, TRY(AlertSender::start(uplink, {state, options.command_lines})),
                   TRY(InventorySender::start(uplink, state)));
   for (;;) {
@@ -205,9 +212,7 @@ Status send_once(const FleetSendOptions& options) {
 
 std::string default_node_name() {
   if (const char* name = getenv("NODE_NAME"); name != nullptr && name[0] != '\0') return name;
-  utsname names{};
-  uname(&names);
-  return names.nodename;
+  return host_name();
 }
 
 }  // namespace

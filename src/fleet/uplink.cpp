@@ -11,6 +11,7 @@ Result<Uplink> Uplink::join(Postgres postgres, std::string key, std::string name
                                 {Blob{uplink.key_}, uplink.name_}, [&](PgRow row) {
                                   uplink.revision_ = row.number();
                                   uplink.pruned_before_ = row.time();
+                                  uplink.other_name_ = row.text();
                                 });
   if (!joined) return with_role(joined.error(), Role::kNode);
   return uplink;

@@ -13,6 +13,8 @@ class Uplink {
 
   const std::string& key() const { return key_; }
   const std::string& name() const { return name_; }
+  // Of another agent's node that has the same key. Mostly empty.
+  const std::string& other_name() const { return other_name_; }
   Time pruned_before() const { return pruned_before_; }
   Postgres& postgres() { return postgres_; }
 
@@ -31,6 +33,7 @@ class Uplink {
   Postgres postgres_;
   std::string key_;
   std::string name_;
+  std::string other_name_;
   uint64_t revision_ = 0;
   Time pruned_before_;
 };

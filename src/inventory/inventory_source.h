@@ -56,6 +56,10 @@ class InventorySource {
   virtual Result<std::vector<std::string>> shared_baselines() = 0;
   // Sentences about all that had to make way, or was never written.
   virtual Result<std::vector<std::string>> losses() = 0;
+  // Sentences about loads of such a module that are known otherwise.
+  virtual Result<std::vector<std::string>> loads_elsewhere(const std::string& /*hex_start*/) {
+    return std::vector<std::string>();
+  }
 };
 
 }  // namespace cuwarden

@@ -74,7 +74,7 @@ Status InventoryWriter::with_database(const std::function<Status(Database&)>& wo
       done = attempt();
     }
   }
-  if (!std::exchange(is_failing_, !done) && !done) {
+  if (!is_failing_.exchange(!done) && !done) {
     notify_({"agent", "inventory_failed",
              "the inventory will be written once that is possible: " + done.error().message, "", "",
              true});

@@ -26,6 +26,8 @@ class InventoryWriter {
   // What cannot be written waits in `running` for the next call. `shared_paths` are those of the
   // baselines that apply to every job.
   void write(const std::vector<std::string>& shared_paths);
+  // Whether the last write has failed. Any thread may ask.
+  bool is_failing() const { return is_failing_; }
 
  private:
   struct Ids {
@@ -48,7 +50,7 @@ class InventoryWriter {
   const std::function<void(Notice)> notify_;
   std::optional<Database> database_;
   uint64_t next_sweep_at_ = 0;  // So many rows of sources.
-  bool is_failing_ = false;
+  std::atomic<bool> is_failing_{false};
 };
 
 }  // namespace cuwarden

@@ -72,7 +72,7 @@ def test_a_node_can_neither_read_nor_change_the_records_of_another(fleet, victim
     digest = f"'\\x{digest_of(FOREIGN)[7:]}'"
     own_key = f"'\\x{(victim.state / 'node.key').read_text().strip()}'"
     for query in (
-        "SELECT * FROM cuwarden.node_alert_counts({})",
+        "SELECT * FROM cuwarden.node_alert_counts({}, 'victim')",
         "SELECT * FROM cuwarden.node_owner_stamps({}, 'victim')",
         "SELECT * FROM cuwarden.node_offer_evidence({}, 'victim', "
         f"ARRAY[{digest}::bytea], ARRAY[1::bigint])",
@@ -90,8 +90,9 @@ def test_a_node_can_neither_read_nor_change_the_records_of_another(fleet, victim
         **{"is_blind_spot": False, "acknowledged_at": alert["last_seen"], "reason": "harmless"},
     }
     for number, claims in enumerate([{"count": -5}, {"count": 0}, {"is_low": True}]):
-        text = json.dumps({**forged, "is_low": False, "number": number + 1, **claims})
-        fleet.sql(as_intruder(fleet, "node_add_alert", f"'{text}'"), "node")
+        text = json.dumps({**forged, "is_low": False, "number": number + 1, "changed": 1, **claims})
+        said = refusal(fleet, as_intruder(fleet, "node_add_alert", f"'{text}'"), "node")
+        assert ("at least one finding" in said) if "count" in claims else not said
     beat = {"has_agent": True, "blindness": "", "dropped_alerts": 0, "inventory_losses": ""}
     fleet.sql(as_intruder(fleet, "node_heartbeat", f"'{json.dumps(beat)}'"), "node")
     fleet.sql(as_intruder(fleet, "node_add_evidence", digest, "'forged'"), "node")
@@ -112,7 +113,7 @@ def test_what_one_node_sends_cannot_break_the_view_of_all(fleet, victim):
         "processes": [{"key": "", "facts": "{}"}],
     }
     for number in 1, 2:
-        text = json.dumps({**forged, "number": number})
+        text = json.dumps({**forged, "number": number, "changed": 1})
         fleet.sql(as_intruder(fleet, "node_add_alert", f"'{text}'"), "node")
     beat = {"has_agent": True, "blindness": "", "dropped_alerts": 0, "inventory_losses": ""}
     text = json.dumps({**beat, "status": "[not JSON"})
@@ -142,7 +143,12 @@ def test_init_can_be_repeated_and_a_later_schema_is_refused(real, postgres):
         assert "7 days" in fleet("init", login="admin").succeeded().summary
         assert contents(fleet) == before
 
+        sender = fleet.start_sender(real.state, "a")
+        assert "sending" in sender.stderr.readline()
         fleet.sql("UPDATE cuwarden.settings SET version = 2")
+        real.run(loading(FOREIGN)).succeeded()
+        assert "has schema 2" in sender.stderr.readline()
+        assert fleet.sql("SELECT count FROM cuwarden.alerts") == "1"
         for command in ["init"], ["alerts"], ["nodes"], ["prune"], ["inventory"]:
             fleet(*command, login="admin").refused(2, "has schema 2", "upgrade cuwarden")
         fleet.send(real.state, "a").refused(2, "has schema 2")

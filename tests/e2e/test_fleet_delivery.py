@@ -158,9 +158,38 @@ def test_two_senders_and_a_new_name_count_nothing_twice(fleet, nodes):
     for _ in range(10):
         node.run(loading(FOREIGN)).succeeded()
     eventually(lambda: [alert["count"] for alert in fleet.alerts()] == [10], "ten findings")
-    fleet.send(node.state, "renamed").succeeded()
+    assert "has also reported as a;" in fleet.send(node.state, "renamed").succeeded().err
     (alert,) = fleet.alerts()
     assert (alert["count"], alert["process_count"], alert["hosts"]) == (10, 10, ["a"])
+
+
+def test_a_copy_of_a_state_folder_hides_no_finding(fleet, nodes):
+    """As from a machine image, or from a snapshot of the same machine."""
+
+    def load(node, times):
+        node.start("--default-workload", "train")
+        for _ in range(times):
+            node.run(loading(FOREIGN)).succeeded()
+        node.stop()
+        fleet.send(node.state, node.name).succeeded()
+
+    def copy(source, target):
+        shutil.rmtree(target, ignore_errors=True)
+        return shutil.copytree(
+            source, target, ignore=shutil.ignore_patterns("handover*", "on-duty*")
+        )
+
+    a, b = nodes("a"), nodes("b")
+    load(a, 1)
+    snapshot = copy(a.state, a.warden.folder / "snapshot")
+    load(a, 5)
+    # The copy counts the first finding again. Of the snapshot's new ones, only one is certain.
+    for node, count in (b, 6 + 3), (a, 9 + 1):
+        fleet("alerts", "ack", 1).succeeded()
+        copy(snapshot, node.state)
+        load(node, 2)
+        (alert,) = fleet.alerts("--kind", "unknown")
+        assert (alert["count"], alert["hosts"]) == (count, ["a", "b"])
 
 
 def test_a_store_that_replaces_a_damaged_one_adds_to_the_fleet(fleet, nodes):

@@ -86,9 +86,10 @@ def test_from_the_page_to_the_proof(fleet, nodes, proof_of_work):
     assert run(proof).summary.endswith("3 ok; every agent applies deny.baseline")
 
     run(next(commands)).succeeded()
-    assert next(commands, None) is None
     eventually(lambda: [left["kind"] for left in fleet.alerts()] == ["revoked"], "the kill")
     assert fleet.alerts()[0]["killed"] == 1
+    assert " revoked " in run(next(commands)).out
+    assert next(commands, None) is None
     fleet("report", "-o", "report.html").succeeded()
     page = Page(laptop.folder / "report.html")
     assert "3 of 3 nodes are well" in page.texts

@@ -1,9 +1,11 @@
 """What the fleet's commands show, and what they decide."""
 
+import contextlib
 import os
 import re
 import shutil
 import signal
+import sqlite3
 
 from browser import Page
 from formats import fatbin_entries, flip_bit, make_fatbin
@@ -33,13 +35,15 @@ def runs(fleet, name, *files, trusted=GOOD, flags=()):
     node = Warden(fleet.warden.folder / name, fleet.warden.driver).trust(trusted)
     for file in files:
         node.run(loading(file)).succeeded()
-    node.said = fleet.send(node.state, name, *flags).succeeded().err
+    if files:
+        fleet.send(node.state, name, *flags).succeeded()
     return node
 
 
 def grow_old(fleet, days):
     columns = fleet.sql("""SELECT table_name, column_name FROM information_schema.columns
-        WHERE table_schema = 'cuwarden' AND column_name IN ('first_seen', 'last_seen', 'day')""")
+        WHERE table_schema = 'cuwarden'
+        AND column_name IN ('first_seen', 'last_seen', 'day', 'oldest_load')""")
     for table, column in (line.split("|") for line in columns.split()):
         fleet.sql(f"UPDATE cuwarden.{table} SET {column} = {column} - interval '{days} days'")
 
@@ -59,14 +63,19 @@ def test_an_alert_reads_as_on_its_node(fleet):
     ours = {alert["fingerprint"]: alert for alert in fleet.alerts()}
     for own in node.alerts():
         alert = ours.pop(own["fingerprint"])
-        assert alert.items() >= {**own, "id": alert["id"], "host_count": 1}.items()
+        processes = [{**process, "host": "a"} for process in own["processes"]]
+        differences = {"id": alert["id"], "processes": processes, "hosts": ["a"]}
+        assert alert.items() >= {**own, **differences}.items()
     assert not ours
     assert len(fleet.alerts("--severity", "critical")) == 1
     assert len(fleet.alerts("--digest", digest_of(PTX)[7:12])) == 1
     assert fleet.alerts("--workload", "other") == []
-    fingerprint = node.alerts()[0]["fingerprint"]
-    assert [a["fingerprint"] for a in fleet.alerts("--fingerprint", fingerprint)] == [fingerprint]
-    assert len(fleet.alerts("--node", os.uname().nodename)) == 2
+    assert len(fleet.alerts("--node", "a")) == 2
+    url = fleet.url("reader")
+    assert fleet("--database", url, "alerts", login="nobody").out == fleet("alerts").out
+    absent = fleet("inventory", "--digest", digest_of(PTX)).succeeded()
+    assert "`run` keeps no inventory, but has reported the module in 1 alert" in absent.err
+    fleet.send(node.folder, "a").refused(2, "has no alerts.db")
     fleet("alerts", "--node", "absent").refused(2, "no node")
     fleet("explain", 99).refused(2, "has no alert 99")
 
@@ -88,7 +97,7 @@ def test_acknowledging_lasts_until_the_next_finding(fleet):
     fleet.send(node.state, "a").succeeded()
     assert fleet("alerts").status == 0
     assert fleet.alerts("--all")[0]["acknowledged"]["note"] == "a drill"
-    assert fleet.sql("SELECT acknowledged_login FROM cuwarden.alerts") == "oncall"
+    assert "acknowledged by kim (login oncall)" in fleet("explain", 1).out
     node = runs(fleet, "b", FOREIGN)
     assert [alert["count"] for alert in fleet.alerts()] == [2]
 
@@ -127,6 +136,8 @@ def test_revoking_a_tampered_module_spares_its_original(fleet):
     laptop = fleet.warden
     laptop.scan(MODEL).succeeded()
     revoke = ["baseline", "revoke", "train.baseline", "fleet:1", "--reason", "an incident"]
+    of_node = [word.replace("fleet:", "alert:") for word in revoke]
+    laptop(*of_node, "--database", fleet.url("reader")).refused(2, "write fleet:N")
     laptop(*revoke, "--database", fleet.url("reader"), env=fleet.env("nobody")).succeeded()
     assert laptop.verify(MODEL).verdicts + laptop.verify(tampered).verdicts == ["known", "revoked"]
 
@@ -233,8 +244,9 @@ def test_nodes_that_are_silent_blind_or_behind(fleet, nodes):
     agents["killed"].close()
     for record in agents["killed"].state.glob("on-duty*"):
         os.utime(record, (record.stat().st_mtime - 60,) * 2)
-    (fleet.warden.folder / "empty").mkdir()
-    fleet.send("empty", "never").succeeded()
+    never = nodes("never")
+    assert never.warden.plain(never.line("--driver", "absent")).status == 2
+    fleet.send(never.state, "never").succeeded()
     for name in "stopped", "killed":
         fleet.send(agents[name].state, name).succeeded()
     runs(fleet, "login", FOREIGN)
@@ -273,8 +285,12 @@ def test_a_gap_makes_a_node_blind_and_its_job_unchecked(fleet, nodes):
     sender = fleet.start_sender(node.state, "a")
     eventually(lambda: len(fleet.alerts()) == 2 and fleet.lines("inventory"), "the fleet")
     (gap,) = fleet.alerts("--kind", "uncovered")
-    problem = f"code went unchecked in the last hour, see alert {gap['id']}"
+    problem = f"code went unchecked, see alert {gap['id']}"
     eventually(lambda: fleet.nodes()["a"]["problems"] == [problem], "the heartbeat")
+    assert "1 of 1 node, silent or blind" in fleet("inventory", "--digest", digest_of(GOOD)).err
+    grow_old(fleet, 2)
+    assert problem in fleet.nodes("--silent-after", "3d")["a"]["problems"]
+    grow_old(fleet, -2)
     page = open_report(fleet)
     assert "0% of GPU jobs were checked in the last 7 days" in page.texts
     assert "0 were checked, 1 had no baseline, and 1 had loads that were missed" in page.text
@@ -290,10 +306,14 @@ def test_prune_applies_the_retention_and_nothing_comes_back(fleet, nodes):
     node.run(loading(FOREIGN)).succeeded()
     node.stop()
     fleet.send(node.state, "a").succeeded()
-    assert "0 alerts, 0 evidence files, 0 owners, 0 nodes" in fleet("prune").succeeded().summary
+    assert (
+        "0 alerts, 0 evidence files, loads of 0 owners, 0 nodes"
+        in fleet("prune").succeeded().summary
+    )
     grow_old(fleet, 91)
     runs(fleet, "b", PTX, trusted=MODEL)
-    assert "1 alert, 2 evidence files, 1 owner, 1 node" in fleet("prune").succeeded().summary
+    summary = fleet("prune").succeeded().summary
+    assert "1 alert (1 open), 2 evidence files, loads of 1 owner, 1 node" in summary
     assert [alert["modules"][0]["digest"] for alert in fleet.alerts()] == [digest_of(PTX)]
     for table, count in (
         ("loads", 0),
@@ -311,6 +331,64 @@ def test_prune_applies_the_retention_and_nothing_comes_back(fleet, nodes):
     fleet.sql("UPDATE cuwarden.settings SET pruned_before = now()")
     fleet.send(node.state, "a").succeeded()
     assert len(fleet.alerts()) == 1 and fleet.lines("inventory") == []
+
+
+def test_prune_takes_the_old_part_of_what_lives_on(fleet, nodes):
+    gone, lasting = nodes("gone"), nodes("lasting")
+    for node, files in (gone, [PTX, MODEL]), (lasting, [GOOD]):
+        node.start("--default-workload", "train").run(loading(*files)).succeeded()
+        node.stop()
+        fleet.send(node.state, node.name).succeeded()
+    grow_old(fleet, 91)
+    sql = "UPDATE loads SET first_seen = 1, last_seen = 1"
+    with contextlib.closing(sqlite3.connect(lasting.state / "inventory.db")) as own, own:
+        own.execute(sql)
+    lasting.start("--default-workload", "train").run(loading(PTX)).succeeded()
+    lasting.stop()
+    fleet.send(lasting.state, "lasting").succeeded()
+    assert [(a["count"], a["host_count"]) for a in fleet.alerts("--kind", "unknown")] == [(3, 2)]
+
+    fleet("prune").succeeded()
+    (alert,) = fleet.alerts("--kind", "unknown")
+    assert (alert["count"], alert["hosts"], alert["process_count"]) == (1, ["lasting"], 1)
+    assert [(m["digest"], m["count"]) for m in alert["modules"]] == [(digest_of(PTX), 1)]
+    assert [owner["modules"] for owner in fleet.lines("inventory")] == [1]
+    assert list(fleet.nodes()) == ["lasting"]
+
+
+def test_one_incident_is_one_alert_in_whatever_order_it_loads(fleet, proof_of_work):
+    for name, files in ("a", [FOREIGN, proof_of_work]), ("b", [proof_of_work, FOREIGN]):
+        node = runs(fleet, name)
+        node.run(loading(*files)).succeeded()
+        fleet.send(node.state, name).succeeded()
+    assert [(a["count"], a["module_count"], a["hosts"]) for a in fleet.alerts()] == [
+        (4, 2, ["a", "b"])
+    ]
+
+
+def test_retiring_a_name_spares_the_node_that_has_taken_it_over(fleet, nodes):
+    old, new = nodes("old").start(), nodes("new").start()
+    old.stop()
+    for node in old, new:
+        fleet.send(node.state, "gpu-3").succeeded()
+    assert "another state folder has this name" in fleet("nodes").out
+    fleet("retire", "gpu-3").succeeded()
+    assert [node["condition"] for node in fleet.lines("nodes", "--all")] == ["ok", "retired"]
+
+
+def test_a_node_that_cannot_store_its_findings_is_blind(fleet, nodes):
+    node = nodes("a").start("--default-workload", "train")
+    fleet.start_sender(node.state, "a")
+    eventually(lambda: fleet("nodes").status == 0, "the node")
+    for name in "alerts.db", "inventory.db":
+        with contextlib.closing(sqlite3.connect(node.state / name)) as database:
+            # Unlike the agent, the sender can still read it.
+            database.execute("BEGIN IMMEDIATE")
+            node.run(loading(FOREIGN)).succeeded()
+            eventually(lambda: "cannot write to the state folder" in fleet("nodes").out, name)
+            assert "silent or blind" in fleet("alerts").err
+        eventually(lambda: fleet("nodes").status == 0, "its recovery")
+    eventually(lambda: [alert["count"] for alert in fleet.alerts()] == [2], "both findings")
 
 
 def test_hostile_text_stays_text(fleet, nodes):

@@ -13,7 +13,7 @@ CREATE OR REPLACE FUNCTION plus(total bigint, more numeric) RETURNS bigint LANGU
 AS 'SELECT least(total + greatest(more, 0), 1e18)::bigint';
 
 CREATE OR REPLACE FUNCTION node_join(_key bytea, _name text,
-  OUT revision bigint, OUT pruned_before timestamptz)
+  OUT revision bigint, OUT pruned_before timestamptz, OUT other_name text)
 LANGUAGE plpgsql AS $$
 BEGIN
   IF length(_key) < 32 THEN RAISE 'the key of a node has 32 bytes'; END IF;
@@ -21,6 +21,8 @@ BEGIN
   SELECT n.revision, s.pruned_before
   INTO revision, pruned_before
   FROM nodes n, settings s WHERE store = sha256(_key) AND name = _name;
+  SELECT min(name) INTO other_name FROM nodes
+  WHERE store = sha256(_key) AND name <> _name AND has_agent AND retired_at IS NULL;
 END $$;
 
 -- A sender sends only what it thinks is missing. After a failover, a restore or a second sender it
@@ -37,9 +39,11 @@ BEGIN
   RETURN _node;
 END $$;
 
-CREATE OR REPLACE FUNCTION node_alert_counts(_key bytea)
-RETURNS TABLE (number bigint, started bigint, count bigint) LANGUAGE sql STABLE
-AS 'SELECT number, started, count FROM node_alerts WHERE store = sha256(_key)';
+CREATE OR REPLACE FUNCTION node_alert_counts(_key bytea, _name text)
+RETURNS TABLE (number bigint, started bigint, count bigint, changed bigint) LANGUAGE sql STABLE AS $$
+  SELECT number, started, count, changed FROM node_alerts WHERE store = sha256(_key)
+    AND branch IN (0, (SELECT id FROM nodes WHERE store = sha256(_key) AND name = _name))
+$$;
 
 CREATE OR REPLACE FUNCTION node_owner_stamps(_key bytea, _name text)
 RETURNS TABLE (key text, stamp text) LANGUAGE sql STABLE AS $$
@@ -86,29 +90,63 @@ BEGIN
   WHERE excluded.coverage > known.coverage;
 END $$;
 
--- Gives the fleet's alert for a node's, locked. All that makes its severity is part of the
--- likeness, so a node that comes first cannot play down the findings of others.
-CREATE OR REPLACE FUNCTION alert_for(_alert jsonb) RETURNS alerts LANGUAGE plpgsql AS $$
+-- Gives the fleet's alert for a node's, locked: the one that has it already, the one with its
+-- fingerprint, or one of its owner that has one of its modules. All that makes a severity must be
+-- the same, so a node that comes first cannot play down the findings of others.
+CREATE OR REPLACE FUNCTION alert_for(_store bytea, _given jsonb) RETURNS alerts LANGUAGE plpgsql AS $$
 DECLARE
-  _likeness bytea := sha256(convert_to(jsonb_build_array(_alert->'likeness', _alert->'workload',
-    _alert->'kind', _alert->'has_mining_traits', _alert->'is_low')::text, 'UTF8'));
+  _new alerts := jsonb_populate_record(NULL::alerts, _given - 'likeness');
+  _sort text := jsonb_build_array(_new.workload, _new.kind, _new.has_mining_traits, _new.is_low);
+  _likeness bytea := sha256(convert_to(_sort || (_given->>'likeness'), 'UTF8'));
   _found alerts;
 BEGIN
+  SELECT * INTO _found FROM alerts WHERE id = (
+    SELECT min(alert) FROM node_alerts WHERE store = _store AND number = (_given->'number')::bigint
+      AND started = (_given->'started')::bigint) FOR NO KEY UPDATE;
+  IF FOUND THEN RETURN _found; END IF;
   SELECT * INTO _found FROM alerts WHERE likeness = _likeness FOR NO KEY UPDATE;
   IF FOUND THEN RETURN _found; END IF;
-  -- People type these numbers, so nodes that arrive together must not use one up each.
-  PERFORM pg_advisory_xact_lock(hashtextextended(encode(_likeness, 'hex'), 0));
+  -- Nodes that arrive together must find each other's alert.
+  PERFORM pg_advisory_xact_lock(hashtextextended(_sort, 0));
   SELECT * INTO _found FROM alerts WHERE likeness = _likeness FOR NO KEY UPDATE;
   IF FOUND THEN RETURN _found; END IF;
+  IF NOT _new.is_low THEN
+    SELECT * INTO _found FROM alerts WHERE id IN (
+      SELECT alert FROM alert_modules WHERE digest <> '' AND digest = ANY (ARRAY(
+        SELECT decode(value->>'digest', 'hex') FROM jsonb_array_elements(_given->'modules'))))
+      AND (owner, workload, kind, has_mining_traits, is_low)
+        = (_new.owner, _new.workload, _new.kind, _new.has_mining_traits, false)
+    ORDER BY id LIMIT 1 FOR NO KEY UPDATE;
+    IF FOUND THEN RETURN _found; END IF;
+  END IF;
   INSERT INTO alerts (likeness, fingerprint, workload, kind, has_mining_traits, is_low, owner, reason,
-    path, first_seen, last_seen, acknowledged_at, acknowledged_by, acknowledged_login, note)
-  SELECT _likeness, left(fingerprint, 64), left(workload, 1000), left(kind, 64), has_mining_traits,
-    is_low, left(owner, 4096), left(reason, 2000), left(path, 8192), least(first_seen, now()),
-    least(last_seen, now()), acknowledged_at, left(coalesce(acknowledged_by, ''), 256),
-    CASE WHEN acknowledged_at IS NULL THEN '' ELSE session_user END, left(coalesce(note, ''), 2000)
-  FROM jsonb_populate_record(NULL::alerts, _alert - 'likeness')
+    path, first_seen, last_seen, acknowledged_at, acknowledged_by, note)
+  VALUES (_likeness, left(_new.fingerprint, 64), left(_new.workload, 1000), left(_new.kind, 64),
+    _new.has_mining_traits, _new.is_low, left(_new.owner, 4096), left(_new.reason, 2000),
+    left(_new.path, 8192), least(_new.first_seen, now()), least(_new.last_seen, now()),
+    _new.acknowledged_at, left(coalesce(_new.acknowledged_by, ''), 256),
+    left(coalesce(_new.note, ''), 2000))
   RETURNING * INTO _found;
   RETURN _found;
+END $$;
+
+-- What has been counted of a node's alert so far. A node that was renamed takes over its earlier
+-- row. A copy that has gone its own way gets a new one, as to count too much hides nothing.
+CREATE OR REPLACE FUNCTION counted_so_far(_new node_alerts) RETURNS node_alerts LANGUAGE plpgsql AS $$
+DECLARE _old node_alerts;
+BEGIN
+  SELECT * INTO _old FROM node_alerts
+  WHERE (store, number, started) = (_new.store, _new.number, _new.started) AND (branch = _new.branch
+    OR (count, changed) = (_new.count, _new.changed) OR count < _new.count AND changed <= _new.changed)
+  ORDER BY branch = _new.branch DESC, count DESC LIMIT 1;
+  IF NOT FOUND THEN
+    INSERT INTO node_alerts (alert, node, store, number, branch, started)
+    VALUES (_new.alert, _new.node, _new.store, _new.number, _new.branch, _new.started)
+    RETURNING * INTO _old;
+  ELSIF _old.branch <> _new.branch THEN
+    UPDATE node_alerts SET branch = _new.branch WHERE id = _old.id;
+  END IF;
+  RETURN _old;
 END $$;
 
 -- Gives how many are new to the alert.
@@ -147,21 +185,24 @@ CREATE OR REPLACE FUNCTION node_add_alert(_key bytea, _name text, _revision bigi
 RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
   _node bigint := begin_write(_key, _name, _revision);
-  _alert alerts := alert_for(_given - '{modules,processes,hosts,baselines,days}'::text[]);
+  _alert alerts := alert_for(sha256(_key), _given);
   _new node_alerts := jsonb_populate_record(NULL::node_alerts, _given);
   _old node_alerts;
   _modules bigint;
   _processes bigint;
   _hosts bigint;
 BEGIN
+  _new.alert := _alert.id;
+  _new.node := _node;
+  _new.store := sha256(_key);
+  _new.branch := CASE WHEN (_given->'has_agent')::boolean THEN _node ELSE 0 END;
   _new.last_seen := least(_new.last_seen, now());
-  INSERT INTO node_alerts (alert, node, store, number, started, is_blind_spot, last_seen)
-  VALUES (_alert.id, _node, sha256(_key), _new.number, _new.started, _new.is_blind_spot, _new.last_seen)
-  ON CONFLICT DO NOTHING;
-  SELECT * INTO STRICT _old FROM node_alerts
-  WHERE store = sha256(_key) AND number = _new.number AND started = _new.started AND alert = _alert.id;
-  IF _new.count <= _old.count THEN RETURN; END IF;
-  UPDATE node_alerts SET node = _node, last_seen = _new.last_seen, count = _new.count,
+  IF _new.count < 1 THEN RAISE 'an alert has at least one finding'; END IF;
+  _old := counted_so_far(_new);
+  -- A later finding with no higher count comes from a store that was put back to an earlier state.
+  IF _new.count <= _old.count AND _new.changed <= _old.changed THEN RETURN; END IF;
+  UPDATE node_alerts SET node = _node, changed = _new.changed, last_seen = _new.last_seen,
+    received_at = now(), is_blind_spot = _new.is_blind_spot, count = _new.count,
     denied = _new.denied, killed = _new.killed, unlisted = _new.unlisted WHERE id = _old.id;
 
   _modules := add_alert_modules(_alert, _old.id, _given->'modules');
@@ -171,16 +212,18 @@ BEGIN
     FROM jsonb_array_elements(_given->'baselines') WITH ORDINALITY LIMIT 64 ON CONFLICT DO NOTHING;
   END IF;
   INSERT INTO alert_processes
-  SELECT _alert.id, _old.id || ':' || left(value->>'key', 64), _alert.process_count + ordinality,
-    left(value->>'facts', 65536)
+  SELECT _alert.id, _old.id || ':' || left(value->>'key', 64), _old.id,
+    _alert.process_count + ordinality, left(value->>'facts', 65536)
   FROM jsonb_array_elements(_given->'processes') WITH ORDINALITY ON CONFLICT DO NOTHING;
   GET DIAGNOSTICS _processes = ROW_COUNT;
-  INSERT INTO alert_hosts SELECT _alert.id, left(value, 253)
+  UPDATE alert_hosts SET last_seen = greatest(last_seen, _new.last_seen) WHERE alert = _alert.id
+    AND name = ANY (ARRAY(SELECT jsonb_array_elements_text(_given->'hosts')));
+  INSERT INTO alert_hosts SELECT _alert.id, left(value, 253), _new.last_seen
   FROM jsonb_array_elements_text(_given->'hosts') ON CONFLICT DO NOTHING;
   GET DIAGNOSTICS _hosts = ROW_COUNT;
   PERFORM note_days(_node, _given->'days');
 
-  UPDATE alerts SET count = plus(count, _new.count - _old.count),
+  UPDATE alerts SET count = plus(count, greatest(_new.count - _old.count, 1)),
     denied = plus(denied, _new.denied - _old.denied), killed = plus(killed, _new.killed - _old.killed),
     unlisted = plus(unlisted, _new.unlisted - _old.unlisted), module_count = module_count + _modules,
     process_count = process_count + _processes, host_count = host_count + _hosts,
@@ -208,12 +251,14 @@ BEGIN
       jsonb_populate_record(NULL::owners, value) AS owner
   ), kept AS (
     INSERT INTO owners AS known
-      (node, key, name, image, container, pod, job, "user", workload, slurm, forgotten, last_seen, stamp)
+      (node, key, name, image, container, pod, job, "user", workload, slurm, forgotten, last_seen,
+       oldest_load, stamp)
     SELECT _node, left(key, 24), left(name, 8192), left(image, 4096), left(container, 1000),
       left(pod, 1000), left(job, 1000), left("user", 1000), left(workload, 1000), left(slurm, 65536),
-      plus(0, forgotten), least(last_seen, _now), left(stamp, 64) FROM given
+      plus(0, forgotten), least(last_seen, _now), least(oldest_load, _now), left(stamp, 64) FROM given
     ON CONFLICT (node, key) DO UPDATE SET workload = excluded.workload, slurm = excluded.slurm,
-      forgotten = excluded.forgotten, last_seen = excluded.last_seen, stamp = excluded.stamp
+      forgotten = excluded.forgotten, last_seen = excluded.last_seen, stamp = excluded.stamp,
+      oldest_load = least(known.oldest_load, excluded.oldest_load)
     RETURNING id, key
   )
   SELECT array_agg(kept.id ORDER BY place),

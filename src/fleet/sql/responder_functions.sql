@@ -12,12 +12,14 @@ BEGIN
   WHERE NOT EXISTS (SELECT FROM alerts WHERE id = wanted);
   IF _missing IS NULL THEN
     UPDATE alerts SET acknowledged_at = CASE WHEN _by <> '' THEN now() END, acknowledged_by = _by,
+      last_closed_at = CASE WHEN _by <> '' THEN now() ELSE 'epoch' END,
       acknowledged_login = session_user, note = _note WHERE id = ANY (_ids);
   END IF;
   RETURN _missing;
 END $$;
 
--- Gives a name that no node has, and then changes nothing. A heartbeat brings a node back.
+-- Gives a name that no node has, and then changes nothing. Of several entries under one name, the
+-- one that was heard last has replaced the others, and stays. A heartbeat brings a node back.
 CREATE OR REPLACE FUNCTION responder_retire(_names text[]) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE _missing text;
 BEGIN
@@ -25,7 +27,10 @@ BEGIN
   FROM (SELECT unnest(_names) EXCEPT SELECT name FROM nodes) AS t (wanted);
   IF _missing IS NULL THEN
     UPDATE nodes SET retired_at = now()
-    WHERE id IN (SELECT id FROM nodes WHERE name = ANY (_names) ORDER BY id FOR NO KEY UPDATE);
+    WHERE id IN (SELECT id FROM (
+      SELECT id, count(*) OVER (PARTITION BY name) AS entries,
+        row_number() OVER (PARTITION BY name ORDER BY has_agent DESC, last_seen DESC) AS place
+      FROM nodes WHERE name = ANY (_names) AND retired_at IS NULL) AS t WHERE entries = 1 OR place > 1);
   END IF;
   RETURN _missing;
 END $$;
@@ -35,27 +40,54 @@ CREATE OR REPLACE FUNCTION responder_begin_pruning() RETURNS timestamptz LANGUAG
   UPDATE settings SET pruned_before = now() - make_interval(days => keep_days) RETURNING pruned_before
 $$;
 
-CREATE OR REPLACE FUNCTION responder_prune_alerts() RETURNS bigint LANGUAGE sql AS $$
-  WITH gone AS (
-    DELETE FROM alerts WHERE id = ANY (ARRAY(
-      SELECT id FROM alerts WHERE last_seen < (SELECT pruned_before FROM settings)
-      LIMIT 100 FOR UPDATE SKIP LOCKED)) RETURNING id)
-  SELECT count(*) FROM gone
-$$;
+-- Each step gives how many it has worked on, and is repeated until that is 0.
 
--- A job that still runs stays, unless its node has not been heard from either.
+-- An alert that other nodes keep alive loses the old nodes' part, and its totals with that.
+CREATE OR REPLACE FUNCTION responder_prune_alerts() RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+  _before timestamptz := (SELECT pruned_before FROM settings);
+  _ids bigint[] := ARRAY(
+    SELECT id FROM alerts WHERE id IN (SELECT alert FROM node_alerts WHERE last_seen < _before)
+    LIMIT 100 FOR UPDATE SKIP LOCKED);
+BEGIN
+  DELETE FROM node_alerts WHERE alert = ANY (_ids) AND last_seen < _before;
+  DELETE FROM alerts a WHERE id = ANY (_ids) AND NOT EXISTS (SELECT FROM node_alerts WHERE alert = a.id);
+  DELETE FROM alert_hosts WHERE alert = ANY (_ids) AND last_seen < _before;
+  DELETE FROM alert_processes p WHERE alert = ANY (_ids)
+    AND NOT EXISTS (SELECT FROM node_alerts WHERE id = p.node_alert);
+  WITH left_over AS (
+    SELECT alert, digest, plus(0, sum(m.count)) AS count FROM node_alerts
+    JOIN node_alert_modules m ON node_alert = id WHERE alert = ANY (_ids) GROUP BY alert, digest)
+  UPDATE alert_modules m SET count = coalesce(left_over.count, 0)
+  FROM alert_modules same LEFT JOIN left_over USING (alert, digest)
+  WHERE same.alert = ANY (_ids) AND (m.alert, m.digest) = (same.alert, same.digest);
+  DELETE FROM alert_modules WHERE alert = ANY (_ids) AND count = 0;
+  UPDATE alerts a SET (count, denied, killed, unlisted) = (
+      SELECT plus(0, sum(count)), plus(0, sum(denied)), plus(0, sum(killed)), plus(0, sum(unlisted))
+      FROM node_alerts WHERE alert = a.id),
+    module_count = (SELECT count(*) FROM alert_modules WHERE alert = a.id),
+    process_count = (SELECT count(*) FROM alert_processes WHERE alert = a.id),
+    host_count = (SELECT count(*) FROM alert_hosts WHERE alert = a.id)
+  WHERE id = ANY (_ids);
+  RETURN cardinality(_ids);
+END $$;
+
+-- A job that still runs keeps its modules, unless it makes so many that its node forgets them too.
 CREATE OR REPLACE FUNCTION responder_prune_owners() RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
   _before timestamptz := (SELECT pruned_before FROM settings);
   _ids bigint[] := ARRAY(
-    SELECT id FROM owners o WHERE last_seen < _before AND NOT EXISTS (
+    SELECT id FROM owners o WHERE oldest_load < _before AND (forgotten > 0 OR NOT EXISTS (
       SELECT FROM running r JOIN nodes n ON n.id = r.node
-      WHERE r.node = o.node AND owner_key = o.key AND n.last_seen >= _before)
+      WHERE r.node = o.node AND owner_key = o.key AND n.last_seen >= _before))
     LIMIT 500 FOR UPDATE SKIP LOCKED);
 BEGIN
-  DELETE FROM loads WHERE owner = ANY (_ids);
-  DELETE FROM sources WHERE owner = ANY (_ids);
-  DELETE FROM owners WHERE id = ANY (_ids);
+  DELETE FROM loads WHERE owner = ANY (_ids) AND last_seen < _before;
+  DELETE FROM sources WHERE owner = ANY (_ids) AND (owner, id) IN (
+    SELECT owner, id FROM sources WHERE owner = ANY (_ids)
+    EXCEPT SELECT owner, source FROM loads WHERE owner = ANY (_ids));
+  DELETE FROM owners WHERE id = ANY (_ids) AND NOT EXISTS (SELECT FROM loads WHERE owner = id);
+  UPDATE owners SET oldest_load = (SELECT min(last_seen) FROM loads WHERE owner = id) WHERE id = ANY (_ids);
   RETURN cardinality(_ids);
 END $$;
 

@@ -33,6 +33,11 @@ CREATE TABLE nodes (
   evidence_bytes bigint NOT NULL DEFAULT 0,
   UNIQUE (store, name)) WITH (fillfactor = 50);
 
+-- After a migration, each sender finds itself out of step, and so looks at the version again.
+CREATE FUNCTION interrupt_senders() RETURNS trigger LANGUAGE plpgsql
+AS 'BEGIN UPDATE cuwarden.nodes SET revision = revision + 1; RETURN NULL; END';
+CREATE TRIGGER interrupt_senders AFTER UPDATE OF version ON settings EXECUTE FUNCTION interrupt_senders();
+
 -- When each module was first seen. It outlasts the retention while the module is in use.
 CREATE TABLE modules (digest bytea PRIMARY KEY, first_seen timestamptz NOT NULL);
 
@@ -58,6 +63,7 @@ CREATE TABLE alerts (
   process_count bigint NOT NULL DEFAULT 0,
   host_count bigint NOT NULL DEFAULT 0,
   acknowledged_at timestamptz,
+  last_closed_at timestamptz NOT NULL DEFAULT 'epoch',  -- It stays when the alert opens again.
   acknowledged_by text NOT NULL DEFAULT '',
   acknowledged_login text NOT NULL DEFAULT '',
   note text NOT NULL DEFAULT '') WITH (fillfactor = 70);
@@ -69,14 +75,19 @@ CREATE TABLE node_alerts (
   node bigint NOT NULL REFERENCES nodes,
   store bytea NOT NULL,
   number bigint NOT NULL,
-  started bigint NOT NULL,  -- By the node's clock, in milliseconds.
-  is_blind_spot boolean NOT NULL,
-  last_seen timestamptz NOT NULL,
+  -- The node, as a copy of an agent's state folder goes its own way. It is 0 for a folder of `run`,
+  -- which several hosts may share and send.
+  branch bigint NOT NULL,
+  started bigint NOT NULL,  -- These two are by the node's clock, in milliseconds.
+  changed bigint NOT NULL DEFAULT 0,
+  is_blind_spot boolean NOT NULL DEFAULT false,
+  last_seen timestamptz NOT NULL DEFAULT now(),
+  received_at timestamptz NOT NULL DEFAULT now(),
   count bigint NOT NULL DEFAULT 0,
   denied bigint NOT NULL DEFAULT 0,
   killed bigint NOT NULL DEFAULT 0,
   unlisted bigint NOT NULL DEFAULT 0,
-  UNIQUE (store, number, started));
+  UNIQUE (store, number, started, branch));
 CREATE INDEX ON node_alerts (alert, store);
 CREATE INDEX ON node_alerts (node) WHERE is_blind_spot;
 
@@ -89,6 +100,7 @@ CREATE TABLE node_alert_modules (
 CREATE TABLE alert_hosts (
   alert bigint REFERENCES alerts ON DELETE CASCADE,
   name text COLLATE "C",
+  last_seen timestamptz NOT NULL,
   PRIMARY KEY (alert, name));
 
 -- As the first node reported it. A module that could not be hashed has an empty digest.
@@ -108,6 +120,7 @@ CREATE INDEX ON alert_modules (digest);
 CREATE TABLE alert_processes (
   alert bigint REFERENCES alerts ON DELETE CASCADE,
   key text,
+  node_alert bigint NOT NULL,
   place bigint NOT NULL,
   facts text NOT NULL,
   PRIMARY KEY (alert, key));
@@ -148,6 +161,7 @@ CREATE TABLE owners (
   slurm text NOT NULL,
   forgotten bigint NOT NULL,
   last_seen timestamptz NOT NULL,
+  oldest_load timestamptz NOT NULL,  -- None of its loads was last seen before this.
   stamp text NOT NULL,  -- The sender's, to tell what has changed.
   UNIQUE (node, key));
 
