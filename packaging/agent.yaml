@@ -12,6 +12,9 @@ trust:
 events: /var/log/cuwarden/events.jsonl
 state: /var/lib/cuwarden
 
+# The group that may read that folder, as the fleet's sender must. Without it, only root may.
+#state_group: cuwarden-fleet
+
 # Watch only this cgroup and those below it.
 #cgroup: /sys/fs/cgroup/machine.slice
 

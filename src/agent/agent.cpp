@@ -2,6 +2,8 @@
 
 #include <malloc.h>
 
+#include "alerts/state_group.h"
+#include "identity/users.h"
 #include "output/json_sink.h"
 #include "output/pod_events.h"
 #include "output/status_server.h"
@@ -69,6 +71,7 @@ Status Agent::start() {
   TRY(baselines_.load(BaselineFolder::Use::kKeepUpToDate));
   remember_open_baselines();
   TRY(find_predecessor());
+  if (is_on_duty_) apply_state_group();
   std::vector<Process> ended = predecessor_ ? std::vector<Process>() : inventory_.restore();
   if (predecessor_) last_tick_to_listen_ = kTicksToWaitForPort;
   TRY(listen());
@@ -125,6 +128,20 @@ Status Agent::open_store() {
   outputs_.publish(
       fault("alerts_failed", "findings will be stored once that is possible: " + error.message));
   return Ok{};
+}
+
+// The fleet's sender is no reason to leave the machine unwatched.
+void Agent::apply_state_group() {
+  const auto report = [this](const Error& error) {
+    notify(fault("state_group_failed", "state_group: " + error.message));
+  };
+  std::optional<gid_t> group;
+  if (!config_.state_group.empty()) {
+    const auto id = id_of_group(config_.state_group);
+    if (id) group = *id;
+    if (!id) report(id.error());
+  }
+  if (const Status set = set_state_group(config_.state, group); !set) report(set.error());
 }
 
 Status Agent::listen() {

@@ -58,6 +58,7 @@ class Agent {
 
   Status open_outputs();
   Status open_store();
+  void apply_state_group();
   Pipeline::Setup pipeline_setup();
   Status listen();
   Status find_predecessor();

@@ -69,6 +69,8 @@ void Agent::follow_predecessor() {
   if (predecessor_ && predecessor_->has_finished()) {
     predecessor_.reset();
     maintenance_.post(kInventory, [this] { inventory_.restore(); });
+    // It may have been outside the group, and so have kept its last files private.
+    if (!config_.state_group.empty()) maintenance_.post(kTidy, [this] { apply_state_group(); });
   }
   if (const Status listening = last_tick_to_listen_ ? listen() : Ok{}; !listening)
     notify(fault("not_listening", listening.error().message));

@@ -13,6 +13,7 @@
 #include "identity/container_finder.h"
 #include "identity/slurm.h"
 #include "identity/supervisor.h"
+#include "identity/users.h"
 #include "platform/proc.h"
 #include "policy/config_review.h"
 #include "sensor/ebpf/host_drivers.h"
@@ -222,6 +223,11 @@ Checkup check_up(const AgentConfig& config) {
   if (!config.events.empty() && config.events != "-")
     list.check("events", check_writable_path(config.events), config.events + " can be written");
   list.check("state", check_state(config.state), config.state + " can be written");
+  if (!config.state_group.empty()) {
+    const auto group = id_of_group(config.state_group);
+    list.check("state", group ? Status(Ok{}) : group.error(),
+               fmt::format("group {} will be able to read it", config.state_group));
+  }
   return list.finish();
 }
 

@@ -1,5 +1,6 @@
 #include "agent/duty_record.h"
 
+#include "alerts/state_folder.h"
 #include "base/text.h"
 #include "inventory/inventory_file.h"
 #include "platform/proc.h"
@@ -29,8 +30,9 @@ std::optional<DutyRecord::Absence> DutyRecord::absence() const {
 
 Status DutyRecord::write(bool has_stopped) const {
   const std::string text = boot_id().append(has_stopped ? kStopped : "on duty\n");
+  TRY(make_private_file(path_));
   // Both texts have one size, so this needs no room on a disk that has filled up since.
-  return write_all(TRY(open_file(path_, O_WRONLY | O_CREAT | O_NOFOLLOW, 0600)).get(), text);
+  return write_all(TRY(open_file(path_, O_WRONLY | O_NOFOLLOW)).get(), text);
 }
 
 void DutyRecord::renew() const {

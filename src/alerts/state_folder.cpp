@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <set>
 
+#include "alerts/state_group.h"
 #include "base/file.h"
 
 namespace cuwarden {
@@ -83,7 +84,7 @@ Status make_private(const std::string& path, mode_t type) {
   if (status.st_uid != geteuid()) {
     return fail("{}: belongs to another user; give each user a state folder", path);
   }
-  if ((status.st_mode & 077) != 0) chmod(path.c_str(), status.st_mode & 0700);
+  (void)set_readers(path, readers_of(path));
   return Ok{};
 }
 
@@ -172,6 +173,7 @@ Status DigestFolder::put(const Digest& digest, Bytes bytes) const {
   const std::string draft = folder_ + "/draft";
   const FileDescriptor file =
       TRY(open_file(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW, 0600));
+  (void)set_readers(draft, readers_of(folder_));
   Status written = write_all(file.get(), bytes);
   if (written && rename(draft.c_str(), path_of(digest).c_str()) != 0) written = system_error(draft);
   if (!written) unlink(draft.c_str());

@@ -12,7 +12,8 @@ namespace cuwarden {
 // $CUWARDEN_STATE, else /var/lib/cuwarden for root, else cuwarden in the XDG state folder.
 Result<std::string> default_state_folder();
 
-// Makes it and those above it, for its owner alone. Fails if it is a link, or another user's.
+// Makes it and those above it, for its owner and its `readers_of` alone. Fails if it is a link, or
+// another user's.
 Status make_private_folder(const std::string& path);
 // The same for a file, in a folder that exists.
 Status make_private_file(const std::string& path);

@@ -30,14 +30,15 @@ KnownUsers& known_users() {
   return known;
 }
 
-// The agent's own container image has none.
-Result<std::string> machines_users() {
+// The agent's own container image has no users or groups.
+Result<std::string> read_hosts_file(const std::string& path) {
   const FileDescriptor root = TRY(open_host_root());
-  const FileDescriptor file = TRY(open_under(root, "/etc/passwd"));
+  const FileDescriptor file = TRY(open_under(root, path));
   return read_all(file.get(), 64 << 20);
 }
 
-Names parse_users(std::string_view text) {
+// /etc/passwd and /etc/group both start a line with NAME:PASSWORD:NUMBER.
+Names parse_names(std::string_view text) {
   Names names;
   for (const std::string_view line : split(text, "\n")) {
     const size_t after_name = line.find(':');
@@ -56,8 +57,8 @@ auto look_at_users(Look look) {
   const std::lock_guard lock(known.mutex);
   if (!known.read_at || Clock::now() > *known.read_at + kMaxAge) {
     known.read_at = Clock::now();
-    if (auto text = machines_users(); text && *text != known.text)
-      known.names = parse_users(known.text = std::move(*text));
+    if (auto text = read_hosts_file("/etc/passwd"); text && *text != known.text)
+      known.names = parse_names(known.text = std::move(*text));
   }
   return look(known.names);
 }
@@ -76,6 +77,15 @@ bool is_local_user(const std::string& name) {
     return std::ranges::any_of(
         names, [&](const auto& user) { return std::ranges::count(user.second, name) != 0; });
   });
+}
+
+Result<gid_t> id_of_group(const std::string& group) {
+  // To chown, the highest number means no change.
+  if (const auto id = parse_number<gid_t>(group); id && *id != static_cast<gid_t>(-1)) return *id;
+  for (const auto& [id, names] : parse_names(TRY(read_hosts_file("/etc/group")))) {
+    if (std::ranges::count(names, group) != 0) return id;
+  }
+  return fail("there is no group {} in /etc/group; make it, or give a group's number", group);
 }
 
 }  // namespace cuwarden

@@ -170,6 +170,7 @@ Result<AgentConfig> read_agent_config(const std::string& path) {
     map.flag("allow_unsigned", config.allow_unsigned);
     map.path("events", config.events);
     map.path("state", config.state);
+    map.text("state_group", config.state_group);
     map.path("cgroup", config.cgroup);
     map.paths("drivers", config.drivers);
     map.size("ring_buffer", config.ring_buffer);

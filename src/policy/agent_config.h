@@ -16,6 +16,7 @@ struct AgentConfig {
   bool allow_unsigned = false;
   std::string events;
   std::string state;
+  std::string state_group;  // A name or a number. Empty for none.
   std::string cgroup;
   std::vector<std::string> drivers;
   uint64_t ring_buffer = 512 << 20;

@@ -18,6 +18,7 @@ RestartNeed restart_needed_for(const AgentConfig& running, const AgentConfig& ne
   need.holds_back_all = !need.keys.empty();
   compare("events", running.events, next.events);
   compare("state", running.state, next.state);
+  compare("state_group", running.state_group, next.state_group);
   compare("cgroup", running.cgroup, next.cgroup);
   compare("drivers", running.drivers, next.drivers);
   compare("ring_buffer", running.ring_buffer, next.ring_buffer);
