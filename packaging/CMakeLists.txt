@@ -2,7 +2,9 @@
 install(TARGETS cuwarden DESTINATION bin)
 install(FILES cuwarden.service DESTINATION lib/systemd/system)
 install(PROGRAMS criu-action hand-over slurm-prolog DESTINATION libexec/cuwarden)
-install(FILES agent.yaml ../LICENSE ../README.md DESTINATION share/doc/cuwarden)
+install(FILES cuwarden-fleet.service DESTINATION lib/systemd/system)
+install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME cuwarden.conf)
+install(FILES agent.yaml fleet.env ../LICENSE ../README.md DESTINATION share/doc/cuwarden)
 install(DIRECTORY ../docs DESTINATION share/doc/cuwarden)
 # Where the manual's links lead.
 install(PROGRAMS ci-job stock-baseline DESTINATION share/doc/cuwarden/packaging)
