@@ -42,6 +42,23 @@ config:
 # Keeps alerts and samples on each node.
 stateFolder: /var/lib/cuwarden
 
+# A second container in each pod, which sends the node's alerts and inventory to the fleet's database.
+fleet:
+  enabled: false
+  image:
+    # Where you pushed the Containerfile's target `fleet`. It has the agent's tag.
+    repository: ""
+  # The name of a Secret with pg_service.conf, which has a section [cuwarden], and with ca.crt.
+  secret: ""
+  # More options of `cuwarden fleet send`, such as --no-evidence.
+  flags: []
+  # The number of its user and its group. The pod sees all processes, so nothing else may have it.
+  id: 60917
+  # The limit covers a few copies of the largest module or baseline.
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+    limits: {memory: 2Gi}
+
 # For /metrics, /healthz and /readyz.
 port: 9417
 

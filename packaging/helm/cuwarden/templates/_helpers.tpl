@@ -45,6 +45,12 @@ labels:
 {{- $_ := set $config "allow_unsigned" true -}}
 {{- end -}}
 {{- $config = mustMergeOverwrite $config (deepCopy .Values.config) -}}
+{{- if (.Values.fleet).enabled -}}
+{{- if hasKey $config "state_group" -}}
+{{- fail "fleet.id is the state_group; remove config.state_group" -}}
+{{- end -}}
+{{- $_ := set $config "state_group" (int .Values.fleet.id | toString) -}}
+{{- end -}}
 {{- with .Values.nodeSoftware -}}
 {{- if and .namespaces .images -}}
 {{- $rule := dict "namespace" .namespaces "image" .images "node_software" true -}}
@@ -60,7 +66,7 @@ a new rule may rest on a baseline that only the new pods have.
 */}}
 {{- define "cuwarden.rollout" -}}
 {{- $config := include "cuwarden.settings" . | fromYaml -}}
-{{- $fixed := pick $config "baselines" "events" "state" "cgroup" "drivers" "ring_buffer" "listen" "alerts" -}}
+{{- $fixed := pick $config "baselines" "events" "state" "state_group" "cgroup" "drivers" "ring_buffer" "listen" "alerts" -}}
 {{- $access := omit $config.kubernetes "claims" "pod_wait" "sandboxes" -}}
 {{- list $fixed $access .Values.trust .Values.baselines | toJson | sha256sum | printf "chart-%.16s" -}}
 {{- end -}}
@@ -118,4 +124,37 @@ volumeMounts:
   {{- if $baselines.oras.secret }}
   - {name: registry, mountPath: /etc/registry, readOnly: true}
   {{- end }}
+{{- end -}}
+
+{{/* It has no probe, since the agent's pod must be ready whatever the database does. */}}
+{{- define "cuwarden.sender" -}}
+{{- $fleet := .Values.fleet -}}
+{{- if has (int $fleet.id) (list 65532 65534) -}}
+{{- fail "fleet.id is that of the baselines' container or of the agent's workers; choose another" -}}
+{{- end -}}
+image: "{{ required "set fleet.image.repository" $fleet.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+command: [cuwarden, fleet, send, --state, {{ (include "cuwarden.settings" . | fromYaml).state | quote }}]
+args: {{ toJson $fleet.flags }}
+terminationMessagePolicy: FallbackToLogsOnError
+env:
+  - name: NODE_NAME
+    valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+  # libpq reads the files for each connection, so a new password needs no new pod.
+  - {name: PGSERVICEFILE, value: /etc/cuwarden-fleet/pg_service.conf}
+  - {name: PGSERVICE, value: cuwarden}
+  - {name: PGSSLROOTCERT, value: /etc/cuwarden-fleet/ca.crt}
+  - {name: PGSSLMODE, value: verify-full}
+resources: {{ toJson $fleet.resources }}
+securityContext:
+  runAsUser: {{ int $fleet.id }}
+  runAsGroup: {{ int $fleet.id }}
+  runAsNonRoot: true
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  # SELinux keeps the default type from a folder of the node.
+  seLinuxOptions: {type: spc_t}
+  capabilities: {drop: [ALL]}
+volumeMounts:
+  - {name: state, mountPath: /var/lib/cuwarden, readOnly: true}
+  - {name: fleet, mountPath: /etc/cuwarden-fleet, readOnly: true}
 {{- end -}}

@@ -94,6 +94,10 @@ spec:
         - name: baselines
           {{- include "cuwarden.puller" (list . $baselines.oras.interval) | nindent 10 }}
         {{- end }}
+        {{- if (.Values.fleet).enabled }}
+        - name: fleet
+          {{- include "cuwarden.sender" . | nindent 10 }}
+        {{- end }}
       volumes:
         - name: config
           configMap: {name: {{ include "cuwarden.name" . }}}
@@ -111,4 +115,11 @@ spec:
         {{- with $baselines.oras.secret }}
         - name: registry
           secret: {secretName: {{ quote . }}}
+        {{- end }}
+        {{- if (.Values.fleet).enabled }}
+        - name: fleet
+          secret:
+            secretName: {{ required "set fleet.secret" .Values.fleet.secret | quote }}
+            # Or else no container of the pod would start without it.
+            optional: true
         {{- end }}
