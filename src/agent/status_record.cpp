@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "alerts/state_group.h"
 #include "base/json_reader.h"
 #include "base/text.h"
 
@@ -17,6 +18,7 @@ Status publish(const std::string& path, std::string_view content, Existing exist
   const std::string draft =
       fmt::format("{}/.draft-{}", path.substr(0, path.rfind('/')), TRY(random_hex(4)));
   const FileDescriptor file = TRY(open_file(draft, O_WRONLY | O_CREAT | O_EXCL, 0600));
+  (void)set_readers(draft, readers_of(path));
   Status written = write_all(file.get(), content);
   if (written && fsync(file.get()) != 0) written = system_error(draft);
   if (written) {

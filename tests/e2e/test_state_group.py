@@ -2,12 +2,13 @@
 
 import contextlib
 import grp
+import shutil
 import sqlite3
 import subprocess
 
 import pytest
 from agents import Agent, status_of
-from harness import FOREIGN, GOOD, digest_of, loading
+from harness import FOREIGN, GOOD, PROGRAM, digest_of, loading
 from runtimes import eventually
 
 TRAIN = ("--default-workload", "train")
@@ -52,9 +53,9 @@ def allowed(agent, right, group=GROUP):
 
 def needed(agent, *flagged):
     baseline = digest_of(agent.baselines / "train.baseline").removeprefix("sha256:")
-    [duty] = agent.state.glob("on-duty*")
-    fixed = {".", "state-group", "alerts.db", "inventory.db", "evidence", "baselines"}
-    return {*fixed, duty.name, f"baselines/{baseline}", *map(evidence_of, flagged)}
+    [duty], [status] = agent.state.glob("on-duty*"), agent.state.glob("status*")
+    fixed = {".", "state-group", "alerts.db", "inventory.db", "evidence", "baselines", "node.key"}
+    return {*fixed, duty.name, status.name, f"baselines/{baseline}", *map(evidence_of, flagged)}
 
 
 def test_the_group_reads_old_and_new_files_until_the_key_is_taken_away(agent):
@@ -74,6 +75,28 @@ def test_the_group_reads_old_and_new_files_until_the_key_is_taken_away(agent):
     for path in (agent.state, *agent.state.rglob("*")):
         assert path.is_socket() or path.stat().st_mode & 0o077 == 0, path
     assert agent.state.stat().st_gid == 0 and agent.notices("agent", "state_group_failed") == []
+
+
+def test_the_sender_works_as_a_member_and_only_as_one(agent, fleet, temporary):
+    for name in ("cuwarden", "cuwarden-fleet"):
+        shutil.copy(PROGRAM.with_name(name), temporary)
+    send = [temporary / "cuwarden", "fleet", "send", "--state", agent.state, "--node", "gpu-7"]
+    user = {"user": GROUP, "extra_groups": [], "cwd": "/", "env": fleet.env("node") | {"HOME": "/"}}
+    start(agent, SHARED)
+    fleet.senders.append(sender := agent.warden.start(send, group=GROUP, **user))
+    flag(agent, FOREIGN)
+    eventually(lambda: fleet.lines("inventory", "--digest", digest_of(FOREIGN)), "the inventory")
+    agent.stop()
+    flag(start(agent, SHARED), OTHER)
+    stored = "SELECT 'sha256:' || encode(digest, 'hex') FROM cuwarden.evidence"
+    sent = {digest_of(file) for file in (FOREIGN, OTHER, agent.baselines / "train.baseline")}
+    eventually(lambda: set(fleet.sql(stored).split()) == sent, "the evidence")
+    eventually(lambda: fleet("nodes").summary.endswith(": 1 ok"), "the node's status")
+    assert sum(alert["count"] for alert in fleet.alerts()) == 2
+    assert int(status_of(sender.pid)["CapPrm"], 16) == 0
+    sender.terminate()
+    assert "denied" not in agent.warden.finish(fleet.senders.pop()).succeeded().err
+    agent.warden.plain([*send, "--once"], group=GROUP + 1, **user).refused(2, "Permission denied")
 
 
 def test_a_group_by_its_name_takes_the_place_of_another(agent):
