@@ -15,6 +15,12 @@ state: /var/lib/cuwarden
 # The group that may read that folder, as the fleet's sender must. Without it, only root may.
 #state_group: cuwarden-fleet
 
+# How events are written: cuwarden or ocsf. See docs/siem.md.
+#events_format: cuwarden
+
+# Which loads get an event: all, the first of each module in a process, or only findings.
+#events_level: all
+
 # Watch only this cgroup and those below it.
 #cgroup: /sys/fs/cgroup/machine.slice
 

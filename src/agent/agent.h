@@ -6,6 +6,7 @@
 #include "agent/enforcer.h"
 #include "agent/status_record.h"
 #include "inventory/inventory_writer.h"
+#include "output/level_filter.h"
 #include "output/metrics.h"
 #include "output/queued_sink.h"
 #include "pipeline/pipeline.h"
@@ -94,6 +95,7 @@ class Agent {
   Outputs outputs_;
   const std::shared_ptr<Metrics> metrics_ = std::make_shared<Metrics>();
   std::shared_ptr<QueuedSink> json_;
+  std::shared_ptr<LevelFilter> level_filter_;  // In front of `json_`.
   BaselineFolder baselines_;
   ContentReader contents_;
   AlertStore store_;
