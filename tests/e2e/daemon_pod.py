@@ -4,6 +4,7 @@ The command, the volumes, the user, the capabilities and the seccomp profile are
 network is the machine's, since all the servers are on its loopback.
 """
 
+import base64
 import json
 import secrets
 import shutil
@@ -51,11 +52,26 @@ class DaemonPod:
             path = f"/api/v1/namespaces/{self.namespace}/configmaps/{volume['configMap']['name']}"
             for name, text in self.api.call(path)["data"].items():
                 (folder / name).write_text(text)
+        elif "secret" in volume:
+            self.copy_secret(volume["secret"], folder)
         else:
             assert "projected" in volume
             shutil.copy(self.api.ca_file, folder / "ca.crt")
             self.renew_token(folder)
         return folder
+
+    def copy_secret(self, source, folder):
+        listed = self.api.call(f"/api/v1/namespaces/{self.namespace}/secrets")["items"]
+        found = [item for item in listed if item["metadata"]["name"] == source["secretName"]]
+        assert found or source.get("optional"), "a kubelet would start no container of the pod"
+        for name, text in (found[0]["data"] if found else {}).items():
+            (folder / "next").write_bytes(base64.b64decode(text))
+            (folder / "next").rename(folder / name)
+
+    def refresh_secrets(self):
+        for volume in self.spec["volumes"]:
+            if "secret" in volume:
+                self.copy_secret(volume["secret"], self.volumes[volume["name"]])
 
     def renew_token(self, folder=None):
         """Gives the path of the secret that kept the old token valid."""

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from agents import is_running, status_of
 from harness import FOREIGN, GOOD, PROGRAM, ROOT, digest_of, json_lines, loading, need, python
 from runtimes import eventually
@@ -140,13 +141,15 @@ def test_it_tells_systemd_when_it_is_ready(agent, tmp_path):
         assert [manager.recv(64), manager.recv(64)] == [b"READY=1", b"WATCHDOG=1"]
 
 
-def test_the_unit_is_valid_and_hardened(tmp_path):
+@pytest.mark.parametrize(("name", "exposure"), [(UNIT.name, 45), ("cuwarden-fleet.service", 15)])
+def test_the_unit_is_valid_and_hardened(tmp_path, name, exposure):
     analyze = need(shutil.which("systemd-analyze"), "systemd-analyze")
-    unit = tmp_path / UNIT.name
-    unit.write_text(UNIT.read_text().replace("ExecStart=cuwarden", f"ExecStart={PROGRAM}"))
+    unit, text = tmp_path / name, UNIT.with_name(name).read_text()
+    unit.write_text(text.replace("ExecStart=cuwarden", f"ExecStart={PROGRAM}"))
     checked = subprocess.run([analyze, "verify", "--man=no", unit], capture_output=True, text=True)
     assert (checked.returncode, checked.stderr) == (0, "")
-    subprocess.run([analyze, "security", "--offline=true", "--threshold=45", unit], check=True)
+    limit = f"--threshold={exposure}"
+    subprocess.run([analyze, "security", "--offline=true", limit, unit], check=True)
 
 
 def test_it_works_with_the_units_capabilities_and_system_calls(agent, tmp_path):

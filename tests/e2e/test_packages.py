@@ -42,6 +42,13 @@ def test_the_tarball(real, unpacked):
     does_the_main_job(real, unpacked)
 
 
+def test_the_tarball_has_the_fleets_program(real, unpacked, fleet):
+    real.trust(GOOD).run(loading(FOREIGN)).succeeded()
+    send = [unpacked / "bin/cuwarden", "fleet", "send", "--once"]
+    real.plain(send, env=fleet.env("node")).succeeded()
+    assert len(fleet.alerts()) == 1
+
+
 def test_the_deb_installs_and_keeps_a_changed_configuration(real, packages, tmp_path):
     root = tmp_path / "root"
     (root / "var/lib/dpkg").mkdir(parents=True)
@@ -55,9 +62,12 @@ def test_the_deb_installs_and_keeps_a_changed_configuration(real, packages, tmp_
     does_the_main_job(real, root / "usr")
     assert (root / "usr/lib/systemd/system/cuwarden.service").exists()
     (root / "etc/cuwarden/agent.yaml").write_text("enforce: true\n")
+    settings = root / "etc/cuwarden/fleet.env"
+    settings.write_text("PGPASSWORD=secret\n")
     succeed(*dpkg, "--install", *packages.glob("*.deb"))
     succeed(*dpkg, "--remove", "cuwarden")
     assert (root / "etc/cuwarden/agent.yaml").read_text() == "enforce: true\n"
+    assert settings.read_text() == "PGPASSWORD=secret\n" and settings.stat().st_mode & 0o077 == 0
     assert not (root / "usr/bin/cuwarden").exists()
 
 

@@ -3,6 +3,7 @@
 import pytest
 from harness import INPUTS, need
 from node import Node, gather_files
+from tls_postgres import TlsPostgreSQL
 
 
 @pytest.fixture(scope="session")
@@ -13,8 +14,14 @@ def files(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def machine(files):
-    with Node(files) as machine:
+def database(tmp_path_factory):
+    with TlsPostgreSQL(tmp_path_factory.mktemp("database")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def machine(files, database):
+    with Node(files, forward=database.address) as machine:
         machine.install_driver_and_job()
         machine.install_agent()
         yield machine

@@ -26,14 +26,17 @@ def image_archive(name, files, **config):
     return tar({**layout, "index.json": json.dumps(index).encode()})
 
 
+def libraries_of(file):
+    words = subprocess.check_output(["ldd", file], text=True).split()
+    return [Path(word) for word in words if word.startswith("/lib")]
+
+
 def job_files(driver):
     """A root folder for a job. The driver comes from the node, as with NVIDIA's toolkit."""
     sources = {"opt/job/client": CLIENT, "opt/job/waiting": BUILD / "tests/waiting-client"}
     sources |= {"opt/job/good": GOOD, "opt/job/foreign": FOREIGN, "bin/sh": Path("/bin/dash")}
     sources["bin/sleep"] = Path("/bin/sleep")
-    for path in subprocess.check_output(["ldd", driver], text=True).split():
-        if path.startswith("/lib"):
-            sources[path[1:]] = Path(path)
+    sources |= {str(path)[1:]: path for path in libraries_of(driver)}
     return {name: path.read_bytes() for name, path in sources.items()} | {
         "tmp": None,
         "usr/bin": Link("../bin"),
@@ -43,6 +46,10 @@ def job_files(driver):
 def gather_files(folder, driver):
     subprocess.run([ROOT / "scripts/package", folder], check=True, capture_output=True)
     shutil.copy(driver, folder)
+    # The machine has no libpq, as a node may have none.
+    (folder / "libpq").mkdir()
+    for library in libraries_of(BUILD / "cuwarden-fleet"):
+        shutil.copy(library, folder / "libpq")
     (folder / "job.tar").write_bytes(tar(job_files(driver), mode=0o755))
     archive = image_archive("registry.test/ml/trainer:1", job_files(driver))
     (folder / "trainer.tar").write_bytes(archive)
