@@ -56,6 +56,8 @@ std::vector<std::string> restrictions_of_service() {
 
 Error run_self_under(const std::vector<std::string>& restrictions,
                      const std::vector<std::string>& arguments) {
+  // The unit makes it with a command of its own, as nothing can under its restrictions.
+  mkdir("/var/lib/cuwarden", 0700);
   std::vector<std::string> command = {"systemd-run", "--quiet", "--pipe", "--collect"};
   for (const std::string& setting : restrictions) command.push_back("--property=" + setting);
   command.push_back(TRY(read_link("/proc/self/exe")));

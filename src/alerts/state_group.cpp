@@ -15,8 +15,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// An empty file, whose own group is the record. The folder's mode cannot be that: systemd sets it,
-// and a user's folder may be open to a group for other reasons.
+// An empty file, whose own group is the record. The folder's mode cannot be that, since a user's
+// folder may be open to a group for other reasons.
 constexpr std::string_view kRecordName = "state-group";
 // These also match SQLite's journals, and the files of each `--cgroup`.
 constexpr std::array<std::string_view, 7> kSharedPrefixes = {

@@ -37,7 +37,8 @@ def test_it_builds_from_a_bare_debian(podman, tmp_path):
     podman.call(*run, "scan", GOOD, "--workload", "w", "-o", tmp_path / "w").succeeded()
     result = podman.call(*run, "verify", GOOD, FOREIGN, "--baseline", tmp_path / "w")
     assert result.status == 1 and "1 known, 1 unknown" in result.err
-    podman.call(*run, "fleet", "--help").refused(2, "needs the program /usr/bin/cuwarden-fleet")
+    without_fleet = podman.call(*run, "fleet", "nodes", "--database", "postgresql://127.0.0.1")
+    without_fleet.refused(2, "needs the program /usr/bin/cuwarden-fleet")
 
 
 def test_the_fleets_container_image_reaches_a_database(podman, database, tmp_path):

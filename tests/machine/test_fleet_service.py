@@ -43,7 +43,7 @@ def test_the_sender_from_its_setup_to_the_packages_removal(node, fleet):
         eventually(lambda: count(fleet.alerts()) > before, "the finding", TIMEOUT, pause=0.5)
 
     # The package was installed without what it only recommends.
-    assert "libpq.so.5" in node.attempt("cuwarden fleet send --help").err
+    assert "libpq.so.5" in node.attempt("cuwarden fleet nodes --database postgresql://10.0.0.1:443").err
     node.run(ADD_LIBPQ)
     assert node.attempt(f"{AS_SENDER} ls /var/lib/cuwarden").status != 0
 
@@ -71,7 +71,7 @@ def test_the_sender_from_its_setup_to_the_packages_removal(node, fleet):
     seen = node.attempt(f"setpriv --reuid alice --regid alice --clear-groups bash -c '{look}'")
     assert "rack-1" in seen.out and PASSWORD not in seen.out
 
-    # systemd sets the folder's mode for every command of the agent's unit.
+    # With StateDirectory in the agent's unit, systemd would close the folder here.
     node.run(f"systemctl reload cuwarden; {AS_SENDER} cat /var/lib/cuwarden/node.key")
     node.run("dpkg -i /mnt/cuwarden_*.deb")
     assert show(node, "MainPID") not in (first, "0")

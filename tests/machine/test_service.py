@@ -38,7 +38,10 @@ def test_the_unit_checks_a_service_and_takes_a_reload(node):
 
 
 def test_doctor_has_the_units_restrictions(node):
+    # As before the first start.
+    node.run("systemctl stop cuwarden; mv /var/lib/cuwarden /var/lib/aside")
     checked = node.run("cuwarden doctor")
+    node.run("mv -T /var/lib/aside /var/lib/cuwarden; systemctl start cuwarden")
     assert "as cuwarden.service runs" in checked and "warning" not in checked
     with drop_in(node, "RestrictSUIDSGID = yes\nReadOnlyPaths=\\\n /srv"):
         refused = node.attempt("cuwarden doctor")
