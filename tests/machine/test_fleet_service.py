@@ -43,7 +43,10 @@ def test_the_sender_from_its_setup_to_the_packages_removal(node, fleet):
         eventually(lambda: count(fleet.alerts()) > before, "the finding", TIMEOUT, pause=0.5)
 
     # The package was installed without what it only recommends.
-    assert "libpq.so.5" in node.attempt("cuwarden fleet nodes --database postgresql://10.0.0.1:443").err
+    assert (
+        "libpq.so.5"
+        in node.attempt("cuwarden fleet nodes --database postgresql://10.0.0.1:443").err
+    )
     node.run(ADD_LIBPQ)
     assert node.attempt(f"{AS_SENDER} ls /var/lib/cuwarden").status != 0
 
