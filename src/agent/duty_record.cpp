@@ -1,5 +1,6 @@
 #include "agent/duty_record.h"
 
+#include "alerts/state_folder.h"
 #include "base/text.h"
 #include "inventory/inventory_file.h"
 #include "platform/proc.h"
@@ -34,8 +35,8 @@ std::optional<DutyRecord::Absence> DutyRecord::absence() const {
 }
 
 Status DutyRecord::write(std::string_view state) const {
-  return write_all(TRY(open_file(path_, O_WRONLY | O_CREAT | O_NOFOLLOW, 0600)).get(),
-                   boot_id().append(state));
+  TRY(make_private_file(path_));
+  return write_all(TRY(open_file(path_, O_WRONLY | O_NOFOLLOW)).get(), boot_id().append(state));
 }
 
 Status DutyRecord::begin() const {

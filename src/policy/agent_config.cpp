@@ -193,6 +193,7 @@ Result<AgentConfig> read_agent_config(const std::string& path) {
     read_choice(map, "events_format", kEventFormatNames, config.events_format);
     read_choice(map, "events_level", kEventLevelNames, config.events_level);
     map.path("state", config.state);
+    map.text("state_group", config.state_group);
     map.path("cgroup", config.cgroup);
     map.paths("drivers", config.drivers);
     map.size("ring_buffer", config.ring_buffer);

@@ -21,6 +21,7 @@ struct AgentConfig {
   EventFormat events_format = EventFormat::kCuwarden;
   EventLevel events_level = EventLevel::kAll;
   std::string state;
+  std::string state_group;  // A name or a number. Empty for none.
   std::string cgroup;
   std::vector<std::string> drivers;
   uint64_t ring_buffer = 512 << 20;

@@ -19,6 +19,7 @@ RestartNeed restart_needed_for(const AgentConfig& running, const AgentConfig& ne
   compare("events", running.events, next.events);
   compare("events_format", running.events_format, next.events_format);
   compare("state", running.state, next.state);
+  compare("state_group", running.state_group, next.state_group);
   compare("cgroup", running.cgroup, next.cgroup);
   compare("drivers", running.drivers, next.drivers);
   compare("ring_buffer", running.ring_buffer, next.ring_buffer);
