@@ -4,7 +4,8 @@ find_library(pq_LIBRARY pq REQUIRED)
 find_path(pq_HEADERS libpq-fe.h PATH_SUFFIXES postgresql REQUIRED)
 
 set(scripts "#pragma once\n")
-foreach(name tables_1 node_functions responder_functions access)
+foreach(name tables_1 node_functions node_alerts node_inventory node_evidence
+    responder_functions access)
   file(READ sql/${name}.sql script)
   string(APPEND scripts "\nnamespace cuwarden::sql { inline constexpr char ${name}[] = R\"script(${script})script\"; }")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS sql/${name}.sql)

@@ -1,5 +1,6 @@
 #include "fleet/fleet_alerts.h"
 
+#include "alerts/alert_row.h"
 #include "alerts/facts.h"
 #include "base/text.h"
 #include "fleet/digest_range.h"
@@ -25,26 +26,10 @@ constexpr std::string_view kSelectAlerts = R"(
   FROM cuwarden.alerts)";
 constexpr std::string_view kModuleColumns = "alert, facts, digest, count, path, baseline, process";
 
-Alert alert_of(PgRow row) {
-  Alert alert{.id = row.number(),
-              .workload = row.text(),
-              .kind = row.text(),
-              .has_mining_traits = row.flag(),
-              .reason = row.text(),
-              .path = row.text(),
-              .first_seen = row.time(),
-              .last_seen = row.time(),
-              .count = row.number(),
-              .denied = row.number(),
-              .killed = row.number(),
-              .unlisted = row.number(),
-              .module_count = row.number(),
-              .process_count = row.number(),
-              .owner = row.text(),
-              .is_low = row.flag(),
-              .fingerprint = row.text()};
-  Acknowledgement acknowledged{row.time(), row.text(), row.text(), row.text()};
-  if (acknowledged.time != Time()) alert.acknowledged = std::move(acknowledged);
+Alert fleet_alert_of(PgRow row) {
+  Alert alert = alert_of(row);
+  if (std::string login = row.text(); alert.acknowledged)
+    alert.acknowledged->login = std::move(login);
   alert.host_count = row.number();
   alert.hosts = row.texts();
   alert.newest_code = row.optional_time();
@@ -97,8 +82,8 @@ class FleetAlerts final : public AlertSource {
 
   Result<std::vector<Alert>> alerts() override {
     std::vector<Alert> all;
-    TRY(postgres_.for_each(fmt::format("{} ORDER BY id", kSelectAlerts), {},
-                           [&](PgRow row) { all.push_back(alert_of(row)); }));
+    TRY(postgres_.for_each_of_many(fmt::format("{} ORDER BY id", kSelectAlerts), {},
+                                   [&](PgRow row) { all.push_back(fleet_alert_of(row)); }));
     return all;
   }
 
@@ -110,7 +95,7 @@ class FleetAlerts final : public AlertSource {
             SELECT alert FROM cuwarden.node_alerts JOIN cuwarden.nodes n ON n.id = node WHERE name = $1)
           ORDER BY id)",
                     kSelectAlerts),
-        {node}, [&](PgRow row) { found.push_back(alert_of(row)); }));
+        {node}, [&](PgRow row) { found.push_back(fleet_alert_of(row)); }));
     // A slip of the hand must not read as "no alerts".
     if (found.empty() &&
         TRY(postgres_.number("SELECT 1 FROM cuwarden.nodes WHERE name = $1", {node})) == 0)
@@ -121,7 +106,7 @@ class FleetAlerts final : public AlertSource {
   Result<Alert> alert(uint64_t id) override {
     std::optional<Alert> found;
     TRY(postgres_.for_each(fmt::format("{} WHERE id = $1", kSelectAlerts), {id},
-                           [&](PgRow row) { found = alert_of(row); }));
+                           [&](PgRow row) { found = fleet_alert_of(row); }));
     if (!found) return no_such_alert(id);
     return std::move(*found);
   }
@@ -171,24 +156,28 @@ class FleetAlerts final : public AlertSource {
   // `run` keeps no inventory, so the alerts count too.
   Result<std::optional<Rarity>> rarity_of(const Digest& module) override {
     if (const auto known = rarities_.find(module); known != rarities_.end()) return known->second;
+    if (!fleet_size_) {
+      fleet_size_ = TRY(postgres_.number(
+          "SELECT count(DISTINCT name) FROM cuwarden.nodes WHERE retired_at IS NULL"));
+    }
     std::optional<Rarity> rarity;
     TRY(postgres_.for_each(
         R"(WITH loaded AS (
              SELECT node, image FROM cuwarden.loads JOIN cuwarden.owners o ON o.id = owner
-             WHERE digest = $1 GROUP BY node, image
+             WHERE digest = $1
            ), flagged AS (
              SELECT node FROM cuwarden.alert_modules m JOIN cuwarden.node_alerts own USING (alert)
              JOIN cuwarden.node_alert_modules n ON n.node_alert = own.id AND n.digest = $1
-             WHERE m.digest = $1
-           ), hosts AS (
-             SELECT name, bool_or(id IN (SELECT node FROM loaded UNION SELECT node FROM flagged)) AS has_it,
-               bool_or(retired_at IS NULL) AS is_expected FROM cuwarden.nodes GROUP BY name)
-           SELECT (SELECT count(*) FROM hosts WHERE has_it),
-             (SELECT count(*) FROM hosts WHERE has_it OR is_expected),
-             (SELECT count(DISTINCT image) FROM loaded WHERE image <> ''), first_seen
+             WHERE m.digest = $1)
+           SELECT (SELECT count(DISTINCT name COLLATE "C") FROM cuwarden.nodes
+               WHERE id = ANY (ARRAY(SELECT node FROM loaded UNION SELECT node FROM flagged))),
+             (SELECT count(*) FROM (SELECT DISTINCT image FROM loaded WHERE image <> '') AS images),
+             first_seen
            FROM cuwarden.modules WHERE digest = $1)",
         {module}, [&](PgRow row) {
-          rarity = {row.number(), row.number(), row.number(), row.time()};
+          const uint64_t hosts = row.number();
+          // Some of them may be retired by now.
+          rarity = {hosts, std::max(hosts, *fleet_size_), row.number(), row.time()};
         }));
     return rarities_[module] = rarity;
   }
@@ -280,6 +269,7 @@ class FleetAlerts final : public AlertSource {
   Lists<SeenModule> modules_;
   Lists<SeenProcess> processes_;
   std::map<Digest, std::optional<Rarity>> rarities_;
+  std::optional<uint64_t> fleet_size_;
 };
 
 }  // namespace

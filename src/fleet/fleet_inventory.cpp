@@ -83,7 +83,7 @@ class FleetInventory final : public InventorySource {
   Result<std::vector<OwnerEntry>> owners_of(const std::string& hex_digest,
                                             const Filter& filter) override {
     std::vector<OwnerEntry> entries;
-    TRY(postgres_.for_each(
+    TRY(postgres_.for_each_of_many(
         R"(SELECT image, container, pod, job, "user", workload, slurm, n.name, pids,
              path, provenance, package, version, l.status, 1::bigint, l.first_seen, l.last_seen
            FROM cuwarden.loads l JOIN cuwarden.owners o ON o.id = owner
@@ -101,8 +101,9 @@ class FleetInventory final : public InventorySource {
           for (const uint64_t pid : row.numbers()) entry.running.push_back(static_cast<pid_t>(pid));
           entry.groups = {group_of(row)};
         }));
-    std::ranges::sort(entries, std::greater(), [](const OwnerEntry& entry) {
-      return std::tie(entry.groups.front().last_seen, entry.hosts.front());
+    std::ranges::sort(entries, [](const OwnerEntry& left, const OwnerEntry& right) {
+      return std::tie(right.groups.front().last_seen, left.hosts.front()) <
+             std::tie(left.groups.front().last_seen, right.hosts.front());
     });
     return entries;
   }

@@ -104,7 +104,7 @@ Result<std::vector<FleetNode>> read_nodes(Postgres& postgres, const NodeDemands&
   std::map<std::string, std::shared_ptr<const AgentStatus>> statuses;
   std::vector<FleetNode> nodes;
   // Each status comes once, with the first node that has it.
-  TRY(postgres.for_each(
+  TRY(postgres.for_each_of_many(
       R"(SELECT name, last_seen, n.status, CASE WHEN row_number() OVER same = 1 THEN
            (SELECT status FROM cuwarden.statuses WHERE hash = n.status) END,
          retired_at IS NOT NULL, has_agent, last_seen < now() - $1 * interval '1 ms', blindness,

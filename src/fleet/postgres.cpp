@@ -221,6 +221,14 @@ Status Postgres::for_each(const std::string& sql, const Values& values,
   return Ok{};
 }
 
+Status Postgres::for_each_of_many(const std::string& sql, const Values& values,
+                                  const std::function<void(PgRow)>& visit) {
+  TRY(run_script("BEGIN READ ONLY; SET LOCAL jit = off"));
+  Status read = for_each(sql, values, visit);
+  const Status ended = run_script("ROLLBACK");
+  return read ? ended : read;
+}
+
 Status Postgres::run(const std::string& sql, const Values& values) {
   return for_each(sql, values, [](PgRow) {});
 }

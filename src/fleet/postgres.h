@@ -99,6 +99,10 @@ class Postgres {
   Status run_script(const std::string& sql);
   Status for_each(const std::string& sql, const Values& values,
                   const std::function<void(PgRow)>& visit);
+  // The same without PostgreSQL's compiler, which large tables call up, and which then takes longer
+  // than the query. That costs two more round trips.
+  Status for_each_of_many(const std::string& sql, const Values& values,
+                          const std::function<void(PgRow)>& visit);
   Status run(const std::string& sql, const Values& values = {});
   // The first column of the last row, or 0 if there is none.
   Result<uint64_t> number(const std::string& sql, const Values& values = {});

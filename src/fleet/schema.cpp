@@ -38,7 +38,8 @@ Result<uint64_t> migrate(Postgres& postgres, const FleetInitOptions& options) {
     TRY(postgres.run_script(kMigrations.at(version)));
     TRY(postgres.run("UPDATE cuwarden.settings SET version = $1", {version + 1}));
   }
-  for (const char* script : {sql::node_functions, sql::responder_functions, sql::access})
+  for (const char* script : {sql::node_functions, sql::node_alerts, sql::node_inventory,
+                             sql::node_evidence, sql::responder_functions, sql::access})
     TRY(postgres.run_script(script));
   if (options.keep_days) {
     // With a longer retention, nodes send again what they still have.

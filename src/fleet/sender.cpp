@@ -45,10 +45,10 @@ class Every {
 };
 
 // All that is sent over one connection.
-class Session {
+class Transfer {
  public:
-  Session(const FleetSendOptions& options, Uplink& uplink, AlertSender alerts,
-          InventorySender inventory)
+  Transfer(const FleetSendOptions& options, Uplink& uplink, AlertSender alerts,
+           InventorySender inventory)
       : options_(options),
         state_(*options.state),
         uplink_(uplink),
@@ -165,17 +165,18 @@ Status send_over_one_connection(const FleetSendOptions& options,
         "`cuwarden fleet retire {0}`, and keep state folders out of machine images",
         uplink.other_name()));
   }
-  Session session(options, uplink, TRY(AlertSender::start(uplink, {state, options.command_lines})),
-                  TRY(InventorySender::start(uplink, state)));
+  Transfer transfer(options, uplink,
+                    TRY(AlertSender::start(uplink, {state, options.command_lines})),
+                    TRY(InventorySender::start(uplink, state)));
   for (;;) {
-    const bool has_more = TRY(session.round());
+    const bool has_more = TRY(transfer.round());
     on_contact(uplink.postgres().place());
     if (has_more) continue;
     if (options.once) break;
     std::this_thread::sleep_for(kPause);
     if (TRY(node_key(state)) != key) return Error{"the state folder is a new one", kTryAgain};
   }
-  if (const std::string fault = session.fault(); !fault.empty())
+  if (const std::string fault = transfer.fault(); !fault.empty())
     return fail("not all is sent: {}", fault);
   tell(
       fmt::format("{} has all of {}, as node {}", uplink.postgres().place(), state, uplink.name()));

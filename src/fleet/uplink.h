@@ -18,7 +18,7 @@ class Uplink {
   Time pruned_before() const { return pruned_before_; }
   Postgres& postgres() { return postgres_; }
 
-  // Calls a function of sql/node_functions.sql that writes, and gives its result if it has one.
+  // Calls a function of sql/node_*.sql that writes, and gives its result if it has one.
   Result<uint64_t> write(std::string_view function, Postgres::Values values);
   // The same for one whose first value is JSON.
   Status write(std::string_view function, JsonLine& document, Postgres::Values more = {});

@@ -26,7 +26,7 @@ IDLE_SECONDS = 60
 FINDINGS = 20
 ROUNDS = 5
 # PostgreSQL's defaults suit a database of some hundred megabytes.
-SETTINGS = {"shared_buffers": "2GB", "max_wal_size": "4GB", "work_mem": "64MB"}
+SETTINGS = {"shared_buffers": "2GB", "max_wal_size": "4GB"}
 
 
 def cpu_seconds(pid: int) -> float:

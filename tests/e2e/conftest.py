@@ -193,3 +193,12 @@ def agent(real, cgroup):
 @pytest.fixture
 def ocsf_agent(real, cgroup):
     yield from prepared(OcsfAgent(real, cgroup))
+
+
+@pytest.fixture
+def small_disk(tmp_path, cgroup):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m,mode=700", "none", disk], check=True)
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)

@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import FOREIGN, GOOD, PROGRAM, digest_of, loading
-from postgres import PASSWORD, Fleet, PostgreSQL, program
+from postgres import PASSWORD, Fleet, program
 from servers import free_address
+from tls_postgres import TlsPostgreSQL
 
 OTHER_KEY = "'\\x" + "ab" * 32 + "'"
 
@@ -173,16 +174,12 @@ def test_a_password_is_never_shown(fleet, victim):
 
 
 def test_tls_with_a_checked_certificate(real, tmp_path):
-    for name in "server", "stranger":
-        request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=db"]
-        files = ["-keyout", f"{name}.key", "-out", f"{name}.crt"]
-        real.plain([*request, "-addext", "subjectAltName=IP:127.0.0.1", *files]).succeeded()
-    files = {"ssl_cert_file": tmp_path / "server.crt", "ssl_key_file": tmp_path / "server.key"}
     real.trust(GOOD).run(loading(FOREIGN)).succeeded()
-    with PostgreSQL(tmp_path, ssl="on", **files) as postgres, Fleet(real, postgres) as fleet:
-        url = fleet.init().url("node") + "?sslmode=verify-full&sslrootcert="
-        fleet.send(real.state, "a", "--database", url + "stranger.crt").refused(2, "certificate")
-        fleet.send(real.state, "a", "--database", url + "server.crt").succeeded()
+    with TlsPostgreSQL(tmp_path) as postgres, Fleet(real, postgres) as fleet:
+        url = fleet.init().url("node") + "?sslmode=verify-full&sslrootcert={}"
+        wrong = url.format(postgres.make_certificate("stranger"))
+        fleet.send(real.state, "a", "--database", wrong).refused(2, "certificate")
+        fleet.send(real.state, "a", "--database", url.format(postgres.ca_file)).succeeded()
         assert len(fleet.alerts()) == 1
 
 

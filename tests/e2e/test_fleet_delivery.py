@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from harness import FOREIGN, GOOD, ROOT, digest_of, loading, python
@@ -149,6 +150,35 @@ def test_a_database_that_goes_back_in_time_gets_it_all_again(real, nodes, tmp_pa
         node.warden.finish(job).succeeded()
         node.stop()
         eventually(lambda: fleet_totals(fleet) == own_totals([node.state]), "the totals")
+
+
+def test_200_nodes_at_once_are_one_alert(real, postgres, proof_of_work):
+    real.trust(GOOD)
+    for files in [FOREIGN, proof_of_work], [PTX]:
+        real.run(loading(*files)).succeeded()
+    with Fleet(real, postgres) as fleet:
+        fleet.init()
+
+        def work(number):
+            state = shutil.copytree(real.state, real.folder / f"gpu-{number}")
+            fleet.send(state, state.name).succeeded()
+            # Responders work meanwhile.
+            if number % 20 == 19:
+                fleet("alerts", "ack", 2, 1, "--undo").succeeded()
+                fleet("prune").succeeded()
+
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(work, range(200)))
+        alerts = fleet.alerts()
+        assert [(a["count"], a["host_count"], a["process_count"]) for a in alerts] == [
+            (400, 200, 200),
+            (200, 200, 200),
+        ]
+        assert {alert["id"] for alert in alerts} == {1, 2}
+        assert fleet.lines("explain", digest_of(PTX))[1]["rarity"]["host_count"] == 200
+        # Three modules and the baseline.
+        assert fleet.sql("SELECT count(*) FROM cuwarden.evidence") == "4"
+    assert "deadlock" not in (postgres.folder / "log").read_text()
 
 
 def test_two_senders_and_a_new_name_count_nothing_twice(fleet, nodes):

@@ -1,61 +1,23 @@
 """What the fleet's commands show, and what they decide."""
 
-import contextlib
 import os
 import re
 import shutil
-import signal
-import sqlite3
 
-from browser import Page
+from fleet_helpers import MODEL, PTX, TAMPERED, grow_old, open_report, runs
 from formats import fatbin_entries, flip_bit, make_fatbin
 from harness import (
     CLIENT,
     FIXTURES,
     FOREIGN,
     GOOD,
-    ROOT,
-    Warden,
     digest_of,
     json_lines,
     loading,
     python,
 )
 from runtimes import IMAGE, Podman, briefly, eventually
-from test_report import ATTRIBUTES, HOSTILE, SHOWN, TAGS
-
-DEMO = ROOT / "demo/modules"
-MODEL, PTX = DEMO / "model.fatbin", DEMO / "scanner-style.ptx"
-TAMPERED = DEMO / "model-tampered.fatbin"
-
-
-def runs(fleet, name, *files, trusted=GOOD, flags=()):
-    """A node without an agent, on which `run` has loaded the files. It has sent its findings."""
-    (fleet.warden.folder / name).mkdir()
-    node = Warden(fleet.warden.folder / name, fleet.warden.driver).trust(trusted)
-    for file in files:
-        node.run(loading(file)).succeeded()
-    if files:
-        fleet.send(node.state, name, *flags).succeeded()
-    return node
-
-
-def grow_old(fleet, days):
-    columns = fleet.sql("""SELECT table_name, column_name FROM information_schema.columns
-        WHERE table_schema = 'cuwarden'
-        AND column_name IN ('first_seen', 'last_seen', 'day', 'oldest_load')""")
-    for table, column in (line.split("|") for line in columns.split()):
-        fleet.sql(f"UPDATE cuwarden.{table} SET {column} = {column} - interval '{days} days'")
-
-
-def open_report(fleet, *flags):
-    fleet("report", "-o", "report.html", *flags).succeeded()
-    page = Page(fleet.warden.folder / "report.html")
-    assert {tag for tag, _ in page.elements} <= TAGS
-    assert {name for _, values in page.elements for name in values} <= ATTRIBUTES | {"style"}
-    assert all(re.fullmatch(r"flex-grow: \d+", style) for style in page.values_of("style"))
-    assert set(page.values_of("href")) == {"#" + name for name in page.values_of("id")}
-    return page
+from test_report import HOSTILE, SHOWN
 
 
 def test_an_alert_reads_as_on_its_node(fleet):
@@ -230,132 +192,6 @@ def test_the_inventory_has_each_owner_once(fleet, nodes):
     assert len(fleet.lines("inventory", "--since", "4d")) == 1
 
 
-def test_nodes_that_are_silent_blind_or_behind(fleet, nodes):
-    nobody = fleet("nodes")
-    assert nobody.status == 1 and "no agent reports" in nobody.summary
-    assert "no node reports" in fleet("alerts").err
-
-    names = "well", "behind", "stopped", "killed", "silent"
-    agents = {name: nodes(name) for name in names}
-    for name, node in agents.items():
-        node.allow("train", GOOD, flags=["--serial", 1 if name == "behind" else 2])
-        fleet.send(node.start().state, name).succeeded()
-    agents["stopped"].stop()
-    agents["killed"].close()
-    for record in agents["killed"].state.glob("on-duty*"):
-        os.utime(record, (record.stat().st_mtime - 60,) * 2)
-    never = nodes("never")
-    assert never.warden.plain(never.line("--driver", "absent")).status == 2
-    fleet.send(never.state, "never").succeeded()
-    for name in "stopped", "killed":
-        fleet.send(agents[name].state, name).succeeded()
-    runs(fleet, "login", FOREIGN)
-    fleet.sql(
-        "UPDATE cuwarden.nodes SET last_seen = now() - interval '4 min' "
-        "WHERE name IN ('silent', 'login')"
-    )
-
-    found = fleet.nodes()
-    assert {name: node["condition"] for name, node in found.items()} == {
-        **{"silent": "silent", "stopped": "blind", "killed": "blind", "never": "blind"},
-        **{"behind": "behind", "well": "ok", "login": "runs_only"},
-    }
-    assert found["behind"]["problems"] == ["it has serial 1 of the baseline train, not 2"]
-    assert fleet.nodes("--silent-after", "5m")["silent"]["condition"] == "ok"
-    fleet("nodes", "--silent-after", "5").refused(2, "--silent-after")
-    assert "well" not in fleet("nodes").out
-    page = open_report(fleet)
-    assert "1 of 6 nodes is well" in page.texts and "may be missing for 4 nodes" in page.text
-
-    fleet("retire", "never", "absent").refused(2, 'no node "absent"')
-    fleet("retire", "never", *names[1:]).succeeded()
-    assert fleet("nodes").status == 0
-    fleet.send(agents["behind"].state, "behind").succeeded()
-    assert fleet("nodes").status == 1
-
-
-def test_a_gap_makes_a_node_blind_and_its_job_unchecked(fleet, nodes):
-    node = nodes("a")
-    early = node.spawn(python("load(read(sys.argv[1])); print(flush=True); input()", GOOD))
-    early.stdout.readline()
-    node.start()
-    with Podman(node.cgroup, node.warden.driver) as podman:
-        podman.run(briefly(loading(PTX)))
-    eventually(lambda: len(node.alerts()) == 2 and node.inventory(), "the alerts")
-    sender = fleet.start_sender(node.state, "a")
-    eventually(lambda: len(fleet.alerts()) == 2 and fleet.lines("inventory"), "the fleet")
-    (gap,) = fleet.alerts("--kind", "uncovered")
-    problem = f"code went unchecked, see alert {gap['id']}"
-    eventually(lambda: fleet.nodes()["a"]["problems"] == [problem], "the heartbeat")
-    assert "1 of 1 node, silent or blind" in fleet("inventory", "--digest", digest_of(GOOD)).err
-    grow_old(fleet, 2)
-    assert problem in fleet.nodes("--silent-after", "3d")["a"]["problems"]
-    grow_old(fleet, -2)
-    page = open_report(fleet)
-    assert "0% of GPU jobs were checked in the last 7 days" in page.texts
-    assert "0 were checked, 1 had no baseline, and 1 had loads that were missed" in page.text
-    assert f"image {IMAGE}" in page.texts
-    fleet("alerts", "ack", gap["id"]).succeeded()
-    assert fleet("nodes").status == 0
-    sender.send_signal(signal.SIGTERM)
-    assert sender.wait(60) == 0
-
-
-def test_prune_applies_the_retention_and_nothing_comes_back(fleet, nodes):
-    node = nodes("a").start("--default-workload", "train")
-    node.run(loading(FOREIGN)).succeeded()
-    node.stop()
-    fleet.send(node.state, "a").succeeded()
-    assert (
-        "0 alerts, 0 evidence files, loads of 0 owners, 0 nodes"
-        in fleet("prune").succeeded().summary
-    )
-    grow_old(fleet, 91)
-    runs(fleet, "b", PTX, trusted=MODEL)
-    summary = fleet("prune").succeeded().summary
-    assert "1 alert (1 open), 2 evidence files, loads of 1 owner, 1 node" in summary
-    assert [alert["modules"][0]["digest"] for alert in fleet.alerts()] == [digest_of(PTX)]
-    for table, count in (
-        ("loads", 0),
-        ("sources", 0),
-        ("modules", 1),
-        ("job_days", 1),
-        ("statuses", 0),
-    ):
-        assert fleet.sql(f"SELECT count(*) FROM cuwarden.{table}") == str(count)
-    assert fleet.sql("SELECT sum(size) FROM cuwarden.evidence") == fleet.sql(
-        "SELECT evidence_bytes FROM cuwarden.settings"
-    )
-
-    # As if the node's records were as old as the fleet's were.
-    fleet.sql("UPDATE cuwarden.settings SET pruned_before = now()")
-    fleet.send(node.state, "a").succeeded()
-    assert len(fleet.alerts()) == 1 and fleet.lines("inventory") == []
-
-
-def test_prune_takes_the_old_part_of_what_lives_on(fleet, nodes):
-    gone, lasting = nodes("gone"), nodes("lasting")
-    for node, files in (gone, [PTX, MODEL]), (lasting, [GOOD]):
-        node.start("--default-workload", "train").run(loading(*files)).succeeded()
-        node.stop()
-        fleet.send(node.state, node.name).succeeded()
-    grow_old(fleet, 91)
-    sql = "UPDATE loads SET first_seen = 1, last_seen = 1"
-    with contextlib.closing(sqlite3.connect(lasting.state / "inventory.db")) as own, own:
-        own.execute(sql)
-    lasting.start("--default-workload", "train").run(loading(PTX)).succeeded()
-    lasting.stop()
-    fleet.send(lasting.state, "lasting").succeeded()
-    assert [(a["count"], a["host_count"]) for a in fleet.alerts("--kind", "unknown")] == [(3, 2)]
-
-    fleet("prune").succeeded()
-    (alert,) = fleet.alerts("--kind", "unknown")
-    assert (alert["count"], alert["hosts"], alert["process_count"]) == (1, ["lasting"], 1)
-    assert [(m["digest"], m["count"]) for m in alert["modules"]] == [(digest_of(PTX), 1)]
-    assert [owner["modules"] for owner in fleet.lines("inventory")] == [1]
-    assert list(fleet.nodes()) == ["lasting"]
-
-
 def test_one_incident_is_one_alert_in_whatever_order_it_loads(fleet, proof_of_work):
     for name, files in ("a", [FOREIGN, proof_of_work]), ("b", [proof_of_work, FOREIGN]):
         node = runs(fleet, name)
@@ -364,31 +200,6 @@ def test_one_incident_is_one_alert_in_whatever_order_it_loads(fleet, proof_of_wo
     assert [(a["count"], a["module_count"], a["hosts"]) for a in fleet.alerts()] == [
         (4, 2, ["a", "b"])
     ]
-
-
-def test_retiring_a_name_spares_the_node_that_has_taken_it_over(fleet, nodes):
-    old, new = nodes("old").start(), nodes("new").start()
-    old.stop()
-    for node in old, new:
-        fleet.send(node.state, "gpu-3").succeeded()
-    assert "another state folder has this name" in fleet("nodes").out
-    fleet("retire", "gpu-3").succeeded()
-    assert [node["condition"] for node in fleet.lines("nodes", "--all")] == ["ok", "retired"]
-
-
-def test_a_node_that_cannot_store_its_findings_is_blind(fleet, nodes):
-    node = nodes("a").start("--default-workload", "train")
-    fleet.start_sender(node.state, "a")
-    eventually(lambda: fleet("nodes").status == 0, "the node")
-    for name in "alerts.db", "inventory.db":
-        with contextlib.closing(sqlite3.connect(node.state / name)) as database:
-            # Unlike the agent, the sender can still read it.
-            database.execute("BEGIN IMMEDIATE")
-            node.run(loading(FOREIGN)).succeeded()
-            eventually(lambda: "cannot write to the state folder" in fleet("nodes").out, name)
-            assert "silent or blind" in fleet("alerts").err
-        eventually(lambda: fleet("nodes").status == 0, "its recovery")
-    eventually(lambda: [alert["count"] for alert in fleet.alerts()] == [2], "both findings")
 
 
 def test_hostile_text_stays_text(fleet, nodes):

@@ -180,15 +180,6 @@ def test_a_damaged_store_is_set_aside(agent, damage, when):
         assert [digest_of(file) for file in (folder / "evidence").iterdir()] == [digest_of(module)]
 
 
-@pytest.fixture
-def small_disk(tmp_path, cgroup):
-    disk = tmp_path / "disk"
-    disk.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m,mode=700", "none", disk], check=True)
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
-
-
 def test_a_full_disk_at_the_first_start_costs_no_kill_and_no_alert(agent, small_disk):
     agent.state = small_disk / "state"
     filler = small_disk / "filler"
