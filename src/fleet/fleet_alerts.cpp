@@ -193,8 +193,9 @@ class FleetAlerts final : public AlertSource {
           all.push_back({row.digest().value_or(Digest{}), row.text()});
         }));
     for (RememberedBaseline& baseline : all) {
-      auto copy = cache_.path_of(baseline.digest);
-      (copy ? baseline.copy : baseline.fault) = copy ? std::move(*copy) : copy.error().message;
+      const auto copy = cache_.path_of(baseline.digest);
+      if (copy) baseline.copy = *copy;
+      if (!copy) baseline.fault = copy.error().message;
     }
     return all;
   }
