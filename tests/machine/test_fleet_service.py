@@ -38,9 +38,9 @@ def test_the_sender_from_its_setup_to_the_packages_removal(node, fleet):
             return sum(alert["count"] for alert in alerts if alert["kind"] == "unknown")
 
         # Other tests may have left some.
-        before = count(node.ask_agent("alerts"))
+        before = count(node.ask_agent("alerts --all"))
         node.run("/opt/job/waiting /opt/job/foreign")
-        eventually(lambda: count(fleet.alerts()) > before, "the finding", TIMEOUT, pause=0.5)
+        eventually(lambda: count(fleet.alerts("--all")) > before, "the finding", TIMEOUT, pause=0.5)
 
     # The package was installed without what it only recommends.
     assert (
@@ -49,6 +49,10 @@ def test_the_sender_from_its_setup_to_the_packages_removal(node, fleet):
     )
     node.run(ADD_LIBPQ)
     assert node.attempt(f"{AS_SENDER} ls /var/lib/cuwarden").status != 0
+
+    # A gap that another test has left open would rightly make the node blind.
+    for alert in node.ask_agent("alerts"):
+        node.run(f"cuwarden alerts ack {alert['id']}")
 
     # As docs/install.md says.
     node.write(
