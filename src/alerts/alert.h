@@ -86,6 +86,8 @@ struct Alert {
     const bool is_examined = kind == name_of(GapKind::kUndeclared) && !fingerprint.empty();
     return is_gap() && !is_examined;
   }
+  // Those, and code that could not be read.
+  bool is_unchecked() const { return is_blind_spot() || kind == name_of(VerdictKind::kUnreadable); }
   bool is_outage() const { return fingerprint == outage_fingerprint(); }
   bool is_gap() const {
     return std::find(kVerdictNames.begin(), kVerdictNames.end(), kind) == kVerdictNames.end();

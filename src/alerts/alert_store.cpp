@@ -1,12 +1,11 @@
 #include "alerts/alert_store.h"
 
-#include <sys/utsname.h>
-
 #include <filesystem>
 
 #include "alerts/alert_writer.h"
 #include "alerts/pruning.h"
 #include "base/thread.h"
+#include "platform/host_name.h"
 
 namespace cuwarden {
 namespace {
@@ -39,11 +38,8 @@ AlertStore::AlertStore(Result<std::string> folder, StoreLimits limits,
     : folder_(std::move(folder)),
       limits_(limits),
       on_set_aside_(std::move(on_set_aside)),
-      room_(kRoomForGatheredBytes) {
-  utsname names{};
-  uname(&names);
-  host_ = names.nodename;
-}
+      host_(host_name()),
+      room_(kRoomForGatheredBytes) {}
 
 AlertStore::~AlertStore() {
   {

@@ -67,11 +67,6 @@ Result<std::unique_ptr<AlertSource>> open_alerts_if_readable(const Location& loc
   return std::unique_ptr<AlertSource>(std::make_unique<AlertReader>());
 }
 
-Status tell_warnings(AlertSource& store) {
-  for (const std::string& warning : TRY(store.warnings())) tell("warning: " + warning);
-  return Ok{};
-}
-
 Result<std::vector<Alert>> select_alerts(AlertSource& store, const AlertFilter& filter) {
   const Time since = filter.since ? TRY(parse_since(*filter.since)) : Time::min();
   const size_t lowest = filter.severity
@@ -89,7 +84,6 @@ Result<std::vector<Alert>> select_alerts(AlertSource& store, const AlertFilter& 
     return alert.last_seen < since || static_cast<size_t>(alert.severity()) < lowest ||
            (filter.kind && alert.kind != *filter.kind) ||
            (filter.workload && alert.workload != *filter.workload) ||
-
            (filter.digest && !with_digest.contains(alert.id));
   });
   const auto urgency = [](const Alert& alert) {
@@ -107,7 +101,6 @@ std::string describe(const AlertFilter& filter) {
   if (filter.kind) parts.push_back("kind " + *filter.kind);
   if (filter.severity) parts.push_back("severity " + *filter.severity + " or above");
   if (filter.digest) parts.push_back("module " + *filter.digest);
-
   if (filter.node) parts.push_back("node " + *filter.node);
   if (filter.since) parts.push_back("findings since " + *filter.since);
   return join(parts, ", ");

@@ -11,8 +11,6 @@ namespace cuwarden {
 Result<std::unique_ptr<AlertSource>> open_alerts(const Location& location);
 // For work that needs no store. The default one may be another user's, and then reads as empty.
 Result<std::unique_ptr<AlertSource>> open_alerts_if_readable(const Location& location);
-// Tells why there may be more alerts than were shown.
-Status tell_warnings(AlertSource& store);
 
 // In order of urgency: open ones first, then by severity, then those whose code is newest to the
 // fleet, then the latest.

@@ -95,7 +95,7 @@ Result<int> list_alerts(const AlertsOptions& options) {
   } else if (!alerts.empty()) {
     TRY(print(TRY(table_of(alerts, store))));
   }
-  TRY(tell_warnings(store));
+  for (const std::string& warning : TRY(store.warnings())) tell("warning: " + warning);
   // Looking in the wrong place must not pass for having no alerts.
   if (!store.exists() && !options.location.state && getenv("CUWARDEN_STATE") == nullptr &&
       geteuid() != 0 && access("/var/lib/cuwarden", F_OK) == 0) {

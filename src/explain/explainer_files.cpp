@@ -1,10 +1,10 @@
 // What the files on disk say about a module that is not the baseline's.
 
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "explain/explainer.h"
 #include "explain/installed_package.h"
+#include "platform/host_name.h"
 #include "platform/proc.h"
 
 namespace cuwarden {
@@ -19,9 +19,7 @@ bool has_changed_since(const std::string& path, Time time) {
 
 // A path means what it did to the process only on its host, and inside its container.
 Result<std::string> locate(const SeenProcess& seen, const std::string& path) {
-  utsname names{};
-  uname(&names);
-  if (seen.host != names.nodename) return fail("the file is on the host {}", seen.host);
+  if (seen.host != host_name()) return fail("the file is on the host {}", seen.host);
   const Process& process = seen.process;
   const Process running = describe_process(process.pid);
   // Start times are reckoned from the time of boot, which moves when the clock is set.

@@ -128,14 +128,11 @@ Html coverage(const Report& report) {
   Html further_items;
   size_t gaps = 0;
   uint64_t undeclared = 0;
-  const auto is_unchecked = [](const Alert& alert) {
-    return alert.is_blind_spot() || alert.kind == name_of(VerdictKind::kUnreadable);
-  };
   for (const Alert* alert : all_alerts(report))
     undeclared += alert->is_gap() && !alert->is_blind_spot() ? 1 : 0;
   for (const Analysis& analysis : report.analyses) {
     const Alert& alert = alert_of(analysis);
-    if (!is_unchecked(alert)) continue;
+    if (!alert.is_unchecked()) continue;
     (++gaps > kMaxShownLines + 1 ? further_items : items) +=
         tag("li", link_to(alert, fmt::format("Alert {}", alert.id)) +
                       fmt::format(", {}, {}{}: {}", alert.kind, counted(alert.count, "time"),
@@ -145,7 +142,8 @@ Html coverage(const Report& report) {
     items += tag(
         "li", folded(fmt::format("{} more", gaps - kMaxShownLines - 1), tag("ul", further_items)));
   }
-  if (const auto unshown = std::ranges::count_if(report.left_out, is_unchecked); unshown != 0)
+  if (const auto unshown = std::ranges::count_if(report.left_out, &Alert::is_unchecked);
+      unshown != 0)
     items +=
         tag("li", fmt::format("This page leaves out {} about gaps.", counted(unshown, "alert")));
   if (undeclared != 0) {

@@ -4,9 +4,9 @@
 
 #include "alerts/facts.h"
 #include "base/file.h"
-#include "fleet/heartbeat.h"
 #include "fleet/job_days.h"
 #include "model/owner.h"
+#include "platform/host_name.h"
 
 namespace cuwarden {
 namespace {
@@ -49,10 +49,8 @@ void write_totals(JsonLine& line, const WholeAlert& whole) {
 
 JobDays days_of(const WholeAlert& whole) {
   const Alert& alert = whole.alert;
-  const bool is_unchecked =
-      alert.is_blind_spot() || alert.kind == name_of(VerdictKind::kUnreadable);
   const Coverage coverage = alert.kind == name_of(GapKind::kUndeclared) ? Coverage::kUndeclared
-                            : is_unchecked                              ? Coverage::kUnchecked
+                            : alert.is_unchecked()                      ? Coverage::kUnchecked
                                                                         : Coverage::kChecked;
   // An outage has the jobs of many owners.
   std::set<std::string> owners = {alert.owner};

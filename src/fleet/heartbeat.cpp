@@ -1,7 +1,5 @@
 #include "fleet/heartbeat.h"
 
-#include <sys/utsname.h>
-
 #include <filesystem>
 
 #include "agent/duty_record.h"
@@ -47,12 +45,6 @@ std::string blindness_of(const DutyRecord& duty) {
 }
 
 }  // namespace
-
-std::string host_name() {
-  utsname names{};
-  uname(&names);
-  return names.nodename;
-}
 
 Heartbeat read_heartbeat(const std::string& state_folder) {
   const auto post = latest_post(state_folder);

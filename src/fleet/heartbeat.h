@@ -16,8 +16,6 @@ struct Heartbeat {
   bool operator==(const Heartbeat&) const = default;
 };
 
-std::string host_name();
-
 // Fills in the first three.
 Heartbeat read_heartbeat(const std::string& state_folder);
 

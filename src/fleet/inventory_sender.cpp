@@ -29,9 +29,7 @@ constexpr std::array<std::string_view, 4> kSourceFields = {"path", "provenance",
 
 // The node's own numbers are used again, and start anew after damage.
 uint64_t id_of(const SourceTexts& source) {
-  Sha256 hash;
-  for (const std::string& text : source) hash.add(bytes_of(text.size())).add(text);
-  return abbreviate(hash.digest()) >> 1;
+  return abbreviate(digest_of_parts({source[0], source[1], source[2], source[3]})) >> 1;
 }
 
 uint64_t part_of(const LoadRow& load) {
@@ -93,7 +91,7 @@ Status InventorySender::look() {
   // Opened each time, as the agent may have put a new one in the place of a damaged one.
   database_ = TRY(open_inventory(state_));
   if (!database_) return Ok{};
-  losses_ = join(TRY(TRY(InventoryReader::open(state_)).losses()), "; ");
+  losses_ = join(TRY(losses_of(*database_)), "; ");
   Running running = TRY(read_running(*database_));
   // The agent sets `last_seen` whenever it writes anything of an owner.
   TRY(database_->for_each(

@@ -13,6 +13,7 @@
 #include "fleet/heartbeat.h"
 #include "fleet/inventory_sender.h"
 #include "fleet/schema.h"
+#include "platform/host_name.h"
 
 namespace cuwarden {
 namespace {

@@ -91,9 +91,13 @@ Result<std::vector<std::string>> InventoryReader::shared_baselines() {
 }
 
 Result<std::vector<std::string>> InventoryReader::losses() {
+  return losses_of(database_);
+}
+
+Result<std::vector<std::string>> losses_of(Database& inventory) {
   std::vector<std::string> losses;
   const auto add = [&](const char* sql, std::string_view noun, std::string_view rest) -> Status {
-    if (const uint64_t count = TRY(database_.number(sql)); count != 0)
+    if (const uint64_t count = TRY(inventory.number(sql)); count != 0)
       losses.push_back(fmt::format("the inventory lacks {} {}", counted(count, noun), rest));
     return Ok{};
   };

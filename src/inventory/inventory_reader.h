@@ -7,6 +7,7 @@ namespace cuwarden {
 
 // The first few that have loaded a module.
 Result<std::vector<SlurmJob>> slurm_steps_of(Database& inventory, uint64_t owner);
+Result<std::vector<std::string>> losses_of(Database& inventory);
 
 // The inventory of a state folder.
 class InventoryReader final : public InventorySource {

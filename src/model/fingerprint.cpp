@@ -22,10 +22,14 @@ std::string subject_of(const ModuleFacts& module, const Process& process, bool i
 
 }  // namespace
 
-std::string key_of(std::initializer_list<std::string_view> parts) {
+Digest digest_of_parts(std::initializer_list<Bytes> parts) {
   Sha256 hash;
-  for (const std::string_view part : parts) hash.add(bytes_of(part.size())).add(part);
-  return to_hex(bytes_of(hash.digest()).substr(0, 12));
+  for (const Bytes part : parts) hash.add(bytes_of(part.size())).add(part);
+  return hash.digest();
+}
+
+std::string key_of(std::initializer_list<std::string_view> parts) {
+  return to_hex(bytes_of(digest_of_parts(parts)).substr(0, 12));
 }
 
 std::string without_numbers(std::string_view text) {

@@ -6,7 +6,9 @@
 
 namespace cuwarden {
 
-// A short digest of texts.
+// Where one part ends and the next begins counts too.
+Digest digest_of_parts(std::initializer_list<Bytes> parts);
+// The same, short and in hex.
 std::string key_of(std::initializer_list<std::string_view> parts);
 
 // "3 loads" and "5 loads" are the same fault.

@@ -1,5 +1,6 @@
 #include "output/level_filter.h"
 
+#include "model/fingerprint.h"
 #include "model/severity.h"
 
 namespace cuwarden {
@@ -10,12 +11,6 @@ struct LoadKey {
   Digest subject;
   Digest outcome;
 };
-
-Digest digest_of_parts(std::initializer_list<Bytes> parts) {
-  Sha256 hash;
-  for (const Bytes part : parts) hash.add(bytes_of(part.size())).add(part);
-  return hash.digest();
-}
 
 // Nothing if the module cannot be told from another, or the process from a later one with its pid.
 std::optional<LoadKey> load_key(const Process& process, const ModuleFacts& module,

@@ -3,6 +3,7 @@
 #include "model/event_codec.h"
 #include "model/fingerprint.h"
 #include "model/severity.h"
+#include "scan/tree.h"
 
 namespace cuwarden {
 namespace {
@@ -106,10 +107,6 @@ Summary summary_of(const Notice& notice) {
 
 uint64_t milliseconds_of(Time time) {
   return std::max<int64_t>(time.time_since_epoch().count(), 0);
-}
-
-std::string_view file_name_of(std::string_view path) {
-  return path.substr(path.rfind('/') + 1);
 }
 
 void write_choice(JsonLine& line, std::string_view name, const Choice& choice) {

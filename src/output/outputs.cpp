@@ -1,6 +1,5 @@
 #include "output/outputs.h"
 
-#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "gpucode/demangle.h"
@@ -8,6 +7,7 @@
 #include "output/json_sink.h"
 #include "output/queued_sink.h"
 #include "output/terminal.h"
+#include "platform/host_name.h"
 
 namespace cuwarden {
 namespace {
@@ -34,10 +34,8 @@ bool is_standard_error(const std::string& path) {
 }  // namespace
 
 Outputs::Outputs() {
-  utsname names{};
-  uname(&names);
   const auto run_id = random_hex(16);
-  last_ = {names.nodename, run_id ? *run_id : time_text(now())};
+  last_ = {host_name(), run_id ? *run_id : time_text(now())};
 }
 
 void Outputs::add(std::shared_ptr<Sink> sink) {
