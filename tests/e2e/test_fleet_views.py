@@ -243,3 +243,9 @@ def test_hostile_text_stays_text(fleet, nodes):
     page = open_report(fleet)
     assert SHOWN + sql in page.texts and f"acknowledged by {SHOWN}" in page.text
     assert "\\x1b\\x0a<'\ufffd" in page.values_of("title")
+
+    (labelled,) = fleet.alerts("--kind", "undeclared")
+    label = sql + "<img src=x>"
+    assert label + "\x1b[2J" in labelled["reason"] + labelled.get("workload", "")
+    assert label + "\\x1b[2J" in fleet("explain", labelled["id"]).out
+    assert label + "\\x1b[2J" in page.text
